@@ -1,0 +1,1 @@
+foreach_dep = meta_dep

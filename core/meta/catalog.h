@@ -1,0 +1,22 @@
+/* Finds an op's schema and rule by name. Built once, then read by any number of threads. */
+#pragma once
+
+#include "core/meta/schema.h"
+
+struct op {
+    const struct schema *schema;
+    const struct op_row *row; /* NULL if it has no rule; a variant may have its base's row */
+    const struct op *base;    /* the op of schema->base */
+};
+
+struct catalog;
+
+/* NULL if out of memory. */
+struct catalog *catalog_create(void);
+void catalog_destroy(struct catalog *catalog);
+
+/* Takes the full name, such as "aten.mm.default". NULL if there is no such op. */
+const struct op *catalog_find(const struct catalog *catalog, struct text name);
+
+/* The op of schemas[index]. */
+const struct op *catalog_at(const struct catalog *catalog, int index);

@@ -1,0 +1,63 @@
+/* One question and its answer, as the protocol defines them. */
+#pragma once
+
+#include "core/meta/value.h"
+
+struct mesh {
+    int ndim;
+    int64_t shape[MAX_MESH_DIMS]; /* each at least 1; their product fits in 32 bits */
+    int64_t coordinate[MAX_MESH_DIMS];
+    int64_t devices_per_host;
+    struct device device;
+};
+
+/* What an answer depends on besides the call itself. */
+struct setting {
+    int mesh_count; /* 0 asks for metadata only */
+    const struct mesh *meshes;
+    enum dtype default_dtype;
+    bool explain;
+};
+
+struct keyword {
+    struct text name;
+    struct value value;
+};
+
+/* Whoever makes a request checks each value alone. Every tensor has strides and tensor_fits(),
+ * unless it is symbolic. In a sharded request each has placements for its mesh, with shard
+ * dimensions in range. There are at most MAX_TENSORS. The core checks the rest. */
+struct request {
+    struct text op;
+    struct values args;
+    int keyword_count;
+    struct keyword *keywords;
+    struct setting setting;
+};
+
+/* A size that depends on values. Its name is "u" and its index. */
+struct symbol {
+    int64_t min, max; /* max is -1 where there is no bound */
+};
+
+/* The call that this rank runs in place of the one that was asked about. */
+struct local_call {
+    const char *op;     /* NULL if the call runs as it is */
+    struct values args; /* bound values; a tensor is written as nil */
+};
+
+struct reply {
+    struct values outputs; /* nil, tensors, and lists of tensors */
+    int symbol_count;
+    struct symbol *symbols;
+
+    /* Metadata only. */
+    int mutated_count;
+    int64_t *mutated;
+    struct values changed;
+
+    /* Sharded only. */
+    int input_count;
+    struct spec *inputs;
+    struct local_call local_call;
+};

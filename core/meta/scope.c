@@ -1,0 +1,152 @@
+#include "core/meta/scope.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#if defined(__has_feature)
+#if __has_feature(address_sanitizer)
+#define SANITIZED 1
+#endif
+#endif
+
+#if defined(__SANITIZE_ADDRESS__) || defined(SANITIZED)
+enum { CHUNK_BYTES = 0 }; /* a block for each allocation, so that overruns are seen */
+#else
+enum { CHUNK_BYTES = 64 * 1024 };
+#endif
+
+enum { ALIGNMENT = 8, SCOPE_BYTES = 512 << 20 };
+
+struct chunk {
+    struct chunk *older;
+    size_t bytes;
+    char memory[];
+};
+
+const char *error_code_name(enum error_code code)
+{
+    static const char *const names[ERROR_CODE_COUNT] = {
+        [ERROR_NONE] = "none",
+        [ERROR_BAD_REQUEST] = "bad_request",
+        [ERROR_UNKNOWN_OP] = "unknown_op",
+        [ERROR_LIMIT] = "limit",
+        [ERROR_OP] = "op_error",
+        [ERROR_NO_SHARDING] = "no_sharding",
+        [ERROR_UNSUPPORTED] = "unsupported",
+        [ERROR_DATA_DEPENDENT] = "data_dependent",
+        [ERROR_MEMORY_CAP] = "memory_cap",
+        [ERROR_TIMEOUT] = "timeout",
+        [ERROR_WORKER_CRASHED] = "worker_crashed",
+        [ERROR_BUSY] = "busy",
+    };
+    return names[code];
+}
+
+bool scope_try(struct scope *scope, void (*step)(struct scope *, void *), void *context)
+{
+    jmp_buf escape;
+    jmp_buf *outer = scope->escape;
+    scope->escape = &escape;
+    if (setjmp(escape)) {
+        scope->escape = outer;
+        return false;
+    }
+    step(scope, context);
+    scope->escape = outer;
+    return true;
+}
+
+void scope_fail(struct scope *scope, enum error_code code, const char *format, ...)
+{
+    struct error error = {.code = code};
+    va_list values;
+    va_start(values, format);
+    vsnprintf(error.message, sizeof error.message, format, values);
+    va_end(values);
+    scope->error = error;
+    longjmp(*scope->escape, 1);
+}
+
+void scope_refail(struct scope *scope, const char *prefix_format, ...)
+{
+    char prefix[sizeof scope->error.message / 2];
+    va_list values;
+    va_start(values, prefix_format);
+    vsnprintf(prefix, sizeof prefix, prefix_format, values);
+    va_end(values);
+    scope_fail(scope, scope->error.code, "%s%s", prefix, scope->error.message);
+}
+
+static void add_chunk(struct scope *scope, size_t needed)
+{
+    size_t bytes = needed > CHUNK_BYTES ? needed : CHUNK_BYTES;
+    if (bytes > SCOPE_BYTES - scope->reserved)
+        scope_fail(scope, ERROR_LIMIT, "the request needs over %d MiB", SCOPE_BYTES >> 20);
+    struct chunk *chunk = malloc(sizeof *chunk + bytes);
+    if (!chunk)
+        scope_fail(scope, ERROR_LIMIT, "out of memory");
+    chunk->older = scope->chunks;
+    chunk->bytes = bytes;
+    scope->chunks = chunk;
+    scope->reserved += bytes;
+    scope->next = chunk->memory;
+    scope->end = chunk->memory + bytes;
+}
+
+void *scope_alloc(struct scope *scope, size_t count, size_t size)
+{
+    size_t bytes;
+    if (__builtin_mul_overflow(count, size, &bytes) || bytes > SCOPE_BYTES)
+        bytes = SCOPE_BYTES + 1;
+    bytes = (bytes + ALIGNMENT - 1) & ~(size_t)(ALIGNMENT - 1);
+    if (!scope->next || bytes > (size_t)(scope->end - scope->next))
+        add_chunk(scope, bytes);
+    char *memory = scope->next;
+    scope->next += bytes;
+    return memset(memory, 0, bytes);
+}
+
+void *scope_grow(struct scope *scope, void *array, size_t count, size_t size)
+{
+    enum { FIRST_CAPACITY = 4 };
+    if (count == 0)
+        return scope_alloc(scope, FIRST_CAPACITY, size);
+    bool full = count >= FIRST_CAPACITY && (count & (count - 1)) == 0;
+    return full ? memcpy(scope_alloc(scope, 2 * count, size), array, count * size) : array;
+}
+
+char *scope_format(struct scope *scope, const char *format, ...)
+{
+    va_list values;
+    va_start(values, format);
+    size_t bytes = (size_t)vsnprintf(NULL, 0, format, values) + 1;
+    va_end(values);
+    char *text = scope_alloc(scope, bytes, 1);
+    va_start(values, format);
+    vsnprintf(text, bytes, format, values);
+    va_end(values);
+    return text;
+}
+
+void scope_reset(struct scope *scope)
+{
+    struct chunk *kept = scope->chunks;
+    while (kept && (kept->older || kept->bytes != CHUNK_BYTES)) {
+        struct chunk *older = kept->older;
+        free(kept);
+        kept = older;
+    }
+    scope->error.code = ERROR_NONE;
+    scope->chunks = kept;
+    scope->reserved = kept ? kept->bytes : 0;
+    scope->next = kept ? kept->memory : NULL;
+    scope->end = kept ? kept->memory + kept->bytes : NULL;
+}
+
+void scope_destroy(struct scope *scope)
+{
+    scope_reset(scope);
+    free(scope->chunks);
+    *scope = (struct scope){0};
+}

@@ -1,0 +1,69 @@
+/* One request's memory and its way out.
+ *
+ * Everything is allocated from the scope and freed together, so a failure can unwind straight to
+ * scope_try() without leaking, and the code between needs no error paths. */
+#pragma once
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+enum error_code {
+    ERROR_NONE,
+    ERROR_BAD_REQUEST,
+    ERROR_UNKNOWN_OP,
+    ERROR_LIMIT,
+    ERROR_OP,
+    ERROR_NO_SHARDING,
+    ERROR_UNSUPPORTED,
+    ERROR_DATA_DEPENDENT,
+    ERROR_MEMORY_CAP,
+    ERROR_TIMEOUT,
+    ERROR_WORKER_CRASHED,
+    ERROR_BUSY,
+    ERROR_CODE_COUNT,
+};
+
+struct error {
+    enum error_code code;
+    char message[512]; /* may end in a cut UTF-8 sequence of the caller's text */
+};
+
+/* All zeros is an empty scope. */
+struct scope {
+    struct error error;
+    char *next, *end;
+    struct chunk *chunks;
+    size_t reserved;
+    jmp_buf *escape;
+};
+
+/* The protocol's name for a code, such as "op_error". */
+const char *error_code_name(enum error_code code);
+
+/* Runs the step. Returns false if it failed, with the reason in scope->error. Calls may nest. */
+bool scope_try(struct scope *scope, void (*step)(struct scope *, void *), void *context);
+
+_Noreturn void scope_fail(struct scope *scope, enum error_code code, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+/* Fails again with the error that scope_try() caught, with a prefix before its message. */
+_Noreturn void scope_refail(struct scope *scope, const char *prefix_format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+/* Zeroed memory, never NULL: fails with ERROR_LIMIT when there is none. Only under scope_try(). */
+void *scope_alloc(struct scope *scope, size_t count, size_t size)
+    __attribute__((returns_nonnull, malloc));
+#define NEW(scope, type, count) ((type *)scope_alloc(scope, count, sizeof(type)))
+
+/* Makes room for one more element in an array that only this function has sized. */
+void *scope_grow(struct scope *scope, void *array, size_t count, size_t size)
+    __attribute__((returns_nonnull));
+
+char *scope_format(struct scope *scope, const char *format, ...)
+    __attribute__((format(printf, 2, 3), returns_nonnull));
+
+/* Frees every allocation but keeps one small chunk, so that most requests never call malloc. */
+void scope_reset(struct scope *scope);
+void scope_destroy(struct scope *scope);

@@ -1,0 +1,18 @@
+/* DTensor's choice among a rule's candidates. */
+#pragma once
+
+#include "core/meta/rule.h"
+
+enum tie_break {
+    PREFER_STAYING, /* one op: the last choice that moves nothing wins a tie */
+    FIRST_CHEAPEST, /* an element of a list op */
+};
+
+struct choice {
+    struct spec *inputs; /* what each input must have before the op runs, by slot */
+    struct local_call local_call;
+};
+
+/* Chooses for a rule that has been applied to a sharded call. Gives each output its spec and local
+ * size, or makes it NULL where DTensor makes no spec. */
+void shard_choose(struct rule *r, enum tie_break tie_break, struct choice *choice);

@@ -1,0 +1,1 @@
+shard_dep = meta_dep

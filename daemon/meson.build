@@ -1,0 +1,1 @@
+daemon_dep = disabler()

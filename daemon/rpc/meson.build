@@ -1,0 +1,1 @@
+rpc_dep = proto_dep

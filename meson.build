@@ -1,0 +1,45 @@
+project(
+  'shardprop',
+  'c',
+  version: '0.1.0',
+  meson_version: '>=0.61',
+  default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=release', 'b_staticpic=true'],
+)
+
+cc = meson.get_compiler('c')
+
+# Costs must round exactly as Python's do, because ties decide: no fused multiply-add.
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DSHARDPROP_VERSION="@0@"'.format(meson.project_version()),
+  '-ffp-contract=off',
+  '-fvisibility=hidden',
+  language: 'c',
+)
+
+root_include = include_directories('.')
+math_dep = cc.find_library('m', required: false)
+msgpack_dep = dependency('msgpack-c', 'msgpack')
+uv_dep = dependency('libuv')
+jemalloc_dep = get_option('b_sanitize') == 'none' ? dependency('jemalloc') : []
+jansson_dep = dependency('jansson')
+xxhash_dep = dependency('libxxhash')
+
+# Each folder uses only those before it; client and daemon do not use each other.
+subdir('core/meta')
+subdir('core/shard')
+subdir('core/foreach')
+subdir('core')
+subdir('proto')
+subdir('client')
+subdir('daemon/rpc')
+subdir('daemon')
+
+# The programs are defined here so that they land at the top of the build folder.
+shardprop = executable('shardprop', dependencies: cli_dep, install: true)
+shardpropd = executable('shardpropd', dependencies: daemon_dep, install: true)
+
+check_dep = dependency('check', required: get_option('tests'))
+if check_dep.found()
+  subdir('tests')
+endif

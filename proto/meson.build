@@ -1,0 +1,1 @@
+proto_dep = core_dep
