@@ -1,0 +1,43 @@
+/* Finds where each message of a stream ends, and checks the protocol's limits on the way.
+ *
+ * msgpack-c allocates from declared lengths, so nothing may be unpacked before it has passed here.
+ * The scanner allocates nothing and reads each byte once, however the bytes arrive. */
+#pragma once
+
+#include "core/meta/scope.h"
+
+#include <stdint.h>
+
+enum {
+    MAX_FRAME_BYTES = 16 << 20,
+    MAX_FRAME_VALUES = 2000000,
+    MAX_FRAME_LEVELS = 32,
+};
+
+enum frame_status {
+    FRAME_PARTIAL, /* scan again when there are more bytes */
+    FRAME_WHOLE,   /* the first *used bytes are one frame */
+    FRAME_REFUSED, /* over a limit: answer it and scan again; the frame's bytes will be skipped */
+    FRAME_SKIPPED, /* the first *used bytes end a refused frame: scan again */
+    FRAME_JUNK,    /* not MessagePack-RPC, so no later frame can be found: answer and close */
+};
+
+/* All zeros is a scanner of calls at the start of a stream. */
+struct frame_scanner {
+    bool reads_answers; /* an answer may be much larger than a call */
+
+    /* Why the last scan gave FRAME_REFUSED or FRAME_JUNK. */
+    enum error_code code;
+    const char *problem;
+
+    bool started, skipping;
+    int level;
+    uint64_t offset;                   /* of the next value; may lie beyond what has arrived */
+    uint64_t values, unseen;           /* declared so far, and of those not yet reached */
+    uint32_t closes[MAX_FRAME_LEVELS]; /* `unseen` at the end of each open list or map */
+};
+
+/* `bytes` is everything received and not yet used; it may move between calls. Whatever the status,
+ * the caller then drops the first *used bytes. */
+enum frame_status frame_scan(struct frame_scanner *scanner, const char *bytes, size_t length,
+                             size_t *used);
