@@ -1,1 +1,15 @@
-proto_dep = core_dep
+proto_library = static_library(
+  'proto',
+  'buffer.c',
+  'decode.c',
+  'decode_value.c',
+  'encode.c',
+  'field.c',
+  'frame.c',
+  'pack.c',
+  'responder.c',
+  'rpc.c',
+  'socket_path.c',
+  dependencies: [core_dep, msgpack_dep],
+)
+proto_dep = declare_dependency(link_with: proto_library, dependencies: [core_dep, msgpack_dep])

@@ -1,0 +1,241 @@
+#include "proto/encode.h"
+
+#include "core/propagate.h"
+#include "proto/frame.h"
+#include "proto/rpc.h"
+
+#include <stdio.h>
+
+struct encoder {
+    struct buffer *out;
+    const struct setting *setting;
+    const struct reply *reply;
+    bool tensors_as_nil;
+};
+
+/* A map of under 16 pairs, whose one-byte head counts them as they are added. */
+struct small_map {
+    struct buffer *out;
+    size_t head;
+};
+
+static struct small_map begin_map(struct buffer *out)
+{
+    struct small_map map = {out, out->length};
+    pack_map(out, 0);
+    return map;
+}
+
+/* Returns the buffer, for the key's value. */
+static inline __attribute__((always_inline)) struct buffer *key(struct small_map map,
+                                                                const char *name)
+{
+    if (!map.out->failed)
+        map.out->data[map.head]++;
+    pack_string(map.out, name);
+    return map.out;
+}
+
+static void encode_ints(struct buffer *out, struct ints ints)
+{
+    pack_array(out, ints.count);
+    for (int i = 0; i < ints.count; i++)
+        pack_int(out, ints.at[i]);
+}
+
+static void encode_symbol(const struct encoder *encoder, int64_t index)
+{
+    const struct symbol *symbol = &encoder->reply->symbols[index];
+    char name[16];
+    snprintf(name, sizeof name, "u%d", (int)index);
+    struct small_map map = begin_map(encoder->out);
+    pack_string(key(map, "symbol"), name);
+    pack_int(key(map, "min"), symbol->min);
+    if (symbol->max >= 0)
+        pack_int(key(map, "max"), symbol->max);
+}
+
+static void encode_extents(const struct encoder *encoder, int ndim, const int64_t *extents)
+{
+    pack_array(encoder->out, ndim);
+    for (int d = 0; d < ndim; d++) {
+        if (extents[d] >= 0)
+            pack_uint(encoder->out, extents[d]);
+        else
+            encode_symbol(encoder, -1 - extents[d]);
+    }
+}
+
+static void encode_spec(const struct encoder *encoder, struct small_map map, struct spec spec)
+{
+    int count = encoder->setting->meshes[spec.mesh].ndim;
+    bool strided = false;
+    pack_array(key(map, "placements"), count);
+    for (int m = 0; m < count; m++) {
+        char text[PLACEMENT_TEXT_BYTES];
+        placement_format(spec.placements[m], text);
+        pack_string(map.out, text);
+        strided |= spec.placements[m].kind == PLACE_STRIDED_SHARD;
+    }
+    if (spec.mesh)
+        pack_int(key(map, "mesh"), spec.mesh);
+    if (strided && !spec.strided_as_order)
+        pack_bool(key(map, "strided_as_order"), false);
+}
+
+static void encode_device(struct buffer *out, struct device device)
+{
+    char text[DEVICE_TEXT_BYTES];
+    pack_string(out, device_format(device, text));
+}
+
+static void encode_tensor(const struct encoder *encoder, const struct tensor *tensor)
+{
+    struct small_map map = begin_map(encoder->out);
+    key(map, "size");
+    encode_extents(encoder, tensor->ndim, tensor->size);
+    key(map, "stride");
+    encode_extents(encoder, tensor->ndim, tensor->stride);
+    pack_string(key(map, "dtype"), dtype_name(tensor->dtype));
+    if (tensor->layout != LAYOUT_STRIDED)
+        pack_string(key(map, "layout"), layout_name(tensor->layout));
+
+    if (encoder->setting->mesh_count) {
+        encode_spec(encoder, map, tensor->spec);
+        key(map, "local_size");
+        encode_extents(encoder, tensor->ndim, tensor->local_size);
+        return;
+    }
+    if (tensor->storage_offset)
+        pack_int(key(map, "storage_offset"), tensor->storage_offset);
+    if (tensor->device.type != DEVICE_CPU)
+        encode_device(key(map, "device"), tensor->device);
+    if (tensor->is_conj)
+        pack_bool(key(map, "is_conj"), true);
+    if (tensor->is_neg)
+        pack_bool(key(map, "is_neg"), true);
+    if (tensor->id != NO_ID)
+        pack_int(key(map, "id"), tensor->id);
+    pack_int(key(map, "storage"), tensor->storage);
+}
+
+static void encode_values(const struct encoder *encoder, struct values values);
+
+static void encode_value(const struct encoder *encoder, const struct value *value)
+{
+    struct buffer *out = encoder->out;
+    switch (value->kind) {
+    case VALUE_NIL:
+    case VALUE_OPAQUE:
+        pack_nil(out);
+        break;
+    case VALUE_BOOL:
+        pack_bool(out, value->integer);
+        break;
+    case VALUE_INT:
+        pack_int(out, value->integer);
+        break;
+    case VALUE_FLOAT:
+        pack_double(out, value->real);
+        break;
+    case VALUE_COMPLEX:
+        pack_array(key(begin_map(out), "complex"), 2);
+        pack_double(out, value->real);
+        pack_double(out, value->imag);
+        break;
+    case VALUE_TEXT:
+        pack_text(out, value->text);
+        break;
+    case VALUE_LIST:
+        encode_values(encoder, value->list);
+        break;
+    case VALUE_TENSOR:
+        if (encoder->tensors_as_nil ||
+            (encoder->setting->mesh_count && !value->tensor->spec.placements))
+            pack_nil(out);
+        else
+            encode_tensor(encoder, value->tensor);
+        break;
+    case VALUE_INTS:
+        encode_ints(out, value->ints);
+        break;
+    case VALUE_DTYPE:
+        pack_string(out, dtype_name(value->integer));
+        break;
+    case VALUE_DEVICE:
+        encode_device(out, value->device);
+        break;
+    case VALUE_LAYOUT:
+        pack_string(out, layout_name((int)value->integer));
+        break;
+    case VALUE_FORMAT:
+        pack_string(out, memory_format_name(value->integer));
+        break;
+    }
+}
+
+static void encode_values(const struct encoder *encoder, struct values values)
+{
+    pack_array(encoder->out, values.count);
+    for (int i = 0; i < values.count; i++)
+        encode_value(encoder, &values.at[i]);
+}
+
+static void encode_sharding(struct encoder encoder, struct small_map map)
+{
+    const struct reply *reply = encoder.reply;
+    pack_array(key(map, "inputs"), reply->input_count);
+    for (int i = 0; i < reply->input_count; i++)
+        encode_spec(&encoder, begin_map(map.out), reply->inputs[i]);
+    if (reply->local_call.op) {
+        struct small_map call = begin_map(key(map, "local_call"));
+        pack_string(key(call, "op"), reply->local_call.op);
+        key(call, "args");
+        encoder.tensors_as_nil = true;
+        encode_values(&encoder, reply->local_call.args);
+    }
+}
+
+void encode_reply(struct buffer *out, const struct setting *setting, const struct reply *reply)
+{
+    struct encoder encoder = {out, setting, reply, false};
+    struct small_map map = begin_map(out);
+    key(map, "outputs");
+    encode_values(&encoder, reply->outputs);
+    if (setting->mesh_count)
+        encode_sharding(encoder, map);
+    if (!setting->mesh_count && reply->mutated_count)
+        encode_ints(key(map, "mutated"), (struct ints){reply->mutated_count, reply->mutated});
+    if (!setting->mesh_count && reply->changed.count) {
+        key(map, "changed");
+        encode_values(&encoder, reply->changed);
+    }
+    pack_string(key(map, "tier"), "native");
+}
+
+void encode_hello(struct buffer *out)
+{
+    struct small_map map = begin_map(out);
+    pack_int(key(map, "protocol"), PROTOCOL_VERSION);
+    pack_string(key(map, "version"), SHARDPROP_VERSION);
+    pack_string(key(map, "torch"), schema_torch_version);
+    struct small_map limits = begin_map(key(map, "limits"));
+    pack_int(key(limits, "bytes"), MAX_FRAME_BYTES);
+    pack_int(key(limits, "values"), MAX_FRAME_VALUES);
+    pack_int(key(limits, "levels"), MAX_FRAME_LEVELS);
+    pack_int(key(limits, "dims"), MAX_DIMS);
+    pack_int(key(limits, "mesh_dims"), MAX_MESH_DIMS);
+    pack_int(key(limits, "tensors"), MAX_TENSORS);
+}
+
+void encode_ops(struct buffer *out, const struct catalog *catalog)
+{
+    pack_array(out, schema_count);
+    for (int i = 0; i < schema_count; i++) {
+        const struct op *op = catalog_at(catalog, i);
+        struct small_map map = begin_map(out);
+        pack_string(key(map, "op"), op->schema->name);
+        pack_bool(key(map, "metadata"), op_covered(catalog, op, false));
+        pack_bool(key(map, "sharding"), op_covered(catalog, op, true));
+    }
+}

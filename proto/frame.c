@@ -1,0 +1,140 @@
+#include "proto/frame.h"
+
+enum { MAX_ANSWER_BYTES = 1 << 30, NEVER_USED = 0xc1 };
+
+/* What the first bytes of a value say about it. */
+struct head {
+    uint64_t bytes; /* without its children; 0 if the head itself is cut */
+    uint64_t children;
+    bool is_container;
+};
+
+/* The formats from 0xc0 to 0xdf. */
+static const struct format {
+    uint8_t fixed_bytes;  /* the type byte, the length, and any payload of a constant size */
+    uint8_t length_bytes; /* how wide its length is */
+    uint8_t per_entry;    /* values for each unit of length; 0 where the length counts bytes */
+} formats[32] = {
+    {1, 0, 0}, {1, 0, 0}, {1, 0, 0}, {1, 0, 0},              /* nil, never used, false, true */
+    {2, 1, 0}, {3, 2, 0}, {5, 4, 0},                         /* bin */
+    {3, 1, 0}, {4, 2, 0}, {6, 4, 0},                         /* ext */
+    {5, 0, 0}, {9, 0, 0},                                    /* float */
+    {2, 0, 0}, {3, 0, 0}, {5, 0, 0}, {9, 0, 0},              /* uint */
+    {2, 0, 0}, {3, 0, 0}, {5, 0, 0}, {9, 0, 0},              /* int */
+    {3, 0, 0}, {4, 0, 0}, {6, 0, 0}, {10, 0, 0}, {18, 0, 0}, /* fixext */
+    {2, 1, 0}, {3, 2, 0}, {5, 4, 0},                         /* str */
+    {3, 2, 1}, {5, 4, 1}, {3, 2, 2}, {5, 4, 2},              /* array, map */
+};
+
+static struct head read_head(const unsigned char *at, size_t left)
+{
+    unsigned type = at[0];
+    if (type < 0x80 || type >= 0xe0)
+        return (struct head){1, 0, false};
+    if (type < 0xa0)
+        return (struct head){1, (uint64_t)(type & 0xf) << (type < 0x90), true};
+    if (type < 0xc0)
+        return (struct head){1 + (type & 0x1f), 0, false};
+
+    struct format format = formats[type - 0xc0];
+    if (left <= format.length_bytes)
+        return (struct head){0};
+    uint64_t length = 0;
+    for (int i = 1; i <= format.length_bytes; i++)
+        length = length << 8 | at[i];
+    if (format.per_entry)
+        return (struct head){format.fixed_bytes, length * format.per_entry, true};
+    return (struct head){format.fixed_bytes + length, 0, false};
+}
+
+static enum frame_status refuse(struct frame_scanner *scanner, const char *problem)
+{
+    scanner->code = ERROR_LIMIT;
+    scanner->problem = problem;
+    scanner->skipping = true;
+    return FRAME_REFUSED;
+}
+
+static enum frame_status junk(struct frame_scanner *scanner, const char *problem)
+{
+    scanner->code = ERROR_BAD_REQUEST;
+    scanner->problem = problem;
+    return FRAME_JUNK;
+}
+
+/* Notes a list or map, after which `unseen` values are left. Returns the limit that it passes. */
+static const char *open_container(struct frame_scanner *scanner, uint64_t unseen, uint64_t children)
+{
+    /* Only a container raises `unseen`, so this is soon enough to close the finished ones. */
+    while (scanner->level && scanner->closes[scanner->level - 1] > unseen)
+        scanner->level--;
+    if (scanner->level == MAX_FRAME_LEVELS)
+        return "the message is nested more than 32 levels deep";
+    scanner->closes[scanner->level++] = (uint32_t)unseen;
+    scanner->values += children;
+    if (scanner->values > (scanner->reads_answers ? MAX_ANSWER_BYTES : MAX_FRAME_VALUES))
+        return "the message holds more than 2,000,000 values";
+    return NULL;
+}
+
+/* Passes as many values as have arrived. FRAME_PARTIAL means that it found no fault. */
+static enum frame_status pass_values(struct frame_scanner *scanner, const unsigned char *bytes,
+                                     size_t length)
+{
+    uint64_t offset = scanner->offset, unseen = scanner->unseen;
+    const char *problem = NULL;
+    while (unseen && offset < length && !problem) {
+        if (bytes[offset] == NEVER_USED)
+            return junk(scanner, "the message is not valid MessagePack");
+        struct head head = read_head(bytes + offset, length - offset);
+        if (!head.bytes)
+            break;
+        offset += head.bytes;
+        unseen--;
+        if (head.is_container && !scanner->skipping)
+            problem = open_container(scanner, unseen, head.children);
+        unseen += head.children;
+    }
+    scanner->offset = offset;
+    scanner->unseen = unseen;
+    return problem ? refuse(scanner, problem) : FRAME_PARTIAL;
+}
+
+static bool is_list(unsigned type)
+{
+    return (type & 0xf0) == 0x90 || type == 0xdc || type == 0xdd;
+}
+
+enum frame_status frame_scan(struct frame_scanner *scanner, const char *bytes, size_t length,
+                             size_t *used)
+{
+    *used = 0;
+    if (!scanner->started) {
+        if (!length)
+            return FRAME_PARTIAL;
+        if (!is_list((unsigned char)bytes[0]))
+            return junk(scanner, "the message is not MessagePack-RPC: [0, id, method, [params]]");
+        scanner->started = true;
+        scanner->skipping = false;
+        scanner->level = 0;
+        scanner->offset = 0;
+        scanner->values = scanner->unseen = 1;
+    }
+    enum frame_status fault = pass_values(scanner, (const unsigned char *)bytes, length);
+    if (fault != FRAME_PARTIAL)
+        return fault;
+
+    uint64_t most = scanner->reads_answers ? MAX_ANSWER_BYTES : MAX_FRAME_BYTES;
+    if (!scanner->skipping && scanner->offset + scanner->unseen > most)
+        return refuse(scanner, "the message is larger than 16 MiB");
+    if (!scanner->unseen && scanner->offset <= length) {
+        *used = scanner->offset;
+        scanner->started = false;
+        return scanner->skipping ? FRAME_SKIPPED : FRAME_WHOLE;
+    }
+    if (scanner->skipping) {
+        *used = scanner->offset < length ? scanner->offset : length;
+        scanner->offset -= *used;
+    }
+    return FRAME_PARTIAL;
+}

@@ -1,0 +1,65 @@
+/* The keys of a request's maps, the commonest first. */
+#pragma once
+
+#include "core/meta/text.h"
+
+#define KEY(string)                \
+    {                              \
+        string, sizeof(string) - 1 \
+    }
+
+enum {
+    KEY_OP,
+    KEY_ARGS,
+    KEY_MESHES,
+    KEY_KWARGS,
+    KEY_TIERS,
+    KEY_DEFAULT_DTYPE,
+    KEY_EXPLAIN,
+    REQUEST_KEY_COUNT,
+};
+
+static const struct text request_keys[REQUEST_KEY_COUNT] = {
+    KEY("op"),    KEY("args"),          KEY("meshes"),  KEY("kwargs"),
+    KEY("tiers"), KEY("default_dtype"), KEY("explain"),
+};
+
+enum { KEY_SHAPE, KEY_MESH_DEVICE, KEY_DEVICES_PER_HOST, KEY_COORDINATE, MESH_KEY_COUNT };
+
+static const struct text mesh_keys[MESH_KEY_COUNT] = {
+    KEY("shape"),
+    KEY("device"),
+    KEY("devices_per_host"),
+    KEY("coordinate"),
+};
+
+enum {
+    KEY_SIZE,
+    KEY_STRIDE,
+    KEY_DTYPE,
+    KEY_PLACEMENTS,
+    KEY_ID,
+    KEY_STORAGE,
+    KEY_STORAGE_OFFSET,
+    KEY_MESH,
+    KEY_DEVICE,
+    KEY_STRIDED_AS_ORDER,
+    KEY_LAYOUT,
+    KEY_IS_CONJ,
+    KEY_IS_NEG,
+    TENSOR_KEY_COUNT,
+};
+
+static const struct text tensor_keys[TENSOR_KEY_COUNT] = {
+    KEY("size"),   KEY("stride"),           KEY("dtype"),          KEY("placements"),
+    KEY("id"),     KEY("storage"),          KEY("storage_offset"), KEY("mesh"),
+    KEY("device"), KEY("strided_as_order"), KEY("layout"),         KEY("is_conj"),
+    KEY("is_neg"),
+};
+
+/* The maps that stand for a number. */
+enum { KEY_COMPLEX, KEY_FLOAT, KEY_SYMBOL, KEY_MIN, KEY_MAX, KEY_HINT, NUMBER_KEY_COUNT };
+
+static const struct text number_keys[NUMBER_KEY_COUNT] = {
+    KEY("complex"), KEY("float"), KEY("symbol"), KEY("min"), KEY("max"), KEY("hint"),
+};

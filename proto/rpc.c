@@ -1,0 +1,145 @@
+#include "proto/rpc.h"
+
+enum { CALL, ANSWER, NOTIFICATION };
+enum { NIL_BYTE = 0xc0 };
+
+static void advance(struct text *bytes, size_t count)
+{
+    bytes->at += count;
+    bytes->length -= count;
+}
+
+static bool take_list_head(struct text *bytes)
+{
+    unsigned type = bytes->length ? (unsigned char)bytes->at[0] : 0;
+    size_t count = (type & 0xf0) == 0x90 ? 1 : type == 0xdc ? 3 : type == 0xdd ? 5 : 0;
+    if (!count || count > bytes->length)
+        return false;
+    advance(bytes, count);
+    return true;
+}
+
+static bool take_uint(struct text *bytes, uint64_t *value)
+{
+    unsigned type = bytes->length ? (unsigned char)bytes->at[0] : NIL_BYTE;
+    if (type >= 0x80 && (type < 0xcc || type > 0xd3))
+        return false;
+    msgpack_object object;
+    size_t used = 0;
+    /* An integer takes nothing from a zone. */
+    if (msgpack_unpack(bytes->at, bytes->length, &used, NULL, &object) <= 0 ||
+        object.type != MSGPACK_OBJECT_POSITIVE_INTEGER)
+        return false;
+    *value = object.via.u64;
+    advance(bytes, used);
+    return true;
+}
+
+static bool take_kind_and_id(struct text *bytes, uint64_t *kind, uint64_t *id)
+{
+    return take_list_head(bytes) && take_uint(bytes, kind) && take_uint(bytes, id);
+}
+
+uint64_t rpc_peek_id(struct text bytes)
+{
+    uint64_t kind, id;
+    return take_kind_and_id(&bytes, &kind, &id) ? id : 0;
+}
+
+static bool is_kind(msgpack_object_array parts, uint32_t count, uint64_t kind)
+{
+    return parts.size == count && parts.ptr[0].type == MSGPACK_OBJECT_POSITIVE_INTEGER &&
+           parts.ptr[0].via.u64 == kind;
+}
+
+void rpc_read_call(struct scope *scope, msgpack_zone *zone, struct text frame,
+                   struct rpc_call *call)
+{
+    *call = (struct rpc_call){0};
+    msgpack_object root;
+    if (msgpack_unpack(frame.at, frame.length, NULL, zone, &root) != MSGPACK_UNPACK_SUCCESS) {
+        call->id = rpc_peek_id(frame);
+        scope_fail(scope, ERROR_LIMIT, "out of memory"); /* the scanner has ruled out the rest */
+    }
+    msgpack_object_array parts = root.via.array;
+    bool has_id = parts.size > 1 && parts.ptr[1].type == MSGPACK_OBJECT_POSITIVE_INTEGER;
+    call->id = has_id ? parts.ptr[1].via.u64 : 0;
+    call->is_notification = is_kind(parts, 3, NOTIFICATION);
+    if (!call->is_notification && !(has_id && is_kind(parts, 4, CALL)))
+        scope_fail(scope, ERROR_BAD_REQUEST, "a call is [0, id, method, [params]]");
+
+    const msgpack_object *method = &parts.ptr[parts.size - 2], *params = method + 1;
+    if (method->type != MSGPACK_OBJECT_STR)
+        scope_fail(scope, ERROR_BAD_REQUEST, "the call's method is not a string");
+    call->method = (struct text){method->via.str.ptr, method->via.str.size};
+    if (params->type == MSGPACK_OBJECT_NIL)
+        return;
+    if (params->type != MSGPACK_OBJECT_ARRAY)
+        scope_fail(scope, ERROR_BAD_REQUEST, "%.*s: the call's params are not a list",
+                   TEXT_ARGS(call->method));
+    call->params = params->via.array;
+    if (call->method.length) {
+        call->params_bytes = frame;
+        advance(&call->params_bytes, (size_t)(call->method.at - frame.at) + call->method.length);
+        take_list_head(&call->params_bytes);
+    }
+}
+
+static void begin(struct buffer *out, int kind, uint64_t id)
+{
+    pack_array(out, 4);
+    pack_int(out, kind);
+    pack_uint(out, id);
+}
+
+void rpc_write_call(struct buffer *out, uint64_t id, const char *method, struct text param)
+{
+    begin(out, CALL, id);
+    pack_string(out, method);
+    pack_array(out, param.length ? 1 : 0);
+    buffer_append(out, param.at, param.length);
+}
+
+void rpc_begin_result(struct buffer *out, uint64_t id)
+{
+    begin(out, ANSWER, id);
+    pack_nil(out);
+}
+
+static void pack_code_and_message(struct buffer *out, const struct error *error)
+{
+    pack_string(out, "code");
+    pack_string(out, error_code_name(error->code));
+    pack_string(out, "message");
+    pack_text(out, TEXT(error->message));
+}
+
+void pack_error(struct buffer *out, const struct error *error, const struct error *cause)
+{
+    pack_map(out, cause ? 3 : 2);
+    pack_code_and_message(out, error);
+    if (cause) {
+        pack_string(out, "cause");
+        pack_map(out, 2);
+        pack_code_and_message(out, cause);
+    }
+}
+
+void rpc_write_error(struct buffer *out, uint64_t id, const struct error *error,
+                     const struct error *cause)
+{
+    begin(out, ANSWER, id);
+    pack_error(out, error, cause);
+    pack_nil(out);
+}
+
+bool rpc_read_answer(struct text frame, struct rpc_answer *answer)
+{
+    uint64_t kind;
+    if (!take_kind_and_id(&frame, &kind, &answer->id) || kind != ANSWER || frame.length < 2)
+        return false;
+    /* One of the two is nil, so the other is all the remaining bytes. */
+    answer->is_error = (unsigned char)frame.at[0] != NIL_BYTE;
+    answer->body = (struct text){frame.at + !answer->is_error, frame.length - 1};
+    return !answer->is_error || (unsigned char)frame.at[frame.length - 1] == NIL_BYTE;
+}
