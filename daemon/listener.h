@@ -1,0 +1,17 @@
+/* The socket's file: made safely, and removed only while it is still ours. */
+#pragma once
+
+#include "proto/socket_path.h"
+
+#include <sys/stat.h>
+
+struct listener {
+    struct socket_path path;
+    struct stat file;
+    int fd; /* listening; the caller closes it */
+};
+
+/* Either name may be NULL. Logs the reason if it fails. */
+bool listener_open(struct listener *listener, const char *named_path, const char *group_name);
+
+void listener_unlink(const struct listener *listener);

@@ -1,0 +1,152 @@
+/* shardpropd: joins the socket, the server and the methods, and runs until a signal stops it. */
+#include "daemon/listener.h"
+#include "daemon/log.h"
+#include "daemon/options.h"
+#include "daemon/service.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+enum { EXIT_USAGE = 2, GRACE_MS = 5000, DROP_LOG_INTERVAL_MS = 10000 };
+
+static const int stop_signals[] = {SIGTERM, SIGINT};
+enum { STOP_SIGNAL_COUNT = sizeof stop_signals / sizeof *stop_signals };
+
+/* jemalloc reads this. It returns freed memory only while it is being called, and most requests
+ * never call it, so without these a large request's pages would stay resident. */
+__attribute__((visibility("default"))) const char *malloc_conf =
+    "narenas:1,dirty_decay_ms:1000,muzzy_decay_ms:0,background_thread:true";
+
+struct daemon {
+    uv_loop_t loop;
+    uv_signal_t signals[STOP_SIGNAL_COUNT];
+    struct listener listener;
+    struct service service;
+    struct rpc_server *server;
+    bool stopping;
+    uint64_t next_drop_log;
+};
+
+static void on_call(void *context, const struct rpc_exchange *exchange)
+{
+    struct daemon *daemon = context;
+    service_answer(&daemon->service, exchange);
+}
+
+static void on_refused(void *context, const struct rpc_exchange *exchange,
+                       const struct frame_scanner *scanner)
+{
+    struct daemon *daemon = context;
+    service_refuse(&daemon->service, exchange, scanner);
+}
+
+static void on_dropped(void *context, pid_t pid, size_t bytes_held)
+{
+    struct daemon *daemon = context;
+    if (uv_now(&daemon->loop) < daemon->next_drop_log)
+        return;
+    daemon->next_drop_log = uv_now(&daemon->loop) + DROP_LOG_INTERVAL_MS;
+    log_line("out of buffer memory: dropped the client with pid %d, which held %zu bytes; "
+             "--buffer-memory raises the limit, and `stats` counts the drops",
+             (int)pid, bytes_held);
+}
+
+static void on_stopped(void *context)
+{
+    struct daemon *daemon = context;
+    for (int i = 0; i < STOP_SIGNAL_COUNT; i++)
+        uv_close((uv_handle_t *)&daemon->signals[i], NULL);
+}
+
+/* The second time, nothing is waited for. */
+static void stop(struct daemon *daemon)
+{
+    if (!daemon->stopping)
+        listener_unlink(&daemon->listener);
+    rpc_server_stop(daemon->server, daemon->stopping ? 0 : GRACE_MS);
+    daemon->stopping = true;
+}
+
+static void on_signal(uv_signal_t *handle, int number)
+{
+    stop(handle->data);
+    log_line("stopping: %s", strsignal(number));
+}
+
+static bool start_listening(struct daemon *daemon, const struct options *options)
+{
+    if (!listener_open(&daemon->listener, options->socket, options->socket_group))
+        return false;
+    const char *path = daemon->listener.path.address.sun_path;
+    int error = rpc_server_listen(daemon->server, daemon->listener.fd);
+    if (error)
+        log_line("cannot listen on %s: %s", path, uv_strerror(error));
+    else
+        log_line("listening on %s", path);
+    return !error;
+}
+
+static bool serve(struct daemon *daemon, const struct options *options)
+{
+    struct rpc_handlers handlers = {daemon, on_call, on_refused, on_dropped, on_stopped};
+    daemon->server = rpc_server_create(&daemon->loop, &handlers, options->buffer_memory);
+    if (!daemon->server) {
+        log_line("out of memory");
+        return false;
+    }
+    daemon->service.rpc = rpc_server_counters(daemon->server);
+
+    /* Before the socket exists, so that no signal can leave it behind. */
+    for (int i = 0; i < STOP_SIGNAL_COUNT; i++) {
+        uv_signal_init(&daemon->loop, &daemon->signals[i]);
+        daemon->signals[i].data = daemon;
+        uv_signal_start(&daemon->signals[i], on_signal, stop_signals[i]);
+    }
+    bool started = start_listening(daemon, options);
+    if (!started)
+        stop(daemon);
+    uv_run(&daemon->loop, UV_RUN_DEFAULT);
+    rpc_server_destroy(daemon->server);
+    return started;
+}
+
+static void prepare_process(void)
+{
+    signal(SIGPIPE, SIG_IGN);
+
+    /* If a standard stream is closed, a client's socket would take its number and get the log. */
+    int spare;
+    do
+        spare = open("/dev/null", O_RDWR);
+    while (spare >= 0 && spare <= STDERR_FILENO);
+    close(spare);
+
+    /* The usual soft limit of 1,024 is there for select(), which libuv does not use. */
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    struct options options;
+    enum options_outcome outcome = options_parse(&options, argc, argv);
+    if (outcome != OPTIONS_SERVE)
+        return outcome == OPTIONS_DONE ? EXIT_SUCCESS : EXIT_USAGE;
+    prepare_process();
+
+    struct daemon daemon = {0};
+    int error = uv_loop_init(&daemon.loop);
+    if (error || !service_init(&daemon.service)) {
+        log_line("cannot start: %s", uv_strerror(error ? error : UV_ENOMEM));
+        return EXIT_FAILURE;
+    }
+    bool served = serve(&daemon, &options);
+    service_destroy(&daemon.service);
+    uv_loop_close(&daemon.loop);
+    return served ? EXIT_SUCCESS : EXIT_FAILURE;
+}

@@ -1,0 +1,75 @@
+/* What the server and its connections know of each other. */
+#pragma once
+
+#include "daemon/rpc/server.h"
+
+#include <sys/queue.h>
+
+enum { READ_BYTES = 64 * 1024 };
+
+struct rpc_connection {
+    uv_pipe_t pipe;
+    struct rpc_server *server;
+    pid_t pid;
+    LIST_ENTRY(rpc_connection) among_open;
+    TAILQ_ENTRY(rpc_connection) among_waiting;
+
+    struct frame_scanner scanner;
+    struct buffer input; /* only what a turn has left over: an idle client holds no buffer */
+    size_t input_used;
+    size_t unsent_bytes, deferred_bytes;
+    size_t charged;         /* the input and the unsent answers, as last counted by the server */
+    uint64_t holding_since; /* the loop's time when it last held nothing, or made headway */
+
+    bool reading, in_turn;
+    bool wants_turn; /* its last turn ended early */
+    bool waiting;    /* it is in the server's queue */
+    bool garbled;    /* it sent junk, so the rest of its input is thrown away */
+    bool ended;      /* it will send no more */
+    bool closing, closed;
+};
+
+struct rpc_server {
+    uv_loop_t *loop;
+    struct rpc_handlers handlers;
+    struct rpc_counters counters;
+    size_t buffer_limit;
+    size_t deferred_bytes;
+
+    uv_pipe_t listener;
+    uv_idle_t turns; /* active while any connection waits */
+    uv_timer_t grace;
+    bool stopping;
+    bool accept_owed; /* libuv holds a client for whom there was no memory */
+
+    LIST_HEAD(, rpc_connection) open;
+    TAILQ_HEAD(, rpc_connection) waiting;
+    size_t waiting_count;
+
+    /* One connection has its turn at a time, so these serve them all. */
+    struct buffer answers;
+    char received[READ_BYTES];
+};
+
+/* False if out of memory. */
+bool connection_accept(struct rpc_server *server);
+
+/* Serves what the last turn left over. */
+void connection_resume(struct rpc_connection *connection);
+
+/* Lets the client send no more. What it has sent is still answered. */
+void connection_wind_down(struct rpc_connection *connection);
+
+/* Its buffers stop counting at once. It stays valid until the current callback returns. */
+void connection_close(struct rpc_connection *connection);
+
+/* Closes it and reports that memory was the reason. */
+void connection_drop(struct rpc_connection *connection);
+
+/* Puts a connection at the back of the queue for a turn, or takes it out. */
+void server_set_waiting(struct rpc_server *server, struct rpc_connection *connection, bool waiting);
+
+/* Drops connections until the buffers are within their limit. */
+void server_enforce_limit(struct rpc_server *server);
+
+void server_connection_closed(struct rpc_server *server);
