@@ -1,0 +1,74 @@
+#include "client/cli/command.h"
+
+#include "client/json.h"
+#include "proto/socket_path.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { FETCH_TIMEOUT_MS = 30000 };
+
+int complain(const char *format, ...)
+{
+    va_list values;
+    va_start(values, format);
+    fputs("shardprop: ", stderr);
+    vfprintf(stderr, format, values);
+    fputc('\n', stderr);
+    va_end(values);
+    return EXIT_FAILURE;
+}
+
+void out_of_memory(void)
+{
+    exit(complain("out of memory"));
+}
+
+static bool socket_is_named(const struct invocation *invocation)
+{
+    struct socket_path path;
+    socket_path_resolve(invocation->socket, &path);
+    return path.origin == SOCKET_NAMED;
+}
+
+struct shardprop *open_client(const struct invocation *invocation, bool or_embedded)
+{
+    struct shardprop *client;
+    enum shardprop_status status = invocation->embedded
+                                       ? shardprop_open_embedded(&client)
+                                       : shardprop_open(&client, invocation->socket);
+    if (status == SHARDPROP_NO_DAEMON && or_embedded && !socket_is_named(invocation)) {
+        shardprop_close(client);
+        status = shardprop_open_embedded(&client);
+    }
+    if (status == SHARDPROP_OK)
+        return client;
+    complain("%s", shardprop_error(client));
+    shardprop_close(client);
+    return NULL;
+}
+
+json_t *fetch_result(const struct invocation *invocation, bool or_embedded, const char *method)
+{
+    struct shardprop *client = open_client(invocation, or_embedded);
+    if (!client)
+        return NULL;
+    struct shardprop_answer answer;
+    json_t *result = NULL;
+    if (shardprop_call(client, method, NULL, 0, FETCH_TIMEOUT_MS, &answer) == SHARDPROP_OK) {
+        result = unpack_json((struct text){answer.data, answer.size});
+        if (!result)
+            complain("the result of %s cannot be written as JSON", method);
+    } else {
+        complain("%s", shardprop_error(client));
+    }
+    shardprop_close(client);
+    return result;
+}
+
+void print_json(const json_t *json, size_t flags)
+{
+    json_dumpf(json, stdout, flags | JSON_ENCODE_ANY);
+    putchar('\n');
+}

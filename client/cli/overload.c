@@ -1,0 +1,155 @@
+#include "client/cli/overload.h"
+
+#include "client/cli/command.h"
+#include "client/cli/spelling.h"
+#include "client/cli/suggest.h"
+#include "client/json.h"
+#include "core/meta/call.h"
+
+#include <stdio.h>
+
+void respell_arguments(const struct schema *schema, json_t *request)
+{
+    const json_t *args = json_object_get(request, "args");
+    const json_t *kwargs = json_object_get(request, "kwargs");
+    for (int i = 0; i < schema->parameter_count; i++) {
+        const struct parameter *parameter = &schema->parameters[i];
+        json_t *value = json_array_get(args, i);
+        value = value ? value : json_object_get(kwargs, parameter->name);
+        if (parameter->type == TYPE_DTYPE)
+            respell_dtype(value);
+        else if (parameter->type == TYPE_LAYOUT || parameter->type == TYPE_FORMAT)
+            respell_constant(value);
+    }
+}
+
+/* "aten.add" of "aten.add.Tensor", or all of a name that has no overload. */
+static struct text family_of(const char *name)
+{
+    const char *first = strchr(name, '.'), *second = first ? strchr(first + 1, '.') : NULL;
+    return (struct text){name, second ? (size_t)(second - name) : strlen(name)};
+}
+
+static bool in_family(int index, struct text family)
+{
+    const char *name = schemas[index].name;
+    return !strncmp(name, family.at, family.length) && name[family.length] == '.';
+}
+
+struct trial {
+    struct responder *responder;
+    const struct op *op;
+};
+
+static void bind_step(struct scope *scope, void *context)
+{
+    const struct trial *trial = context;
+    struct call call;
+    call_bind(scope, trial->op, &trial->responder->request, &call);
+}
+
+static bool fits(struct responder *responder, const struct op *op, const json_t *request)
+{
+    json_t *copy = json_deep_copy(request);
+    respell_arguments(op->schema, copy);
+    struct buffer packed = {0}, frame = {0};
+    pack_json(&packed, copy);
+    json_decref(copy);
+    rpc_write_call(&frame, 1, "propagate", (struct text){packed.data, packed.length});
+    if (packed.failed || frame.failed)
+        out_of_memory();
+
+    size_t used;
+    bool bound =
+        frame_scan(&(struct frame_scanner){0}, frame.data, frame.length, &used) == FRAME_WHOLE &&
+        responder_open(responder, (struct text){frame.data, used}) && responder_decode(responder) &&
+        (scope_try(&responder->scope, bind_step, &(struct trial){responder, op}) ||
+         responder->scope.error.code != ERROR_BAD_REQUEST);
+    buffer_free(&packed);
+    buffer_free(&frame);
+    return bound;
+}
+
+/* Where several overloads fit, PyTorch takes the one that it registered first. */
+static int preference(const struct op *op)
+{
+    const char *overload = strrchr(op->schema->name, '.') + 1;
+    return !strcmp(overload, "default") ? 2 : !strncmp(overload, "Tensor", 6);
+}
+
+/* The best of those that fit, else the best of all. NULL if the family is unknown. */
+static const struct op *choose_overload(struct tidier *tidier, const json_t *request,
+                                        struct text family, bool *fitted)
+{
+    const struct op *best = NULL;
+    *fitted = false;
+    for (int i = 0; i < schema_count; i++) {
+        if (!in_family(i, family))
+            continue;
+        const struct op *op = catalog_at(tidier->catalog, i);
+        bool fit = fits(&tidier->responder, op, request);
+        if (!best || fit > *fitted || (fit == *fitted && preference(op) > preference(best))) {
+            best = op;
+            *fitted = fit;
+        }
+    }
+    return best;
+}
+
+/* Returns how many there are. */
+static int list_overloads(struct text family, char hint[NOTE_BYTES])
+{
+    int count = 0;
+    size_t length = snprintf(hint, NOTE_BYTES, "the overloads of %.*s are", TEXT_ARGS(family));
+    for (int i = 0; i < schema_count && length < NOTE_BYTES; i++)
+        if (in_family(i, family))
+            length += snprintf(hint + length, NOTE_BYTES - length, "%s %s", count++ ? "," : "",
+                               schemas[i].name + family.length + 1);
+    return count;
+}
+
+static void suggest_op(const char *name, char hint[NOTE_BYTES])
+{
+    struct text family = family_of(name);
+    bool family_is_known = list_overloads(family, hint) > 0;
+    struct suggestion whole = {.word = TEXT(name)}, without_overload = {.word = family};
+    for (int i = 0; i < schema_count; i++) {
+        if (!family_is_known || in_family(i, family))
+            suggestion_consider(&whole, TEXT(schemas[i].name));
+        if (!family_is_known)
+            suggestion_consider(&without_overload, family_of(schemas[i].name));
+    }
+    bool whole_is_close =
+        whole.best.at && (!without_overload.best.at || whole.distance <= without_overload.distance);
+    struct text best = whole_is_close ? whole.best : without_overload.best;
+    if (best.at)
+        snprintf(hint, NOTE_BYTES, "did you mean %.*s?", (int)best.length, best.at);
+    else if (!family_is_known)
+        hint[0] = '\0';
+}
+
+const struct op *resolve_op(struct tidier *tidier, json_t *request, char hint[NOTE_BYTES])
+{
+    json_t *json = json_object_get(request, "op");
+    if (!json_is_string(json))
+        return NULL;
+    respell_op(json);
+    const char *name = json_string_value(json);
+    const struct op *op = catalog_find(tidier->catalog, TEXT(name));
+    if (op)
+        return op;
+
+    struct text family = family_of(name);
+    bool lacks_overload = !name[family.length], fitted;
+    op = lacks_overload ? choose_overload(tidier, request, family, &fitted) : NULL;
+    if (op) {
+        if (!fitted && list_overloads(family, hint) == 1)
+            hint[0] = '\0';
+        json_object_set_new(request, "op", json_string(op->schema->name));
+        return op;
+    }
+    suggest_op(name, hint);
+    if (lacks_overload && family.length)
+        json_object_set_new(request, "op", json_sprintf("%s.default", name));
+    return NULL;
+}

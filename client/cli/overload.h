@@ -1,0 +1,11 @@
+/* Finds the op that a name without an overload, or a misspelt one, stands for. */
+#pragma once
+
+#include "client/cli/tidy.h"
+
+/* Completes request["op"] as torch.ops would, by the arguments. Returns the op, or NULL if the
+ * catalog has none of that name. May write a hint for the error that the request will get. */
+const struct op *resolve_op(struct tidier *tidier, json_t *request, char hint[NOTE_BYTES]);
+
+/* Respells the arguments that this op's schema says are dtypes, layouts or memory formats. */
+void respell_arguments(const struct schema *schema, json_t *request);

@@ -1,0 +1,203 @@
+#include "client/cli/pipeline.h"
+
+#include "client/cli/command.h"
+#include "client/json.h"
+
+#include <poll.h>
+#include <stdio.h>
+#include <sys/param.h>
+#include <time.h>
+
+enum { MOST_HELD_BYTES = 16 << 20 };
+enum { LONGEST_PAUSE_MS = 250, MOST_TRIES = 1200 }; /* about five minutes */
+
+static int64_t now_ms(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (int64_t)time.tv_sec * 1000 + time.tv_nsec / 1000000;
+}
+
+static struct slot *slot_at(struct pipeline *pipeline, size_t number)
+{
+    return &pipeline->slots[number % PIPELINE_DEPTH];
+}
+
+static bool lost(const struct pipeline *pipeline)
+{
+    complain("%s", shardprop_error(pipeline->client));
+    return false;
+}
+
+static bool has_code(const json_t *error, enum error_code code)
+{
+    const char *name = json_string_value(json_object_get(error, "code"));
+    return name && !strcmp(name, error_code_name(code));
+}
+
+/* A message may quote bytes of the input that are not UTF-8, or be cut inside a character. */
+static json_t *text_json(const char *text)
+{
+    struct buffer packed = {0};
+    pack_text(&packed, TEXT(text));
+    json_t *json = packed.failed ? NULL : unpack_json((struct text){packed.data, packed.length});
+    buffer_free(&packed);
+    if (!json)
+        out_of_memory();
+    return json;
+}
+
+/* Takes the error. One that is the input's fault is given its line. */
+static void finish_with_error(struct slot *slot, json_t *error)
+{
+    const char *message = json_string_value(json_object_get(error, "message"));
+    bool malformed = has_code(error, ERROR_BAD_REQUEST) || has_code(error, ERROR_UNKNOWN_OP);
+    if (message && (malformed || has_code(error, ERROR_LIMIT))) {
+        const char *hint = malformed ? slot->hint : "";
+        char located[2048];
+        snprintf(located, sizeof located, "line %ld: %s%s%s", slot->line, message,
+                 *hint ? "; " : "", hint);
+        json_object_set_new(error, "message", text_json(located));
+        json_object_set_new(error, "line", json_integer(slot->line));
+    }
+    slot->output = json_pack("{so}", "error", error);
+    slot->state = SLOT_DONE;
+}
+
+static bool send_slot(struct pipeline *pipeline, struct slot *slot)
+{
+    slot->state = SLOT_SENT;
+    slot->tries++;
+    return shardprop_send(pipeline->client, "propagate", slot->request.data, slot->request.length,
+                          &slot->id) == SHARDPROP_OK ||
+           lost(pipeline);
+}
+
+static void settle(struct pipeline *pipeline, struct slot *slot, json_t *body, bool is_error)
+{
+    if (is_error && has_code(body, ERROR_BUSY) && slot->tries < MOST_TRIES) {
+        json_decref(body);
+        slot->state = SLOT_BUSY;
+        slot->retry_at_ms = now_ms() + MIN(1 << MIN(slot->tries, 16), LONGEST_PAUSE_MS);
+        return;
+    }
+    pipeline->held_bytes -= slot->request.length;
+    buffer_free(&slot->request);
+    if (is_error) {
+        finish_with_error(slot, body);
+    } else {
+        slot->output = body;
+        slot->state = SLOT_DONE;
+    }
+}
+
+static bool receive(struct pipeline *pipeline, int timeout_ms)
+{
+    struct shardprop_answer answer;
+    enum shardprop_status status = shardprop_receive(pipeline->client, 0, &answer);
+    if (status == SHARDPROP_TIMEOUT) {
+        fflush(stdout);
+        status = shardprop_receive(pipeline->client, timeout_ms, &answer);
+    }
+    if (!answer.data)
+        return status == SHARDPROP_TIMEOUT || lost(pipeline);
+    for (size_t n = pipeline->printed; n < pipeline->added; n++) {
+        struct slot *slot = slot_at(pipeline, n);
+        if (slot->state != SLOT_SENT || slot->id != answer.id)
+            continue;
+        json_t *body = unpack_json((struct text){answer.data, answer.size});
+        if (!body)
+            break;
+        settle(pipeline, slot, body, status == SHARDPROP_REFUSED);
+        return true;
+    }
+    complain("the daemon's answer cannot be read, or belongs to no request");
+    return false;
+}
+
+/* Sends again what is due, then waits for one answer or the next retry. */
+static bool wait_for_progress(struct pipeline *pipeline)
+{
+    bool expects_answer = false;
+    int timeout_ms = SHARDPROP_FOREVER;
+    for (size_t n = pipeline->printed; n < pipeline->added; n++) {
+        struct slot *slot = slot_at(pipeline, n);
+        if (slot->state == SLOT_BUSY) {
+            int pause_ms = (int)(slot->retry_at_ms - now_ms());
+            if (pause_ms > 0)
+                timeout_ms = timeout_ms < 0 ? pause_ms : MIN(timeout_ms, pause_ms);
+            else if (!send_slot(pipeline, slot))
+                return false;
+        }
+        expects_answer |= slot->state == SLOT_SENT;
+    }
+    if (expects_answer)
+        return receive(pipeline, timeout_ms);
+    fflush(stdout);
+    poll(NULL, 0, timeout_ms);
+    return true;
+}
+
+/* Prints or waits until at most this many requests are left. */
+static bool reduce_to(struct pipeline *pipeline, size_t count)
+{
+    while (pipeline->added - pipeline->printed > count) {
+        struct slot *first = slot_at(pipeline, pipeline->printed);
+        if (first->state == SLOT_DONE) {
+            print_json(first->output, JSON_COMPACT);
+            json_decref(first->output);
+            first->output = NULL;
+            pipeline->printed++;
+        } else if (!wait_for_progress(pipeline)) {
+            return false;
+        }
+    }
+    return !ferror(stdout);
+}
+
+bool pipeline_drain(struct pipeline *pipeline)
+{
+    return reduce_to(pipeline, 0) && fflush(stdout) == 0;
+}
+
+static struct slot *add_slot(struct pipeline *pipeline, long line, const char *hint)
+{
+    /* Freeing half at once lets requests leave in batches. */
+    bool full = pipeline->added - pipeline->printed == PIPELINE_DEPTH;
+    if ((full && !reduce_to(pipeline, PIPELINE_DEPTH / 2)) ||
+        (pipeline->held_bytes > MOST_HELD_BYTES && !reduce_to(pipeline, 0)))
+        return NULL;
+    struct slot *slot = slot_at(pipeline, pipeline->added++);
+    *slot = (struct slot){.line = line};
+    snprintf(slot->hint, sizeof slot->hint, "%s", hint);
+    return slot;
+}
+
+bool pipeline_send(struct pipeline *pipeline, long line, json_t *request, const char *hint)
+{
+    struct slot *slot = add_slot(pipeline, line, hint);
+    if (!slot)
+        return false;
+    pack_json(&slot->request, request);
+    if (slot->request.failed)
+        out_of_memory();
+    pipeline->held_bytes += slot->request.length;
+    return send_slot(pipeline, slot);
+}
+
+bool pipeline_reject(struct pipeline *pipeline, long line, const char *problem)
+{
+    struct slot *slot = add_slot(pipeline, line, "");
+    if (slot)
+        finish_with_error(slot, json_pack("{ss so}", "code", error_code_name(ERROR_BAD_REQUEST),
+                                          "message", text_json(problem)));
+    return slot != NULL;
+}
+
+void pipeline_destroy(struct pipeline *pipeline)
+{
+    for (int i = 0; i < PIPELINE_DEPTH; i++) {
+        buffer_free(&pipeline->slots[i].request);
+        json_decref(pipeline->slots[i].output);
+    }
+}

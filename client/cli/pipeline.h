@@ -1,0 +1,34 @@
+/* Keeps a bounded number of requests in flight, retries those that find the daemon busy, and prints
+ * one line for each in the order that they were added. */
+#pragma once
+
+#include "client/cli/tidy.h"
+#include "client/shardprop.h"
+
+enum { PIPELINE_DEPTH = 64 };
+
+struct slot {
+    enum { SLOT_SENT, SLOT_BUSY, SLOT_DONE } state;
+    uint32_t id;
+    long line;
+    struct buffer request;
+    char hint[NOTE_BYTES];
+    int tries;
+    int64_t retry_at_ms;
+    json_t *output;
+};
+
+/* Start with only `client` set. */
+struct pipeline {
+    struct shardprop *client;
+    struct slot slots[PIPELINE_DEPTH]; /* a ring */
+    size_t added, printed;
+    size_t held_bytes; /* of the requests that have no answer yet */
+};
+
+/* These may wait for answers. They return false, having complained, if the daemon is lost. */
+bool pipeline_send(struct pipeline *pipeline, long line, json_t *request, const char *hint);
+bool pipeline_reject(struct pipeline *pipeline, long line, const char *problem);
+bool pipeline_drain(struct pipeline *pipeline);
+
+void pipeline_destroy(struct pipeline *pipeline);

@@ -1,0 +1,74 @@
+/* `shardprop query`: a line of JSON for each request in the input. */
+#include "client/cli/command.h"
+#include "client/cli/input.h"
+#include "client/cli/pipeline.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+struct query {
+    const char *input_name;
+    struct input input;
+    struct tidier tidier;
+    struct pipeline pipeline;
+};
+
+static bool ask(struct query *query, const struct record *record)
+{
+    if (!record->json)
+        return pipeline_reject(&query->pipeline, record->line, record->problem);
+    char note[NOTE_BYTES];
+    bool alive = tidy_request(&query->tidier, record->json, note)
+                     ? pipeline_send(&query->pipeline, record->line, record->json, note)
+                     : pipeline_reject(&query->pipeline, record->line, note);
+    json_decref(record->json);
+    return alive;
+}
+
+static bool read_more(struct query *query)
+{
+    /* Whoever feeds the input may be waiting for the answers so far. */
+    if (!input_is_ready(&query->input) && !pipeline_drain(&query->pipeline))
+        return false;
+    const char *problem = input_read(&query->input);
+    if (problem) {
+        pipeline_drain(&query->pipeline);
+        complain("cannot read %s: %s", query->input_name, problem);
+    }
+    return !problem;
+}
+
+static bool answer_all(struct query *query)
+{
+    struct record record;
+    enum input_status status;
+    while ((status = input_next(&query->input, &record)) != INPUT_END)
+        if (!(status == INPUT_RECORD ? ask(query, &record) : read_more(query)))
+            return false;
+    return pipeline_drain(&query->pipeline);
+}
+
+int query_command(const struct invocation *invocation)
+{
+    const char *path = invocation->operands[0];
+    struct query query = {.input_name = "standard input", .input.fd = STDIN_FILENO};
+    if (path && strcmp(path, "-") != 0) {
+        query.input_name = path;
+        query.input.fd = open(path, O_RDONLY | O_CLOEXEC);
+        if (query.input.fd < 0)
+            return complain("cannot read %s: %m", path);
+    }
+    bool answered = false;
+    query.pipeline.client = open_client(invocation, true);
+    if (query.pipeline.client) {
+        tidier_init(&query.tidier);
+        answered = answer_all(&query);
+        tidier_destroy(&query.tidier);
+    }
+    pipeline_destroy(&query.pipeline);
+    shardprop_close(query.pipeline.client);
+    input_destroy(&query.input);
+    if (query.input.fd != STDIN_FILENO)
+        close(query.input.fd);
+    return answered ? EXIT_SUCCESS : EXIT_FAILURE;
+}

@@ -1,0 +1,17 @@
+/* From the ways that people and PyTorch write a name to the protocol's. Each function changes a
+ * JSON string in place, and leaves alone anything that it does not know. */
+#pragma once
+
+#include <jansson.h>
+
+/* aten::mm, torch.ops.aten.mm.default, mm. It does not add an overload. */
+void respell_op(json_t *name);
+
+/* torch.bfloat16, bf16, long */
+void respell_dtype(json_t *name);
+
+/* torch.channels_last, torch.strided */
+void respell_constant(json_t *name);
+
+/* Shard(dim=0), Replicate(), Partial(sum), _StridedShard(dim=0, sf=2), _NormPartial(2) */
+void respell_placement(json_t *name);

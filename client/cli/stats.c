@@ -1,0 +1,15 @@
+/* `shardprop stats`: the daemon's counters. */
+#include "client/cli/command.h"
+
+#include <stdlib.h>
+
+int stats_command(const struct invocation *invocation)
+{
+    json_t *stats = fetch_result(invocation, false, "stats");
+    if (!stats)
+        return EXIT_FAILURE;
+    /* Measured times read better without the last digits of their binary form. */
+    print_json(stats, JSON_REAL_PRECISION(12) | (invocation->json ? JSON_COMPACT : JSON_INDENT(2)));
+    json_decref(stats);
+    return EXIT_SUCCESS;
+}

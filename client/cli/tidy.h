@@ -1,0 +1,21 @@
+/* Turns a request as a person wrote it into the protocol's form. The wire takes only that form,
+ * so none of this is on the daemon's path. */
+#pragma once
+
+#include "proto/responder.h"
+
+#include <jansson.h>
+
+enum { NOTE_BYTES = 400 };
+
+struct tidier {
+    struct catalog *catalog;
+    struct responder responder; /* for trying a request against an op's overloads */
+};
+
+void tidier_init(struct tidier *tidier);
+void tidier_destroy(struct tidier *tidier);
+
+/* Edits the request. Returns false if it should not be sent, with the reason in `note`. Otherwise
+ * `note` is empty, or a hint to add to the message if the request is refused as malformed. */
+bool tidy_request(struct tidier *tidier, json_t *request, char note[NOTE_BYTES]);
