@@ -9,7 +9,7 @@
 #include <sys/time.h>
 #include <unistd.h>
 
-enum { CONNECT_SECONDS = 10 };
+enum { CONNECT_SECONDS = 1 };
 
 static bool is_user_or_root(uid_t uid)
 {

@@ -4,6 +4,12 @@ client_sources = files('connect.c', 'json.c', 'shardprop.c', 'transport.c')
 client_library = static_library('client', client_sources, dependencies: [proto_dep, jansson_dep])
 client_dep = declare_dependency(link_with: client_library, dependencies: [proto_dep, jansson_dep])
 
+libshardprop_static_dep = client_dep
+if not fs.exists('../core/propagate.c')
+  cli_dep = disabler()
+  subdir_done()
+endif
+
 libshardprop = shared_library(
   'shardprop',
   link_whole: client_library,

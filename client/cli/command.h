@@ -10,9 +10,11 @@ enum { EXIT_USAGE = 2 };
 
 /* What main.c read from the command line. */
 struct invocation {
-    const char *socket; /* --socket, or NULL */
-    bool embedded;      /* --embedded */
-    bool json;          /* --json */
+    const char *socket;   /* --socket, or NULL */
+    bool embedded;        /* --embedded */
+    bool json;            /* --json */
+    bool verify, summary; /* --verify, --summary */
+    const char *record;   /* --record, or NULL */
     int operand_count;
     char **operands; /* what is left, such as a file or a command; ends in NULL */
 };

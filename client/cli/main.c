@@ -6,7 +6,15 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum flag { SOCKET = 1 << 0, EMBEDDED = 1 << 1, JSON = 1 << 2, HELP = 1 << 3 };
+enum flag {
+    SOCKET = 1 << 0,
+    EMBEDDED = 1 << 1,
+    JSON = 1 << 2,
+    VERIFY = 1 << 3,
+    SUMMARY = 1 << 4,
+    RECORD = 1 << 5,
+    HELP = 1 << 6,
+};
 
 static const struct flag_row {
     enum flag flag;
@@ -17,6 +25,9 @@ static const struct flag_row {
      "                 else /tmp/shardprop-UID/shardprop.sock"},
     {EMBEDDED, "embedded", NULL, "answer by C rules in the process itself, with no daemon"},
     {JSON, "json", NULL, "print JSON"},
+    {VERIFY, "verify", NULL, "also let DTensor decide, use its answers, and report differences"},
+    {SUMMARY, "summary", NULL, "print at exit how many misses were answered"},
+    {RECORD, "record", "FILE", "save the misses as JSON Lines, which `query` reads"},
     {HELP, "help", NULL, "print this help"},
 };
 
@@ -37,7 +48,8 @@ static const struct command {
      "  echo '{\"op\": \"aten.t\", \"args\": [{\"size\": [8, 16], \"dtype\": \"bf16\"}]}' | "
      "shardprop query"},
 #ifdef HAVE_RUN
-    {"run", run_command, SOCKET | EMBEDDED, A_COMMAND, "[--socket PATH | --embedded] -- COMMAND...",
+    {"run", run_command, SOCKET | EMBEDDED | VERIFY | SUMMARY | RECORD, A_COMMAND,
+     "[--socket PATH | --embedded] [FLAGS] -- COMMAND...",
      "start a command with the PyTorch adapter switched on",
      "DTensor's cache misses in the command's Python processes are answered by shardprop.\n"
      "For example:\n\n"
@@ -122,6 +134,15 @@ static int invoke(const struct command *command, int argc, char **argv)
         case JSON:
             invocation.json = true;
             break;
+        case VERIFY:
+            invocation.verify = true;
+            break;
+        case SUMMARY:
+            invocation.summary = true;
+            break;
+        case RECORD:
+            invocation.record = optarg;
+            break;
         case HELP:
         case 'h':
             return print_help(command);
@@ -129,7 +150,7 @@ static int invoke(const struct command *command, int argc, char **argv)
             return misused(command, "a value is missing after ", argv[optind - 1]);
         default:
             return misused(command, "unknown flag ",
-                           optopt > ' ' ? (char[]){'-', (char)optopt, 0} : argv[optind - 1]);
+                           optopt > HELP ? (char[]){'-', (char)optopt, 0} : argv[optind - 1]);
         }
     }
     invocation.operand_count = argc - optind;
