@@ -22,5 +22,9 @@ void call_bind(struct scope *scope, const struct op *op, const struct request *r
 /* Lists the tensors of call->args and sets their slots. call_bind() has done it. */
 void call_index_tensors(struct scope *scope, struct call *call);
 
+/* The parameter that a tensor came in, such as "tensors[2]". */
+const char *call_tensor_name(struct scope *scope, const struct call *call,
+                             const struct tensor *tensor);
+
 /* Gives each tensor without an id or storage the lowest unused number. */
 void call_number_tensors(struct scope *scope, const struct call *call);

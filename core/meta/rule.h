@@ -24,7 +24,8 @@ enum row_flag {
     CASTS = 1 << 4,          /* the target may have any dtype that the result can be cast to */
     OUT_CONTIGUOUS = 1 << 5, /* a resized out is contiguous, whatever the result's strides */
     MAY_OVERLAP = 1 << 6,    /* the kernel does not refuse a target that overlaps itself */
-    MAY_ALIAS = 1 << 7,      /* the target may share memory with an input; else that is declined */
+    MAY_ALIAS = 1 << 7, /* of targets that share an input's memory, the kernel refuses those that
+                           partly overlap it, as TensorIterator does; else all are declined */
 
     RARE_DTYPES = 1 << 8,   /* the rule is right for UNCOMMON_DTYPES too; else they are declined */
     MIXED_DEVICES = 1 << 9, /* the rule checks devices itself, and sets rule->device */
@@ -69,6 +70,7 @@ struct rule {
     struct symbol *symbols;
     struct values changed;
     struct sharding sharding;
+    struct factor *last_factor;
 };
 
 static inline bool is_sharded(const struct rule *r)
@@ -100,6 +102,12 @@ static inline bool follows_fake(const struct rule *r)
 
 /* kernel_require() that the dtype is among the row's. */
 void require_kernel(struct rule *r, enum dtype dtype);
+
+void require_same_device(struct rule *r, const struct tensor *a, const struct tensor *b);
+
+/* These fail with ERROR_LIMIT. Making outputs checks both; ask first to spare the work. */
+void require_ndim_limit(struct rule *r, int ndim);
+void require_output_limit(struct rule *r, int64_t count);
 
 /* For messages: "[2, 3]", and the parameter that a tensor came in, such as "tensors[2]". */
 const char *ints_text(struct rule *r, struct ints ints);
@@ -216,6 +224,9 @@ struct tensor *output_view(struct rule *r, const struct tensor *base, struct int
 /* The input itself. An op that changes its input's layout edits the tensor that this returns. */
 struct tensor *output_input(struct rule *r, const struct tensor *input);
 
+/* Gives a tensor that the rule made other dimensions. */
+void set_sizes(struct rule *r, struct tensor *tensor, struct ints size, struct ints stride);
+
 /* An absent tensor, or a number. */
 void output_none(struct rule *r);
 
@@ -232,5 +243,6 @@ struct tensor *changed_input(struct rule *r, const struct tensor *input);
 
 struct tensor *scratch(struct rule *r, struct ints size, enum dtype dtype);
 struct tensor *scratch_like(struct rule *r, const struct tensor *like, enum dtype dtype);
+struct tensor *scratch_input(struct rule *r, const struct tensor *input);
 struct tensor *scratch_view(struct rule *r, const struct tensor *base, struct ints size,
                             struct ints stride);

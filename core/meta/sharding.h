@@ -56,7 +56,7 @@ struct placed {
 int offer(struct rule *r, const struct placed *parts, size_t count);
 void place(struct rule *r, int candidate, const struct tensor *tensor, struct placement placement);
 
-/* Adds a candidate that places every input, and every output made so far, alike. */
+/* Adds a candidate that places every positional input, and every output made so far, alike. */
 int offer_for_all(struct rule *r, struct placement placement);
 
 /* offer_for_all(split(d)) for each of these dimensions, in rising order. */

@@ -12,6 +12,11 @@ bool is_dense(const struct tensor *tensor);
 /* Whether PyTorch can tell that elements share memory: a longer dimension has stride 0. */
 bool overlaps_itself(const struct tensor *tensor);
 
+enum overlap { OVERLAP_NONE, OVERLAP_FULL, OVERLAP_PARTIAL, OVERLAP_UNKNOWN };
+
+/* What PyTorch can tell of two inputs' memory. */
+enum overlap overlap_of(const struct tensor *a, const struct tensor *b);
+
 /* Tensor.suggest_memory_format() */
 enum memory_format suggested_format(const struct tensor *tensor);
 
@@ -26,6 +31,9 @@ void set_column_major(struct tensor *tensor);
 
 /* The strides that torch.empty_like(like) has; the sizes must be the same. */
 void set_preserved(struct tensor *tensor, const struct tensor *like);
+
+/* Dense strides in the order of the operands' strides, the earlier operands deciding first. */
+void set_sorted(struct tensor *tensor, const struct tensor *const *operands, int count);
 
 /* The strides that TensorIterator gives a result that the operands broadcast to. A number among
  * them must be there too, as a 0-d tensor, and one that the kernel casts first as its copy. */

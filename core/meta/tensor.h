@@ -62,6 +62,7 @@ struct tensor {
     bool is_conj, is_neg;
     bool symbolic; /* an input with a size or stride that is a symbol: only workers can read it */
     int slot;      /* its place among one call's tensors: the inputs, then the outputs */
+    const struct tensor *is_input; /* the input that this tensor is, if any */
     struct spec spec;
     const int64_t *local_size; /* sharded outputs only */
 };

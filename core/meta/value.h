@@ -48,6 +48,12 @@ static inline struct value tensor_value(struct tensor *tensor)
     return (struct value){.kind = tensor ? VALUE_TENSOR : VALUE_NIL, .tensor = tensor};
 }
 
+/* A list's elements, or the value alone. */
+static inline struct values elements_of(struct value *value)
+{
+    return value->kind == VALUE_LIST ? value->list : (struct values){1, value};
+}
+
 static inline bool is_number(const struct value *value)
 {
     return value->kind >= VALUE_BOOL && value->kind <= VALUE_COMPLEX;

@@ -1,0 +1,133 @@
+#include "core/propagate.h"
+
+#include "core/foreach/foreach.h"
+#include "core/meta/apply.h"
+#include "core/shard/choose.h"
+
+struct question {
+    const struct catalog *catalog;
+    const struct request *request;
+    const struct op *op;
+    struct reply *reply;
+};
+
+bool op_covered(const struct catalog *catalog, const struct op *op, bool sharded)
+{
+    if (op->schema->flags & SCHEMA_LIST)
+        return foreach_covers(catalog, op, sharded);
+    return sharded ? op_shards(op) : op->row != NULL;
+}
+
+static void admit_tensors(struct scope *scope, const struct setting *setting,
+                          const struct call *call)
+{
+    for (int i = 0; i < call->tensor_count; i++) {
+        struct tensor *tensor = call->tensors[i];
+        if (tensor->symbolic || tensor->layout != LAYOUT_STRIDED)
+            scope_fail(scope, ERROR_UNSUPPORTED, "%s is %s, which no rule covers",
+                       call_tensor_name(scope, call, tensor),
+                       tensor->symbolic ? "symbolic" : layout_name(tensor->layout));
+        if (setting->mesh_count) {
+            /* DTensor knows none of these. */
+            tensor->id = tensor->storage = NO_ID;
+            tensor->storage_offset = 0;
+            tensor->is_conj = tensor->is_neg = false;
+        }
+    }
+    if (!setting->mesh_count)
+        call_number_tensors(scope, call);
+    else if (!call->tensor_count)
+        scope_fail(scope, ERROR_NO_SHARDING, "no argument is a tensor on a mesh");
+}
+
+static void propagate_one(struct scope *scope, const struct setting *setting,
+                          const struct call *call, struct reply *reply)
+{
+    struct rule r;
+    rule_apply(&r, scope, setting, call);
+    if (is_sharded(&r)) {
+        struct choice choice = {0};
+        shard_choose(&r, PREFER_STAYING, &choice);
+        reply->inputs = choice.inputs;
+        reply->input_count = call->positional_tensor_count;
+        reply->local_call = choice.local_call;
+    }
+    reply->outputs = (struct values){r.output_count, NEW(scope, struct value, r.output_count)};
+    for (int i = 0; i < r.output_count; i++)
+        reply->outputs.at[i] = tensor_value(r.outputs[i]);
+    reply->symbol_count = r.symbol_count;
+    reply->symbols = r.symbols;
+    reply->changed = r.changed;
+}
+
+static void number_new_storages(struct values outputs)
+{
+    int64_t next = -1;
+    for (int i = 0; i < outputs.count; i++) {
+        struct values elements = elements_of(&outputs.at[i]);
+        for (int e = 0; e < elements.count; e++)
+            if (elements.at[e].kind == VALUE_TENSOR && elements.at[e].tensor->storage < 0)
+                elements.at[e].tensor->storage = next--;
+    }
+}
+
+/* Before the rule runs, while each input still points at the first one with its id. */
+static void list_mutated(struct scope *scope, const struct call *call, struct reply *reply)
+{
+    const struct schema *schema = call->op->schema;
+    bool *listed = NULL;
+    for (int i = 0; i < schema->parameter_count; i++) {
+        if (!(schema->parameters[i].flags & PARAMETER_WRITTEN))
+            continue;
+        if (!listed) {
+            listed = NEW(scope, bool, call->tensor_count);
+            reply->mutated = NEW(scope, int64_t, call->tensor_count);
+        }
+        struct values elements = elements_of(&call->args[i]);
+        for (int e = 0; e < elements.count; e++) {
+            if (elements.at[e].kind != VALUE_TENSOR)
+                continue;
+            const struct tensor *first = elements.at[e].tensor->is_input;
+            if (!listed[first->slot])
+                reply->mutated[reply->mutated_count++] = first->id;
+            listed[first->slot] = true;
+        }
+    }
+}
+
+static void answer(struct scope *scope, void *context)
+{
+    const struct question *q = context;
+    const struct setting *setting = &q->request->setting;
+    bool sharded = setting->mesh_count > 0;
+
+    struct call call;
+    call_bind(scope, q->op, q->request, &call);
+    if (sharded && !(q->op->schema->flags & (DTENSOR_STRATEGY | DTENSOR_DECOMPOSES)))
+        scope_fail(scope, ERROR_NO_SHARDING, "DTensor has no strategy for this op");
+    if (!op_covered(q->catalog, q->op, sharded))
+        scope_fail(scope, ERROR_UNSUPPORTED, "no C rule gives this op's %s",
+                   sharded ? "sharding" : "metadata");
+    admit_tensors(scope, setting, &call);
+
+    *q->reply = (struct reply){0};
+    if (!sharded)
+        list_mutated(scope, &call, q->reply);
+    if (q->op->schema->flags & SCHEMA_LIST)
+        foreach_propagate(scope, q->catalog, setting, &call, q->reply);
+    else
+        propagate_one(scope, setting, &call, q->reply);
+    if (!sharded)
+        number_new_storages(q->reply->outputs);
+}
+
+void propagate(struct scope *scope, const struct catalog *catalog, const struct request *request,
+               struct reply *reply)
+{
+    struct question question = {catalog, request, catalog_find(catalog, request->op), reply};
+    if (!question.op)
+        scope_fail(scope, ERROR_UNKNOWN_OP, "%.*s: no such op among PyTorch %s's aten ops",
+                   TEXT_ARGS(request->op), schema_torch_version);
+    if (!scope_try(scope, answer, &question))
+        scope_refail(scope, "%s: ", question.op->schema->name);
+}
