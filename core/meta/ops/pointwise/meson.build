@@ -1,1 +1,2 @@
 families = []
+meta_sources += files('elementwise.c')
