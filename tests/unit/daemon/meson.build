@@ -1,1 +1,1 @@
-suites += {}
+suites += {'rpc': {'sources': files('test_rpc.c'), 'dependencies': [rpc_dep]}}
