@@ -2,6 +2,3 @@ daemon_dep = declare_dependency(
   sources: files('listener.c', 'log.c', 'main.c', 'options.c', 'service.c', 'stats.c'),
   dependencies: [rpc_dep, jemalloc_dep],
 )
-if not import('fs').exists('../proto/responder.c') or not import('fs').exists('../core/propagate.c')
-  daemon_dep = disabler()
-endif
