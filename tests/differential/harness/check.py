@@ -1,0 +1,120 @@
+"""Runs a family's calls both ways, and judges."""
+
+import json
+import logging
+import os
+import re
+import subprocess
+import warnings
+from collections import Counter
+from functools import cache
+
+import pytest
+import torch
+
+from tests.conftest import BUILD
+
+from . import sharded
+from .compare import DEFAULTS, first_difference
+from .draw import Draw
+from .metadata import ask_fake_cuda, ask_kernel
+from .variants import as_variant
+
+SCALE = float(os.environ.get("DIFFERENTIAL_SCALE", "1"))
+SEED = os.environ.get("DIFFERENTIAL_SEED", "0")
+SHOWN = 6
+
+
+def ask_rules(requests, flags=("--embedded",)):
+    lines = "".join(json.dumps(request) + "\n" for request in requests)
+    command = [BUILD / "shardprop", "query", *flags]
+    run = subprocess.run(command, input=lines, stdout=subprocess.PIPE, text=True, check=False)
+    replies = [json.loads(line) for line in run.stdout.splitlines()]
+    if len(replies) != len(requests):
+        pytest.fail(f"exit status {run.returncode} at or after {brief(requests[len(replies)])}")
+    return replies
+
+
+@cache
+def covered_ops(aspect):
+    command = [BUILD / "shardprop", "ops", "--embedded", "--json"]
+    listed = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+    return {entry["op"] for entry in listed if entry[aspect]}
+
+
+def draw_call(generator, mode, number, variants=0.0):
+    draw = Draw(f"{SEED} {generator.__name__} {mode} {number}", mode)
+    torch.default_generator.manual_seed(number)
+    call = generator(draw)
+    if draw.chance(variants):
+        call = as_variant(draw, call, covered_ops("sharding" if mode == "sharded" else "metadata"))
+    return draw, call
+
+
+def ask_pytorch(draw, call, mesh_device):
+    if draw.mode != "sharded":
+        return ask_kernel(call) if draw.mode == "cpu" else ask_fake_cuda(call)
+    meshes = [sharded.draw_mesh(draw, mesh_device or draw.choice(("cpu", "cpu", "cuda")))]
+    call = sharded.draw_specs(draw, call, meshes[0])
+    return sharded.ask_dtensor(sharded.settled(call, meshes) if draw.chance(0.2) else call, meshes)
+
+
+def brief(request):
+    def trim(value):
+        if isinstance(value, dict):
+            plain = DEFAULTS.items()
+            return {k: trim(v) for k, v in value.items() if (k, v) not in plain and v is not None}
+        return [trim(v) for v in value] if isinstance(value, list) else value
+
+    return json.dumps(trim(request), separators=(",", ":"))
+
+
+def judge(cases, max_declined, flags=("--embedded",)):
+    """Takes (request, expected reply) pairs."""
+    cases = [(request, expected) for request, expected in cases if expected]
+    replies = ask_rules([request for request, _ in cases], flags)
+    wrong, declined, answered = {}, Counter(), 0
+    for (request, expected), reply in zip(cases, replies, strict=True):
+        error = reply.get("error", {})
+        if error.get("code") == "unsupported":
+            # Leaving an invalid call to PyTorch costs little, so it does not count.
+            declined[re.sub(r"\d+", "N", error["message"])] += "error" not in expected
+        elif found := first_difference(request, expected, reply):
+            kind = (request["op"], re.sub(r"\[.*?\]|\d+", "", found)[:60])
+            wrong.setdefault(kind, []).append(f"{found}\n    {brief(request)}")
+        else:
+            answered += not error
+
+    reasons = "".join(f"\n  {n} {reason}" for reason, n in (+declined).most_common(SHOWN))
+    print(f"\n{len(cases)} calls, {answered} answered, {declined.total()} declined{reasons}")
+    if wrong:
+        ops = Counter(op for (op, _), found in wrong.items() for _ in found)
+        kinds = sorted(wrong.values(), key=len, reverse=True)[: 2 * SHOWN]
+        shown = "\n".join(f"{len(found)}x {min(found, key=len)}" for found in kinds)
+        pytest.fail(f"wrong of {len(cases)}: {dict(ops)}\n{shown}", pytrace=False)
+    if declined.total() > max_declined * len(cases):
+        pytest.fail(f"too many are declined:{reasons}", pytrace=False)
+    if answered <= len(cases) / 5:
+        pytest.fail(f"only {answered} of {len(cases)} calls are valid", pytrace=False)
+
+
+def differential(cpu=300, cuda=40, sharded=0, variants=0.3, max_declined=0.1, mesh_device=None):
+    """`variants` is the share of calls tried in place or with out=."""
+    counts = {"cpu": cpu, "cuda": cuda, "sharded": sharded}
+
+    def make_test(generator):
+        @pytest.mark.parametrize("mode", [mode for mode, count in counts.items() if count])
+        def test(mode):
+            torch.set_num_threads(1)
+            logging.getLogger("torch._subclasses.fake_tensor").setLevel(logging.CRITICAL)
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                numbers = range(int(counts[mode] * SCALE))
+                drawn = (draw_call(generator, mode, number, variants) for number in numbers)
+                cases = [ask_pytorch(draw, call, mesh_device) for draw, call in drawn]
+            judge(cases, max_declined)
+
+        test.generator, test.counts = generator, counts
+        return test
+
+    return make_test
