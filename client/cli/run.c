@@ -1,0 +1,189 @@
+/* `shardprop run`: starts a command with the PyTorch adapter on in its Python processes. */
+#include "client/cli/command.h"
+#include "client/cli/private_daemon.h"
+#include "proto/install_path.h"
+#include "proto/socket_path.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* As in a shell. */
+enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127, EXIT_SIGNALLED = 128 };
+
+static bool set_joined(const char *name, const char *first, const char *between, const char *second)
+{
+    char *value;
+    if (asprintf(&value, "%s%s%s", first, between, second) < 0)
+        return !complain("out of memory");
+    int failed = setenv(name, value, 1);
+    free(value);
+    return !failed || !complain("cannot set %s: %s", name, strerror(errno));
+}
+
+/* The command may change its folder. */
+static bool set_absolute(const char *name, const char *path)
+{
+    char folder[PATH_MAX];
+    bool as_it_is = path[0] == '/' || !getcwd(folder, sizeof folder);
+    return as_it_is ? set_joined(name, "", "", path) : set_joined(name, folder, "/", path);
+}
+
+/* Python runs the sitecustomize.py in the package's _boot folder, which reads the rest. */
+static bool set_python_path(void)
+{
+    char package[PATH_MAX];
+    if (!python_package_path(package))
+        return !complain("the Python package is missing: build with Python's headers installed");
+    if (strchr(package, ':'))
+        return !complain("PYTHONPATH cannot hold the colon in %s", package);
+    const char *theirs = getenv("PYTHONPATH");
+    return theirs && *theirs ? set_joined("PYTHONPATH", package, "/_boot:", theirs)
+                             : set_joined("PYTHONPATH", package, "/_boot", "");
+}
+
+/* The file is emptied here, because every rank appends to it. */
+static bool set_record(const char *path)
+{
+    if (!path)
+        return unsetenv("_SHARDPROP_RECORD") == 0;
+    int file = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    if (file < 0)
+        return !complain("cannot record to %s: %s", path, strerror(errno));
+    close(file);
+    return set_absolute("_SHARDPROP_RECORD", path);
+}
+
+static bool set_switches(const struct invocation *invocation, bool embedded)
+{
+    char switches[64];
+    snprintf(switches, sizeof switches, "%s %s %s", embedded ? "embedded" : "",
+             invocation->verify ? "verify" : "", invocation->summary ? "summary" : "");
+    return set_joined("_SHARDPROP_SWITCHES", switches, "", "");
+}
+
+/* Returns only on failure. */
+static int become(char **command)
+{
+    execvp(command[0], command);
+    int error = errno;
+    complain("cannot run %s: %s", command[0], strerror(error));
+    return error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+}
+
+/* Those that stop a process keep their effect, so that job control works. */
+static void block_signals(sigset_t *blocked, sigset_t *before)
+{
+    sigfillset(blocked);
+    sigdelset(blocked, SIGTSTP);
+    sigdelset(blocked, SIGTTIN);
+    sigdelset(blocked, SIGTTOU);
+    sigprocmask(SIG_BLOCK, blocked, before);
+}
+
+/* Returns the child's wait status. */
+static int relay_signals(pid_t child, const sigset_t *blocked)
+{
+    int status;
+    while (waitpid(child, &status, WNOHANG) != child) {
+        siginfo_t info;
+        int number = sigwaitinfo(blocked, &info);
+        if (number < 0 || number == SIGCHLD)
+            continue;
+        /* The terminal signals the whole group, except that a hang-up goes to the session's leader.
+         */
+        if (info.si_code != SI_KERNEL || (number == SIGHUP && getsid(0) == getpid()))
+            kill(child, number);
+    }
+    return status;
+}
+
+static int end_like(int status)
+{
+    if (WIFEXITED(status))
+        return WEXITSTATUS(status);
+    sigset_t fatal;
+    sigemptyset(&fatal);
+    sigaddset(&fatal, WTERMSIG(status));
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0}); /* the command's dump is the one that matters */
+    signal(WTERMSIG(status), SIG_DFL);
+    raise(WTERMSIG(status));
+    sigprocmask(SIG_UNBLOCK, &fatal, NULL);
+    return EXIT_SIGNALLED + WTERMSIG(status);
+}
+
+/* Stays as the command's parent, to stop the daemon after it. */
+static int run_with_private_daemon(const struct invocation *invocation)
+{
+    sigset_t blocked, before;
+    block_signals(&blocked, &before);
+    signal(SIGCHLD, SIG_DFL); /* if it is ignored, no status can be collected */
+
+    struct private_daemon daemon;
+    bool started = private_daemon_start(&daemon, &before);
+    if (!started)
+        complain("using the embedded rules instead");
+
+    int status = W_EXITCODE(EXIT_FAILURE, 0);
+    if (started ? set_absolute("SHARDPROP_SOCKET", daemon.socket)
+                : set_switches(invocation, true)) {
+        pid_t child = fork();
+        if (child == 0) {
+            prctl(PR_SET_PDEATHSIG, SIGKILL); /* the one signal that cannot be relayed */
+            sigprocmask(SIG_SETMASK, &before, NULL);
+            _exit(become(invocation->operands));
+        }
+        if (child < 0)
+            complain("cannot start %s: %s", invocation->operands[0], strerror(errno));
+        else
+            status = relay_signals(child, &blocked);
+    }
+    if (started)
+        private_daemon_stop(&daemon);
+    return end_like(status);
+}
+
+static bool default_daemon_listens(void)
+{
+    struct shardprop *client;
+    bool listens = shardprop_open(&client, NULL) == SHARDPROP_OK;
+    shardprop_close(client);
+    return listens;
+}
+
+/* A relative path stays so if the whole one would be too long for a socket. */
+static bool set_socket(const char *path)
+{
+    struct socket_path whole;
+    return set_absolute("SHARDPROP_SOCKET", path) &&
+           (socket_path_resolve(NULL, &whole) || set_joined("SHARDPROP_SOCKET", path, "", ""));
+}
+
+int run_command(const struct invocation *invocation)
+{
+    if (!invocation->operand_count) {
+        complain("run needs a command, as in: shardprop run -- torchrun train.py");
+        return EXIT_USAGE;
+    }
+    if (!set_python_path() || !set_record(invocation->record) ||
+        !set_switches(invocation, invocation->embedded))
+        return EXIT_FAILURE;
+    if (invocation->embedded)
+        return become(invocation->operands);
+
+    struct socket_path socket;
+    if (!socket_path_resolve(invocation->socket, &socket))
+        return complain("%s", socket.problem);
+    /* A named daemon may be restarting: the ranks go on without it and keep trying. */
+    if (socket.origin == SOCKET_NAMED)
+        return set_socket(socket.address.sun_path) ? become(invocation->operands) : EXIT_FAILURE;
+    return default_daemon_listens() ? become(invocation->operands)
+                                    : run_with_private_daemon(invocation);
+}

@@ -1,0 +1,73 @@
+# For `shardprop run`.
+cli_sources += files('../cli/private_daemon.c')
+
+python_dep = dependency('python3', version: '>=3.10', required: false, include_type: 'system')
+if not python_dep.found()
+  warning('No Python 3.10+ headers: the Python package and `shardprop run` are left out.')
+  subdir_done()
+endif
+
+# Not Python's own folder: the package serves every Python from 3.10 on, and the programs find it
+# here (proto/install_path.c).
+python_install_dir = 'lib/shardprop/python'
+
+python_native = shared_module(
+  '_native.abi3',
+  'native/codec.c',
+  'native/module.c',
+  name_prefix: '',
+  c_args: ['-DPy_LIMITED_API=0x030A0000', '-DPY_SSIZE_T_CLEAN'],
+  link_args: ['-Wl,--exclude-libs,ALL'],
+  dependencies: [
+    libshardprop_static_dep,
+    math_dep,
+    python_dep.partial_dependency(compile_args: true, includes: true),
+  ],
+  install: true,
+  install_dir: python_install_dir / 'shardprop',
+)
+
+python_sources = [
+  'shardprop/__init__.py',
+  'shardprop/_boot/sitecustomize.py',
+  'shardprop/_client.py',
+  'shardprop/_connections.py',
+  'shardprop/_native.pyi',
+  'shardprop/py.typed',
+  'shardprop/torch/__init__.py',
+  'shardprop/torch/_caches.py',
+  'shardprop/torch/_hooks.py',
+  'shardprop/torch/_link.py',
+  'shardprop/torch/_meshes.py',
+  'shardprop/torch/_metadata.py',
+  'shardprop/torch/_placements.py',
+  'shardprop/torch/_report.py',
+  'shardprop/torch/_server.py',
+  'shardprop/torch/_sharding.py',
+  'shardprop/torch/_strategies.py',
+  'shardprop/torch/_suggestion.py',
+  'shardprop/torch/_values.py',
+  'shardprop/torch/_verify.py',
+]
+
+foreach source : python_sources
+  install_data(source, rename: source, install_dir: python_install_dir)
+endforeach
+
+# An importable copy in the build folder. The old files are unlinked, since one may be mapped.
+lay_out = '''
+  cd "$1" && to=$2 native=$3 && shift 3 &&
+  cp --remove-destination --parents "$@" "$to" &&
+  cp --remove-destination "$native" "$to/shardprop" && touch "$to/package.stamp"
+'''.replace('\n', ' ')
+custom_target(
+  'python-package',
+  output: 'package.stamp',
+  input: [python_native, python_sources],
+  command: [
+    'sh', '-c', lay_out, 'sh',
+    meson.current_source_dir(), meson.current_build_dir(), python_native.full_path(),
+    python_sources,
+  ],
+  build_by_default: true,
+)

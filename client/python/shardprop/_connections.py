@@ -1,0 +1,67 @@
+"""Calls that are safe across threads, signal handlers and fork."""
+
+import math
+import os
+import weakref
+from typing import Any
+
+from shardprop import _native
+
+Path = str | os.PathLike[str]
+
+
+class Error(Exception):
+    """An answer that is an error. `code` is one of the protocol's, such as "op_error"."""
+
+    __module__ = "shardprop"
+
+    def __init__(self, code: str, message: str, cause: object = None) -> None:
+        super().__init__(code, message, cause)
+        self.code, self.message, self.cause = code, message, cause
+
+    def __str__(self) -> str:
+        return f"{self.code}: {self.message}"
+
+
+class Connections:
+    """Lends each call an idle connection or a new one, so that no call needs a lock."""
+
+    def __init__(self, socket: Path | None, embedded: bool, timeout: float | None) -> None:
+        if embedded and socket is not None:
+            raise ValueError("give a socket or embedded=True, not both")
+        if timeout is not None and not timeout > 0:
+            raise ValueError(f"the timeout must be a positive number of seconds, not {timeout}")
+        self._target = (None if socket is None else os.fsencode(socket), embedded)
+        self._seconds = math.inf if timeout is None else timeout
+        self._idle: list[_native.Connection] = []
+        _all.add(self)
+
+    def connect(self) -> None:
+        self._idle.append(_native.connect(*self._target))
+
+    def disconnect(self) -> None:
+        self._idle.clear()
+
+    def call(self, method: str, param: bytes = b"", frozen: bool = False) -> Any:
+        try:
+            connection = self._idle.pop()
+        except IndexError:
+            connection = _native.connect(*self._target)
+        try:
+            succeeded, answer = _native.call(connection, method, param, self._seconds, frozen)
+        except ConnectionError:
+            self.disconnect()  # The others lead to the same dead daemon.
+            raise
+        self._idle.append(connection)
+        if not succeeded:
+            raise Error(answer["code"], answer["message"], answer.get("cause"))
+        return answer
+
+
+def _drop_inherited() -> None:
+    for connections in _all:
+        connections.disconnect()
+
+
+_all: weakref.WeakSet[Connections] = weakref.WeakSet()
+os.register_at_fork(after_in_child=_drop_inherited)

@@ -1,0 +1,67 @@
+"""The PyTorch adapter: C rules answer DTensor's cache misses, and DTensor keeps the rest."""
+
+import atexit
+import contextlib
+import os
+from typing import Any
+
+from shardprop._connections import Path
+from shardprop.torch._link import Link
+from shardprop.torch._report import Counts, Recorder, warn
+
+__all__ = ["install", "stats", "uninstall"]
+
+_installed = contextlib.ExitStack()
+_counts = Counts()
+os.register_at_fork(after_in_child=_counts.reset)
+
+
+def install(
+    socket: Path | None = None,
+    *,
+    embedded: bool = False,
+    timeout: float = 1.0,
+    verify: bool = False,
+    record: Path | None = None,
+    summary: bool = False,
+) -> None:
+    """Switches the adapter on for every thread, in place of any earlier installation.
+
+    socket: the daemon's; by default $SHARDPROP_SOCKET, else the default socket.
+    embedded: use the C rules in this process, and no daemon.
+    timeout: seconds after which a silent daemon is replaced by the embedded rules for a while.
+    verify: compute DTensor's answer too, use that, and log each difference. Implies `summary`.
+    record: a file to which each request is appended as a line of JSON.
+    summary: print `stats()` to stderr at exit.
+    """
+    link = Link(socket, embedded, timeout, _counts)
+    recorder = None if record is None else Recorder(record)
+    uninstall()
+    _counts.reset()
+    try:
+        # Imported here because it names PyTorch's internals, which another version may lack.
+        from shardprop.torch._hooks import hook
+
+        _installed.push(hook(link, _counts, recorder, verify))
+    except (ImportError, AttributeError) as error:
+        warn(f"the adapter does not fit this PyTorch, and changes nothing: {error}")
+        return
+    if summary or verify:
+        atexit.register(_counts.print_summary)
+        _installed.callback(atexit.unregister, _counts.print_summary)
+
+
+def uninstall() -> None:
+    """Restores PyTorch. Does nothing if the adapter is off."""
+    _installed.close()
+
+
+def stats() -> dict[str, Any]:
+    """This process's cache misses since `install`.
+
+    served: how many were answered, by tier.
+    embedded: how many were put to the embedded rules rather than to a daemon.
+    left: how many were left to DTensor, by op and then by reason.
+    differences: how many answers `verify` found to differ from DTensor's.
+    """
+    return _counts.snapshot()

@@ -1,0 +1,94 @@
+"""Where the adapter enters DTensor. Every change is an attribute, and is undone on exit."""
+
+import functools
+import re
+from contextlib import ExitStack
+from typing import Any
+
+import torch
+from torch._C._dynamo import eval_frame
+from torch.distributed.tensor import DTensor, _redistribute
+from torch.distributed.tensor._op_schema import OpSchema
+
+from shardprop.torch._link import Link
+from shardprop.torch._metadata import MetadataQuestion
+from shardprop.torch._report import Counts, Recorder, warn
+from shardprop.torch._server import Server, Stock
+
+# DTensor answers it without any work.
+_ITEM = torch.ops.aten._local_scalar_dense.default
+
+
+def hook(link: Link, counts: Counts, recorder: Recorder | None, verify: bool) -> ExitStack:
+    """Returns what undoes it. If it raises, nothing has changed."""
+    propagator = DTensor._op_dispatcher.sharding_propagator
+    server = Server(link, counts, recorder, verify)
+    with ExitStack() as changes:
+        if re.fullmatch(rf"{re.escape(link.torch_version)}(\.post\d+)?(\+.*)?", torch.__version__):
+            _hook_sharding(changes, propagator, server)
+            _hook_direct_metadata(changes, propagator, server)
+        else:
+            name = "_propagate_tensor_meta_non_cached"
+            _replace(changes, propagator, name, _metadata_hook(server, getattr(propagator, name)))
+            warn(
+                f"the sharding rules are those of PyTorch {link.torch_version}, not "
+                f"{torch.__version__}: serving only sizes, strides and dtypes"
+            )
+        return changes.pop_all()
+
+
+def _replace(changes: ExitStack, owner: object, name: str, value: object) -> None:
+    original = getattr(owner, name)
+    if name in vars(owner):
+        changes.callback(setattr, owner, name, original)
+    else:
+        changes.callback(delattr, owner, name)
+    setattr(owner, name, value)
+
+
+def _hide_from_dynamo(function: Stock) -> Stock:
+    """Between the graphs of a compiled function, Dynamo tries to compile each frame that runs."""
+    skip = eval_frame._FrameAction.SKIP
+    eval_frame.set_code_exec_strategy(function.__code__, eval_frame._FrameExecStrategy(skip, skip))
+    return function
+
+
+def _metadata_hook(server: Server, stock: Stock) -> Stock:
+    @_hide_from_dynamo
+    def propagate_metadata(op_schema: OpSchema) -> Any:
+        return server.serve(MetadataQuestion, stock, op_schema)
+
+    return propagate_metadata
+
+
+def _hook_direct_metadata(changes: ExitStack, propagator: Any, server: Server) -> None:
+    """Serves loss parallel. A sharding miss that is left to DTensor keeps FakeTensor's layouts."""
+    serve = _metadata_hook(server, propagator._propagate_tensor_meta_non_cached)
+    _replace(changes, propagator, "_propagate_tensor_meta_cached", functools.lru_cache(serve))
+
+
+def _hook_sharding(changes: ExitStack, propagator: Any, server: Server) -> None:
+    # These name internals that only the checked version is known to have.
+    from shardprop.torch._caches import CacheBound, Planners
+    from shardprop.torch._meshes import forget_meshes
+    from shardprop.torch._sharding import ShardingQuestion
+    from shardprop.torch._strategies import Strategies
+
+    stock = propagator.propagate_op_sharding_non_cached
+    strategies = Strategies(propagator)
+
+    def ask(schema: OpSchema) -> ShardingQuestion:
+        return ShardingQuestion(schema, decomposed=strategies.check(schema.op))
+
+    @_hide_from_dynamo
+    def propagate_sharding(op_schema: OpSchema) -> Any:
+        return stock(op_schema) if op_schema.op is _ITEM else server.serve(ask, stock, op_schema)
+
+    _replace(changes, propagator, "propagate_op_sharding_non_cached", propagate_sharding)
+    # The Python cache captured the stock method when it was made.
+    python_cache = type(propagator.propagate_op_sharding)(propagate_sharding)
+    _replace(changes, propagator, "propagate_op_sharding", python_cache)
+
+    _replace(changes, _redistribute, "_planner_cache", Planners())
+    server.after_served = CacheBound(propagator).count_miss
+    changes.callback(forget_meshes)

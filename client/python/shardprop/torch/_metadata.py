@@ -1,0 +1,45 @@
+"""A question about outputs' sizes, strides and dtypes alone, which DTensor puts to FakeTensor."""
+
+from typing import Any
+
+import torch
+from torch.distributed.tensor._dtensor_spec import DTensorSpec, TensorMeta
+from torch.distributed.tensor._op_schema import OpSchema
+
+from shardprop import _native
+from shardprop.torch._values import DTYPE_NAMES, NATIVE_ONLY, op_facts, plain_value, tensor_meta
+
+
+def _convert(value: Any) -> object:
+    if type(value) is not DTensorSpec or value.tensor_meta is None:
+        return plain_value(value)
+    meta = value.tensor_meta
+    return {
+        "size": meta.shape,
+        "stride": meta.stride,
+        "dtype": DTYPE_NAMES[meta.dtype],
+        "device": value.mesh.device_type,
+    }
+
+
+class MetadataQuestion:
+    def __init__(self, schema: OpSchema) -> None:
+        self._facts = op_facts(schema.op)
+        request = {
+            "op": self._facts.name,
+            "args": schema.args_schema,
+            "kwargs": schema.kwargs_schema,
+            "default_dtype": DTYPE_NAMES[torch.get_default_dtype()],
+            "tiers": NATIVE_ONLY,
+        }
+        self.request = _native.pack(request, _convert)
+
+    def rebuild(self, reply: dict[str, Any]) -> Any:
+        if self._facts.returns == "nothing":
+            return None
+        metas: list[TensorMeta | None] = [
+            tensor_meta(output) if type(output) is dict else None for output in reply["outputs"]
+        ]
+        if self._facts.returns == "tensor":
+            return metas[0]
+        return metas if self._facts.returns == "list" else tuple(metas)

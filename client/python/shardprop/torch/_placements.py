@@ -1,0 +1,107 @@
+"""Placements to the protocol's text and back, remembered because DTensor's objects are slow."""
+
+import functools
+import json
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+from torch.distributed.tensor._dtensor_spec import DTensorSpec, ShardOrder
+from torch.distributed.tensor._ops._math_ops import _NormPartial
+from torch.distributed.tensor.placement_types import (
+    Partial,
+    Placement,
+    Replicate,
+    Shard,
+    _MaskPartial,
+    _StridedShard,
+)
+
+from shardprop.torch._values import Declined
+
+REMEMBERED = 4096
+
+Texts = tuple[str, ...]
+
+
+class Layout(NamedTuple):
+    """A tuple of placements, and what follows from it."""
+
+    placements: tuple[Placement, ...]
+    texts: Texts
+    default_order: ShardOrder
+    strided: bool
+    masked: bool
+
+
+def _strided_text(placement: _StridedShard) -> str:
+    if type(placement.split_factor) is not int:
+        raise Declined("symbolic value")
+    return f"_S({placement.dim},{placement.split_factor})"
+
+
+def _mask_text(placement: _MaskPartial) -> str:
+    shape = placement.offset_shape
+    if shape is None or any(type(size) is not int for size in shape):
+        raise Declined("symbolic value")
+    return f"MaskP({placement.reduce_op},[{','.join(map(str, shape))}],{placement.offset_dim})"
+
+
+# By exact type: a subclass means something else, though it reports its base's fields.
+_WRITERS: dict[type, Callable[[Any], str]] = {
+    Replicate: lambda placement: "R",
+    Shard: lambda placement: f"S({placement.dim})",
+    _StridedShard: _strided_text,
+    Partial: lambda placement: f"P({placement.reduce_op})",
+    _NormPartial: lambda placement: f"_NormP({placement.norm_type})",
+    _MaskPartial: _mask_text,
+}
+
+
+def _text(placement: Placement) -> str:
+    writer = _WRITERS.get(type(placement))
+    if writer is None:
+        raise Declined(f"placement of type {type(placement).__name__}")
+    return writer(placement)
+
+
+def parse(text: str) -> Placement:
+    """Each MaskP gets a buffer of its own."""
+    kind, _, inside = text[:-1].partition("(")
+    if text == "R":
+        return Replicate()
+    if kind == "P":
+        return Partial(inside)
+    if kind == "MaskP":
+        reduce_op, _, inside = inside.partition(",")
+        shape, dim = json.loads(f"[{inside}]")
+        return _MaskPartial(reduce_op, offset_shape=torch.Size(shape), offset_dim=dim)
+    if kind == "_NormP":
+        return _NormPartial(int(inside) if inside.lstrip("-").isdigit() else float(inside))
+    if kind == "_S":
+        dim, split_factor = map(int, inside.split(","))
+        return _StridedShard(dim, split_factor=split_factor)
+    return Shard(int(inside))
+
+
+@functools.lru_cache(REMEMBERED)
+def layout_named(texts: Texts) -> Layout:
+    """The result is shared, so its MaskP placements are only stand-ins."""
+    placements = tuple(map(parse, texts))
+    kinds = set(map(type, placements))
+    order = DTensorSpec.compute_default_shard_order(placements)
+    return Layout(placements, texts, order, _StridedShard in kinds, _MaskPartial in kinds)
+
+
+# By the tuple's id, which is sound because each layout keeps its tuple alive.
+_layouts: dict[int, Layout] = {}
+
+
+def layout_of(placements: tuple[Placement, ...]) -> Layout:
+    layout = _layouts.get(id(placements))
+    if layout is None:
+        if len(_layouts) >= REMEMBERED:
+            _layouts.clear()
+        named = layout_named(tuple(map(_text, placements)))
+        layout = _layouts[id(placements)] = Layout(placements, *named[1:])
+    return layout

@@ -1,0 +1,92 @@
+"""What the adapter tells its user: warnings, counts, and recorded requests."""
+
+import json
+import logging
+import math
+import os
+import sys
+from collections import Counter
+from typing import Any
+
+from shardprop import _native
+from shardprop._connections import Path
+
+
+def warn(message: str) -> None:
+    # Not warnings.warn, which a filter can turn into an exception in the midst of propagation.
+    logging.getLogger("shardprop").warning("shardprop: %s", message)
+
+
+class Counts:
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self.served: Counter[str] = Counter()
+        self.left: Counter[tuple[str, str]] = Counter()
+        self.embedded = 0
+        self.differences = 0
+
+    def snapshot(self) -> dict[str, Any]:
+        left: dict[str, dict[str, int]] = {}
+        for (op, reason), count in self.left.copy().most_common():
+            left.setdefault(op, {})[reason] = count
+        return {
+            "served": dict(self.served),
+            "embedded": self.embedded,
+            "left": left,
+            "differences": self.differences,
+        }
+
+    def print_summary(self) -> None:
+        misses = self.served.total() + self.left.total()
+        if not misses:
+            return  # A launcher or a data loader.
+        who = f"rank {os.environ['RANK']}" if "RANK" in os.environ else f"process {os.getpid()}"
+        parts = [f"{count} {tier}" for tier, count in self.served.items()]
+        parts.append(f"{self.left.total()} left to DTensor")
+        if self.differences:
+            parts.append(f"{self.differences} DIFFERENT from DTensor")
+        lines = [f"{misses} misses: {', '.join(parts)}"]
+        lines += [f"  {count} {op}: {reason}" for (op, reason), count in self.left.most_common()]
+        sys.stderr.write("".join(f"shardprop: {who}: {line}\n" for line in lines))
+
+
+def _json_value(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_json_value(item) for item in value]
+    if isinstance(value, dict):
+        return {key: _json_value(item) for key, item in value.items()}
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"float": str(value)}
+    return value
+
+
+def request_json(packed: bytes) -> str:
+    """The request as `shardprop query` reads it, open to every tier."""
+    request = _native.unpack(packed)
+    del request["tiers"]
+    return json.dumps(_json_value(request), separators=(",", ":"))
+
+
+class Recorder:
+    """Appends each line in one write, so that ranks can share the file."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = os.path.abspath(path)
+        self._failed = False
+        self._append("")
+
+    def _append(self, text: str) -> None:
+        with open(self._path, "ab", buffering=0) as file:
+            if file.write(text.encode()) != len(text):
+                raise OSError("the write was cut short")
+
+    def record(self, request: bytes) -> None:
+        if self._failed:
+            return
+        try:
+            self._append(request_json(request) + "\n")
+        except OSError as error:
+            self._failed = True
+            warn(f"recording to {self._path} has stopped: {error}")

@@ -1,0 +1,64 @@
+"""Tells whether DTensor would decide an op as it ships, which is all that the C rules know."""
+
+from typing import Any
+
+from torch._ops import OpOverload
+from torch.distributed.tensor import _redistribute
+from torch.distributed.tensor._sharding_prop import ShardingPropagator
+
+from shardprop.torch._values import Declined
+
+_OPS_PACKAGE = "torch.distributed.tensor._ops."
+
+
+def _is_built_in(entry: object) -> bool:
+    module = getattr(getattr(entry, "func", entry), "__module__", None) or ""
+    # `utils` has the general strategies that users register for ops of their choice.
+    return module.startswith(_OPS_PACKAGE) and module != _OPS_PACKAGE + "utils"
+
+
+class Strategies:
+    def __init__(self, propagator: ShardingPropagator) -> None:
+        self._decompositions = propagator.decomp_strategy
+        registries: list[dict[OpOverload, Any]] = [
+            propagator.op_single_dim_strategy_funcs,
+            propagator.op_strategy_funcs,
+            propagator.op_to_rules,
+        ]
+        self._live = registries
+        self._built_in = [
+            {op: entry for op, entry in registry.items() if _is_built_in(entry)}
+            for registry in registries
+        ]
+        self._expected = {
+            op: tuple(registry.get(op) for registry in self._built_in)
+            for registry in self._built_in
+            for op in registry
+        }
+
+    def check(self, op: OpOverload) -> bool:
+        """Raises `Declined` unless it would. True if DTensor would decompose the op."""
+        if _redistribute._FORCE_MIN_COST_REDISTRIBUTION_PLAN:
+            raise Declined("the min-cost planner is on")
+        single_dim, whole_mesh, rules = self._live
+        entries = (single_dim.get(op), whole_mesh.get(op), rules.get(op))
+        if entries != self._expected.get(op, (None, None, None)):
+            raise Declined("custom strategy")
+        if entries[0] or entries[1]:
+            return False
+        if not self._decompositions.has_decomp(op):
+            if entries[2]:
+                return False
+            raise Declined("DTensor has no strategy")
+        if self._custom_aten_strategy():
+            raise Declined("its decomposition may meet a custom strategy")
+        # DTensor does this on its own first miss. Without it, the op's cache key lacks arguments.
+        self._decompositions.ensure_schema_info(op)
+        return True
+
+    def _custom_aten_strategy(self) -> bool:
+        return self._live != self._built_in and any(
+            op.namespace in ("aten", "prims") and live.get(op) is not built_in.get(op)
+            for live, built_in in zip(self._live, self._built_in, strict=True)
+            for op in live.keys() | built_in.keys()
+        )

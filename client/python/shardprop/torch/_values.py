@@ -1,0 +1,75 @@
+"""PyTorch's plain values in the protocol's terms, and what the two kinds of question share."""
+
+import functools
+from typing import Any, NamedTuple, Protocol
+
+import torch
+from torch._ops import OpOverload
+from torch.distributed.tensor._dtensor_spec import TensorMeta
+
+from shardprop import _native
+
+NATIVE_ONLY = _native.pack(["native"])
+
+DTYPES = {
+    str(dtype).removeprefix("torch."): dtype
+    for dtype in vars(torch).values()
+    if isinstance(dtype, torch.dtype)
+}
+DTYPE_NAMES = {dtype: name for name, dtype in DTYPES.items()}
+
+
+class Declined(Exception):
+    """The call stays with DTensor. The argument is the reason, as `stats` shows it."""
+
+
+class Question(Protocol):
+    """One cache miss: its packed request, and the way from a reply to DTensor's own objects."""
+
+    request: bytes
+
+    def rebuild(self, reply: dict[str, Any]) -> Any: ...
+
+
+class OpFacts(NamedTuple):
+    name: str
+    returns: str  # "tensor", "tuple", "list" or "nothing"
+    by_element: bool  # DTensor treats each element of its lists as a call
+
+
+def _return_kind(op: OpOverload) -> str:
+    types = [returned.type for returned in op._schema.returns]
+    if any(isinstance(kind, torch.ListType) for kind in types):
+        if len(types) > 1:
+            raise Declined("it returns several lists")
+        return "list"
+    if not types or not isinstance(types[0], torch.TensorType):
+        return "nothing"
+    return "tensor" if len(types) == 1 else "tuple"
+
+
+@functools.cache
+def op_facts(op: OpOverload) -> OpFacts:
+    name = str(op)
+    takes_list = any(str(argument.type) == "List[Tensor]" for argument in op._schema.arguments)
+    list_op = name.startswith(("aten._foreach_", "aten._amp_foreach_", "aten._fused_"))
+    return OpFacts(name, _return_kind(op), list_op and takes_list)
+
+
+def plain_value(value: object) -> str | None:
+    """The protocol's form of an argument that is neither a tensor nor built into Python."""
+    if isinstance(value, torch.dtype | torch.layout | torch.memory_format | torch.device):
+        return str(value).removeprefix("torch.")
+    if isinstance(value, torch.Generator):
+        return None
+    if isinstance(value, torch.SymInt | torch.SymFloat | torch.SymBool):
+        raise Declined("symbolic value")
+    raise Declined(f"argument of type {type(value).__name__}")
+
+
+def tensor_meta(output: dict[str, Any]) -> TensorMeta:
+    try:
+        size = torch.Size(output["size"])
+    except TypeError:
+        raise Declined("the size depends on values") from None
+    return tuple.__new__(TensorMeta, (size, output["stride"], DTYPES[output["dtype"]]))
