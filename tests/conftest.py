@@ -15,6 +15,9 @@ import pytest
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("SHARDPROP_BUILD", ROOT / "build")).resolve()
 
+# Kernels warn on stderr about the odd calls that tests make on purpose.
+os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")
+
 
 @dataclass
 class Daemon:
