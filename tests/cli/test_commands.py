@@ -1,0 +1,135 @@
+"""The `shardprop` command against the daemon, and against stand-ins that misbehave."""
+
+import contextlib
+import json
+import os
+import select
+import socket
+import subprocess
+import tempfile
+import threading
+
+import msgpack
+import pytest
+
+
+def mm(rows):
+    args = [{"size": size, "dtype": "float32"} for size in ([rows, 16], [16, 4])]
+    return {"op": "aten.mm.default", "args": args}
+
+
+@contextlib.contextmanager
+def stand_in(respond):
+    """Serves one connection. `respond` turns each batch of calls into answers, or None to leave."""
+
+    def serve():
+        with listener.accept()[0] as connection:
+            calls = msgpack.Unpacker()
+            while data := connection.recv(1 << 20):
+                calls.feed(data)
+                if (answers := respond(list(calls))) is None:
+                    return
+                connection.sendall(b"".join(map(msgpack.packb, answers)))
+
+    with tempfile.TemporaryDirectory(prefix="sp-") as folder:
+        with socket.socket(socket.AF_UNIX) as listener:
+            listener.bind(f"{folder}/socket")
+            listener.listen()
+            thread = threading.Thread(target=serve, daemon=True)
+            thread.start()
+            yield f"{folder}/socket"
+            thread.join(60)
+
+
+def test_the_daemon_and_the_embedded_core_print_the_same(query, daemon):
+    requests = [mm(rows) for rows in range(-1, 1000)]
+    replies = query(requests, ["--socket", daemon.socket])
+    assert replies == query(requests)
+    assert [reply["outputs"][0]["size"][0] for reply in replies[1:]] == list(range(1000))
+
+
+def test_order_is_kept_and_busy_is_retried(query):
+    refusals, batches = {}, []
+
+    def respond(calls):
+        batches.append(len(calls))
+        answers = []
+        for _, number, _, [request] in reversed(calls):
+            rows = request["args"][0]["size"][0]
+            refusals[rows] = refusals.get(rows, 0) + 1
+            busy = refusals[rows] <= rows % 3
+            error = {"code": "busy", "message": "full"} if busy else None
+            answers.append([1, number, error, None if busy else {"rows": rows}])
+        return answers
+
+    with stand_in(respond) as path:
+        replies = query([mm(rows) for rows in range(300)], ["--socket", path])
+    assert replies == [{"rows": rows} for rows in range(300)]
+    assert max(batches) <= 64
+
+
+def test_a_daemon_that_leaves_is_an_error(shardprop):
+    with stand_in(lambda calls: None) as path:
+        done = shardprop("query", "--socket", path, input=json.dumps(mm(1)))
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "closed the connection" in done.stderr
+
+
+@pytest.mark.parametrize("embedded", [False, True])
+def test_each_answer_comes_before_the_next_request(build, daemon, embedded):
+    flags = ["--embedded"] if embedded else ["--socket", daemon.socket]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    with subprocess.Popen([build / "shardprop", "query", *flags], **pipes) as process:
+        for rows in range(3):
+            process.stdin.write(json.dumps(mm(rows), indent=rows or None).encode() + b"\n")
+            assert select.select([process.stdout], [], [], 60)[0]
+            assert json.loads(process.stdout.readline())["outputs"][0]["size"] == [rows, 4]
+    assert process.returncode == 0
+
+
+def test_only_an_unnamed_socket_falls_back_to_the_embedded_core(shardprop, tmp_path):
+    (tmp_path / "requests").write_text(json.dumps(mm(1)))
+    assert '"tier":"native"' in shardprop("query", tmp_path / "requests").stdout
+    missing = os.environ["XDG_RUNTIME_DIR"] + "/missing"
+    for done in (
+        shardprop("query", "--socket", missing),
+        shardprop("query", env={**os.environ, "SHARDPROP_SOCKET": missing}),
+        shardprop("stats"),
+    ):
+        assert done.returncode == 1 and "no daemon listens" in done.stderr
+
+
+def test_ops(shardprop, daemon):
+    listed = json.loads(shardprop("ops", "--json", "--socket", daemon.socket).stdout)
+    assert {"op": "aten.mm.default", "metadata": True, "sharding": True} in listed
+    table = [line.split() for line in shardprop("ops", "aten.mm.default").stdout.splitlines()]
+    assert table[1:] == [["yes", "yes", "aten.mm.default"], ["1", "1", "of", "1", "ops"]]
+
+
+def test_stats(shardprop, query, start_daemon):
+    flags = ["--socket", start_daemon().socket]
+    query([mm(1), mm(2), mm(-1)], flags)
+    stats = json.loads(shardprop("stats", *flags).stdout)
+    assert (stats["answers"]["native"], stats["errors"]["bad_request"]) == (2, 1)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "text"),
+    [
+        (["--version"], 0, "shardprop 0."),
+        (["--help"], 0, "query"),
+        (["query", "--help"], 0, "--embedded"),
+        ([], 2, "Usage"),
+        (["qeury"], 2, "did you mean 'query'"),
+        (["query", "--fast"], 2, "unknown flag --fast"),
+        (["query", "--socket"], 2, "a value is missing after --socket"),
+        (["query", "--socket", "s", "--embedded"], 2, "exclude each other"),
+        (["query", "a", "b"], 2, "unexpected argument b"),
+        (["query", "no-such-file"], 1, "cannot read no-such-file"),
+        (["query", "--socket", "s" * 108], 1, "too long"),
+    ],
+)
+def test_command_line(shardprop, arguments, status, text):
+    done = shardprop(*arguments)
+    assert done.returncode == status
+    assert text in (done.stderr if status else done.stdout)
