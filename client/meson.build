@@ -1,14 +1,12 @@
-fs = import('fs')
-
-client_sources = files('connect.c', 'json.c', 'shardprop.c', 'transport.c')
-client_library = static_library('client', client_sources, dependencies: [proto_dep, jansson_dep])
+client_library = static_library(
+  'client',
+  'connect.c',
+  'json.c',
+  'shardprop.c',
+  'transport.c',
+  dependencies: [proto_dep, jansson_dep],
+)
 client_dep = declare_dependency(link_with: client_library, dependencies: [proto_dep, jansson_dep])
-
-libshardprop_static_dep = client_dep
-if not fs.exists('../core/propagate.c')
-  cli_dep = disabler()
-  subdir_done()
-endif
 
 libshardprop = shared_library(
   'shardprop',
@@ -17,27 +15,40 @@ libshardprop = shared_library(
   soversion: 0,
   install: true,
 )
-install_headers('shardprop.h')
-
-cli_args = []
-cli_sources = files(
-  'cli/command.c',
-  'cli/input.c',
-  'cli/main.c',
-  'cli/ops.c',
-  'cli/overload.c',
-  'cli/pipeline.c',
-  'cli/query.c',
-  'cli/spelling.c',
-  'cli/stats.c',
-  'cli/suggest.c',
-  'cli/tidy.c',
+custom_target(
+  'static-libshardprop',
+  output: 'libshardprop.a',
+  command: [find_program('seal_archive.sh'), '@OUTPUT@', client_library, meson.project_build_root()],
+  depends: libshardprop, # it is linked again whenever one of the archives changes
+  install: true,
+  install_dir: get_option('libdir'),
 )
-if fs.exists('python/meson.build')
-  subdir('python')
-endif
-if fs.exists('cli/run.c')
-  cli_sources += files('cli/run.c')
-  cli_args += '-DHAVE_RUN'
-endif
-cli_dep = declare_dependency(sources: cli_sources, compile_args: cli_args, dependencies: client_dep)
+install_headers('shardprop.h')
+import('pkgconfig').generate(
+  name: 'shardprop',
+  description: 'Output layouts and DTensor sharding decisions for PyTorch ops',
+  libraries: ['-L${libdir}', '-lshardprop'],
+  libraries_private: '-lm',
+  requires_private: [msgpack_dep, jansson_dep],
+)
+
+subdir('python')
+
+cli_dep = declare_dependency(
+  sources: files(
+    'cli/command.c',
+    'cli/input.c',
+    'cli/main.c',
+    'cli/ops.c',
+    'cli/overload.c',
+    'cli/pipeline.c',
+    'cli/private_daemon.c',
+    'cli/query.c',
+    'cli/run.c',
+    'cli/spelling.c',
+    'cli/stats.c',
+    'cli/suggest.c',
+    'cli/tidy.c',
+  ),
+  dependencies: client_dep,
+)

@@ -6,11 +6,11 @@ proto_library = static_library(
   'encode.c',
   'field.c',
   'frame.c',
+  'install_path.c',
   'pack.c',
   'responder.c',
   'rpc.c',
   'socket_path.c',
-  import('fs').exists('install_path.c') ? 'install_path.c' : [],
   dependencies: [core_dep, msgpack_dep],
 )
 proto_dep = declare_dependency(link_with: proto_library, dependencies: [core_dep, msgpack_dep])

@@ -47,14 +47,12 @@ static const struct command {
      "answers by itself. For example:\n\n"
      "  echo '{\"op\": \"aten.t\", \"args\": [{\"size\": [8, 16], \"dtype\": \"bf16\"}]}' | "
      "shardprop query"},
-#ifdef HAVE_RUN
     {"run", run_command, SOCKET | EMBEDDED | VERIFY | SUMMARY | RECORD, A_COMMAND,
      "[--socket PATH | --embedded] [FLAGS] -- COMMAND...",
      "start a command with the PyTorch adapter switched on",
      "DTensor's cache misses in the command's Python processes are answered by shardprop.\n"
      "For example:\n\n"
      "  shardprop run -- torchrun --nproc-per-node 4 train.py"},
-#endif
     {"ops", ops_command, SOCKET | EMBEDDED | JSON, ONE_OPTIONAL,
      "[--socket PATH | --embedded] [--json] [TEXT]", "list the ops, and which have C rules",
      "Says for each op whether C rules give its metadata and its sharding. With TEXT, lists only\n"

@@ -1,6 +1,3 @@
-# For `shardprop run`.
-cli_sources += files('../cli/private_daemon.c')
-
 python_dep = dependency('python3', version: '>=3.10', required: false, include_type: 'system')
 if not python_dep.found()
   warning('No Python 3.10+ headers: the Python package and `shardprop run` are left out.')
@@ -19,7 +16,7 @@ python_native = shared_module(
   c_args: ['-DPy_LIMITED_API=0x030A0000', '-DPY_SSIZE_T_CLEAN'],
   link_args: ['-Wl,--exclude-libs,ALL'],
   dependencies: [
-    libshardprop_static_dep,
+    client_dep,
     math_dep,
     python_dep.partial_dependency(compile_args: true, includes: true),
   ],
