@@ -1,6 +1,8 @@
 """Prints "N passed, N failed" from the logs of a test run, and exits non-zero on any failure.
 
-usage: count.py FAILED_COMMANDS PYTEST_XML MESON_TESTLOG_JSON...
+usage: count.py FAILED_COMMANDS LOG...
+
+A log is pytest's JUnit XML or Meson's testlog.json.
 """
 
 import json

@@ -13,6 +13,7 @@ STACKS = [[*SHARED, "client"], [*SHARED, "daemon/rpc", "daemon"]]
 BENEATH = {layer: stack[: height + 1] for stack in STACKS for height, layer in enumerate(stack)}
 
 INCLUDE = re.compile(r'^\s*#\s*include\s*(["<])([^">]+)', re.MULTILINE)
+GENERATED = {"families.h"}  # made by Meson, beside the file that includes it
 SYSTEM_HEADERS = re.compile(r"(uv|unistd|fcntl|time|signal|pthread|threads|sys/(?!types).*)\.h")
 
 
@@ -30,7 +31,8 @@ def includes_of(layer):
     assert files, f"{layer} has no sources"
     for file in files:
         for quote, header in INCLUDE.findall(file.read_text()):
-            yield str(file.relative_to(ROOT)), quote, header
+            if header not in GENERATED:
+                yield str(file.relative_to(ROOT)), quote, header
 
 
 @pytest.mark.parametrize("layer", BENEATH)
