@@ -3,8 +3,9 @@
 #include <ctype.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <uv.h>
 
-enum { MESSAGE_BYTES = 1024 };
+enum { MESSAGE_BYTES = 1024, REPEAT_SECONDS = 10 };
 
 void log_line(const char *format, ...)
 {
@@ -19,4 +20,13 @@ void log_line(const char *format, ...)
     for (const unsigned char *at = (unsigned char *)message; *at; at++)
         end += sprintf(end, iscntrl(*at) ? "\\x%02x" : "%c", *at);
     fprintf(stderr, "shardpropd: %.*s\n", (int)(end - escaped), escaped);
+}
+
+bool log_is_due(uint64_t *next)
+{
+    uint64_t now = uv_hrtime() / 1000000000;
+    if (now < *next)
+        return false;
+    *next = now + REPEAT_SECONDS;
+    return true;
 }

@@ -9,7 +9,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-enum { EXIT_USAGE = 2, GRACE_MS = 5000, DROP_LOG_INTERVAL_MS = 10000 };
+enum { EXIT_USAGE = 2, GRACE_MS = 5000 };
 
 static const int stop_signals[] = {SIGTERM, SIGINT};
 enum { STOP_SIGNAL_COUNT = sizeof stop_signals / sizeof *stop_signals };
@@ -26,7 +26,7 @@ struct daemon {
     struct service service;
     struct rpc_server *server;
     bool stopping;
-    uint64_t next_drop_log;
+    uint64_t next_dropped_line, next_full_line;
 };
 
 static void on_call(void *context, const struct rpc_exchange *exchange)
@@ -45,12 +45,18 @@ static void on_refused(void *context, const struct rpc_exchange *exchange,
 static void on_dropped(void *context, pid_t pid, size_t bytes_held)
 {
     struct daemon *daemon = context;
-    if (uv_now(&daemon->loop) < daemon->next_drop_log)
-        return;
-    daemon->next_drop_log = uv_now(&daemon->loop) + DROP_LOG_INTERVAL_MS;
-    log_line("out of buffer memory: dropped the client with pid %d, which held %zu bytes; "
-             "--buffer-memory raises the limit, and `stats` counts the drops",
-             (int)pid, bytes_held);
+    if (log_is_due(&daemon->next_dropped_line))
+        log_line("out of buffer memory: dropped the client with pid %d, which held %zu bytes; "
+                 "--buffer-memory raises the limit, and `stats` counts the drops",
+                 (int)pid, bytes_held);
+}
+
+static void on_full(void *context)
+{
+    struct daemon *daemon = context;
+    if (log_is_due(&daemon->next_full_line))
+        log_line("out of file descriptors: new clients are turned away until one leaves; "
+                 "`ulimit -Hn` is the limit");
 }
 
 static void on_stopped(void *context)
@@ -90,7 +96,7 @@ static bool start_listening(struct daemon *daemon, const struct options *options
 
 static bool serve(struct daemon *daemon, const struct options *options)
 {
-    struct rpc_handlers handlers = {daemon, on_call, on_refused, on_dropped, on_stopped};
+    struct rpc_handlers handlers = {daemon, on_call, on_refused, on_dropped, on_full, on_stopped};
     daemon->server = rpc_server_create(&daemon->loop, &handlers, options->buffer_memory);
     if (!daemon->server) {
         log_line("out of memory");

@@ -3,6 +3,7 @@
 
 #include <poll.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 
 enum {
@@ -273,6 +274,13 @@ static void settle(struct rpc_connection *connection)
     server_enforce_limit(server);
 }
 
+/* Descriptors are given out lowest first. */
+static bool is_last_descriptor(int fd)
+{
+    struct rlimit files;
+    return getrlimit(RLIMIT_NOFILE, &files) == 0 && (rlim_t)fd + 1 == files.rlim_cur;
+}
+
 bool connection_accept(struct rpc_server *server)
 {
     struct rpc_connection *connection = calloc(1, sizeof *connection);
@@ -291,6 +299,8 @@ bool connection_accept(struct rpc_server *server)
         connection_close(connection);
     else if (getsockopt(socket_of(connection), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0)
         connection->pid = peer.pid;
+    if (is_last_descriptor(socket_of(connection)))
+        server->handlers.full(server->handlers.context);
     settle(connection);
     return true;
 }

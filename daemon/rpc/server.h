@@ -32,6 +32,9 @@ struct rpc_handlers {
     /* A client has been dropped for lack of memory. */
     void (*dropped)(void *context, pid_t pid, size_t bytes_held);
 
+    /* A client has taken the last file descriptor, so the next ones will be turned away. */
+    void (*full)(void *context);
+
     /* The last connection has closed after rpc_server_stop(). */
     void (*stopped)(void *context);
 };

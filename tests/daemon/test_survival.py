@@ -175,3 +175,4 @@ def test_with_no_file_descriptors_left_only_new_clients_are_turned_away(start_da
             assert first.call("stats")["connections"]["open"] == 1 + sum(served)
         eventually(lambda: first.call("stats")["connections"]["open"] == 1)
     assert_serving(daemon)
+    assert "out of file descriptors" in daemon.log.read_text()
