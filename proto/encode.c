@@ -99,8 +99,12 @@ static void encode_tensor(const struct encoder *encoder, const struct tensor *te
     pack_string(key(map, "dtype"), dtype_name(tensor->dtype));
     if (tensor->layout != LAYOUT_STRIDED)
         pack_string(key(map, "layout"), layout_name(tensor->layout));
+    const struct setting *setting = encoder->setting;
+    int usual = setting->mesh_count ? setting->meshes[tensor->spec.mesh].device.type : DEVICE_CPU;
+    if (tensor->device.type != usual)
+        encode_device(key(map, "device"), tensor->device);
 
-    if (encoder->setting->mesh_count) {
+    if (setting->mesh_count) {
         encode_spec(encoder, map, tensor->spec);
         key(map, "local_size");
         encode_extents(encoder, tensor->ndim, tensor->local_size);
@@ -108,8 +112,6 @@ static void encode_tensor(const struct encoder *encoder, const struct tensor *te
     }
     if (tensor->storage_offset)
         pack_int(key(map, "storage_offset"), tensor->storage_offset);
-    if (tensor->device.type != DEVICE_CPU)
-        encode_device(key(map, "device"), tensor->device);
     if (tensor->is_conj)
         pack_bool(key(map, "is_conj"), true);
     if (tensor->is_neg)
