@@ -157,6 +157,13 @@ static size_t string_length(struct text rest)
     return 0;
 }
 
+static void drop_last_comma(struct input *input)
+{
+    char *comma = input->text.length ? memrchr(input->text.data, ',', input->text.length) : NULL;
+    if (comma)
+        *comma = ' ';
+}
+
 /* Adds to the request from the current line. Returns whether the request ends there. */
 static bool collect(struct input *input)
 {
@@ -169,6 +176,9 @@ static bool collect(struct input *input)
             input->at = input->line_end;
             return true;
         }
+        bool closes = first == '}' || first == ']';
+        if (closes && input->last == ',')
+            drop_last_comma(input);
         if (is_word_character(first)) {
             while (length < rest.length && is_word_character(rest.at[length]))
                 length++;
@@ -179,11 +189,17 @@ static bool collect(struct input *input)
         input->at += length;
         if (!isspace((unsigned char)first))
             input->last = first;
-        input->depth += (first == '{' || first == '[') - (first == '}' || first == ']');
+        input->depth += (first == '{' || first == '[') - closes;
         if (!input->depth)
             return true;
     }
     return false;
+}
+
+/* Of all the maps in the input, only a request has this key. */
+static const char *find_op_key(struct text text)
+{
+    return memmem(text.at, text.length, "\"op\"", 4);
 }
 
 /* Whether the line starts another request, although the current one is not closed. */
@@ -197,8 +213,7 @@ static bool interrupts(struct input *input)
         return false;
     }
     bool awaits_value = input->last == '[' || input->last == ',' || input->last == ':';
-    return *line.at == '{' &&
-           (input->indented || !awaits_value || memmem(line.at, line.length, "\"op\"", 4));
+    return *line.at == '{' && (input->indented || !awaits_value || find_op_key(line));
 }
 
 /* As opposed to a list that stands where a request should. */
@@ -210,34 +225,45 @@ static bool opens_array(struct text rest)
     return !rest.length || *rest.at == '{' || *rest.at == ']';
 }
 
-static bool belongs_to_broken(const struct input *input, char first)
+/* Drops what is left of a broken request on this line, up to where another seems to start. */
+static void skip_broken(struct input *input)
 {
-    if (input->line == input->first_line)
-        return first != '{' || !input->array_line;
-    return indent_of_line(input) > input->first_indent || first == '}' ||
-           (first != '{' && input->indented);
+    struct text rest = rest_of_line(input);
+    if (!rest.length)
+        return;
+    if (input->at != input->line_start) {
+        const char *op = find_op_key(rest);
+        const char *start = op ? memrchr(rest.at, '{', op - rest.at) : NULL;
+        input->at = start ? (size_t)(start - input->bytes.data) : input->line_end;
+        return;
+    }
+    size_t indent = indent_of_line(input);
+    bool is_deeper = indent > input->first_indent;
+    bool closes_array = *rest.at == ']' && indent < input->first_indent;
+    if (*rest.at == '{' ? is_deeper && !find_op_key(rest)
+                        : is_deeper || *rest.at == '}' ||
+                              (input->indented && !closes_array && !opens_array(rest)))
+        input->at = input->line_end;
+}
+
+static bool is_comment(struct text rest)
+{
+    return text_skip(&rest, "#") || text_skip(&rest, "//") || text_skip(&rest, "```");
 }
 
 /* Passes what lies between requests. Returns whether something else starts on this line. */
 static bool find_start(struct input *input)
 {
-    for (struct text rest; (rest = rest_of_line(input)).length; input->at++) {
+    if (input->recovering)
+        skip_broken(input);
+    for (struct text rest; (rest = rest_of_line(input)).length && !is_comment(rest); input->at++) {
         input->at = (size_t)(rest.at - input->bytes.data);
-        char first = *rest.at;
-        bool is_inside_broken = input->recovering && belongs_to_broken(input, first);
-        if (first == ',')
-            continue;
-        if (first == ']' && input->array_line) {
-            if (!is_inside_broken || indent_of_line(input) < input->first_indent)
-                input->array_line = 0;
-            continue;
-        }
-        if (is_inside_broken || first == '#' || text_skip(&rest, "//"))
-            break;
-        if (input->array_line || !opens_array(rest))
+        if (*rest.at == ']' && input->array_line)
+            input->array_line = 0;
+        else if (opens_array(rest))
+            input->array_line = input->line;
+        else if (*rest.at != ',')
             return true;
-        input->array_line = input->line;
-        input->recovering = false;
     }
     input->at = input->line_end;
     return false;

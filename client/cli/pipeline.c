@@ -48,11 +48,12 @@ static json_t *text_json(const char *text)
 }
 
 /* Takes the error. One that is the input's fault is given its line. */
-static void finish_with_error(struct slot *slot, json_t *error)
+static void finish_with_error(struct pipeline *pipeline, struct slot *slot, json_t *error)
 {
     const char *message = json_string_value(json_object_get(error, "message"));
     bool malformed = has_code(error, ERROR_BAD_REQUEST) || has_code(error, ERROR_UNKNOWN_OP);
     if (message && (malformed || has_code(error, ERROR_LIMIT))) {
+        pipeline->faulty += malformed;
         const char *hint = malformed ? slot->hint : "";
         char located[2048];
         snprintf(located, sizeof located, "line %ld: %s%s%s", slot->line, message,
@@ -84,7 +85,7 @@ static void settle(struct pipeline *pipeline, struct slot *slot, json_t *body, b
     pipeline->held_bytes -= slot->request.length;
     buffer_free(&slot->request);
     if (is_error) {
-        finish_with_error(slot, body);
+        finish_with_error(pipeline, slot, body);
     } else {
         slot->output = body;
         slot->state = SLOT_DONE;
@@ -189,8 +190,9 @@ bool pipeline_reject(struct pipeline *pipeline, long line, const char *problem)
 {
     struct slot *slot = add_slot(pipeline, line, "");
     if (slot)
-        finish_with_error(slot, json_pack("{ss so}", "code", error_code_name(ERROR_BAD_REQUEST),
-                                          "message", text_json(problem)));
+        finish_with_error(pipeline, slot,
+                          json_pack("{ss so}", "code", error_code_name(ERROR_BAD_REQUEST),
+                                    "message", text_json(problem)));
     return slot != NULL;
 }
 

@@ -23,6 +23,7 @@ struct pipeline {
     struct shardprop *client;
     struct slot slots[PIPELINE_DEPTH]; /* a ring */
     size_t added, printed;
+    size_t faulty;     /* requests whose error was the input's fault */
     size_t held_bytes; /* of the requests that have no answer yet */
 };
 

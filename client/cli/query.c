@@ -65,6 +65,10 @@ int query_command(const struct invocation *invocation)
         answered = answer_all(&query);
         tidier_destroy(&query.tidier);
     }
+    /* Whoever sends the output to a file would not see these errors. */
+    if (query.pipeline.faulty && !isatty(STDOUT_FILENO))
+        complain("malformed requests: %zu of %zu; their errors give the lines",
+                 query.pipeline.faulty, query.pipeline.added);
     pipeline_destroy(&query.pipeline);
     shardprop_close(query.pipeline.client);
     input_destroy(&query.input);

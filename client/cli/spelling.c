@@ -3,6 +3,7 @@
 #include "core/meta/dtype.h"
 
 #include <ctype.h>
+#include <math.h>
 #include <stdio.h>
 
 enum { NAME_BYTES = 256 };
@@ -96,6 +97,38 @@ void respell_constant(json_t *name)
     struct text constant = squeeze(name, copy);
     if (text_skip(&constant, "torch."))
         json_string_set(name, constant.at);
+}
+
+/* A new integer that equals the value, or NULL. */
+static json_t *as_integer(const json_t *value)
+{
+    const double exact = 0x1p53;
+    double real = json_real_value(value);
+    if (json_is_real(value) && fabs(real) < exact && real == floor(real))
+        return json_integer((json_int_t)real);
+    json_t *parsed = json_loads(json_string_value(value), JSON_DECODE_ANY, NULL);
+    if (json_is_integer(parsed))
+        return parsed;
+    json_decref(parsed);
+    return NULL;
+}
+
+static void respell_integers(json_t *list)
+{
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        json_t *integer = as_integer(json_array_get(list, i));
+        if (integer)
+            json_array_set_new(list, i, integer);
+    }
+}
+
+void respell_integer_member(json_t *object, const char *key)
+{
+    json_t *value = json_object_get(object, key), *integer = as_integer(value);
+    if (integer)
+        json_object_set_new(object, key, integer);
+    else
+        respell_integers(value);
 }
 
 /* Drops each "name=" from the arguments of a call. False if one is not in its usual position. */

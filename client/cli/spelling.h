@@ -1,5 +1,5 @@
 /* From the ways that people and PyTorch write a name to the protocol's. Each function changes a
- * JSON string in place, and leaves alone anything that it does not know. */
+ * JSON value in place, and leaves alone anything that it does not know. */
 #pragma once
 
 #include <jansson.h>
@@ -12,6 +12,9 @@ void respell_dtype(json_t *name);
 
 /* torch.channels_last, torch.strided */
 void respell_constant(json_t *name);
+
+/* 8.0 and "8", in a member that holds an integer or a list of them. */
+void respell_integer_member(json_t *object, const char *key);
 
 /* Shard(dim=0), Replicate(), Partial(sum), _StridedShard(dim=0, sf=2), _NormPartial(2) */
 void respell_placement(json_t *name);

@@ -80,12 +80,24 @@ static bool tidy_value(json_t *value, const char *owner, char note[NOTE_BYTES])
             return false;
     if (!json_is_object(value) || stands_for_number(value))
         return true;
+    static const char *const integers[] = {"size", "stride",  "storage_offset",
+                                           "id",   "storage", "mesh"};
+    for (size_t i = 0; i < sizeof integers / sizeof *integers; i++)
+        respell_integer_member(value, integers[i]);
     respell_dtype(json_object_get(value, "dtype"));
     respell_constant(json_object_get(value, "layout"));
     const json_t *placements = json_object_get(value, "placements");
     for (size_t i = 0; i < json_array_size(placements); i++)
         respell_placement(json_array_get(placements, i));
     return check_keys(value, tensor_keys, TENSOR_KEY_COUNT, owner, note);
+}
+
+static bool tidy_mesh(json_t *mesh, const char *owner, char note[NOTE_BYTES])
+{
+    respell_integer_member(mesh, "shape");
+    respell_integer_member(mesh, "coordinate");
+    respell_integer_member(mesh, "devices_per_host");
+    return check_keys(mesh, mesh_keys, MESH_KEY_COUNT, owner, note);
 }
 
 static bool tidy_parts(json_t *request, char note[NOTE_BYTES])
@@ -106,7 +118,7 @@ static bool tidy_parts(json_t *request, char note[NOTE_BYTES])
     }
     for (size_t i = 0; i < json_array_size(meshes); i++) {
         snprintf(owner, sizeof owner, "meshes[%zu]", i);
-        if (!check_keys(json_array_get(meshes, i), mesh_keys, MESH_KEY_COUNT, owner, note))
+        if (!tidy_mesh(json_array_get(meshes, i), owner, note))
             return false;
     }
     return true;

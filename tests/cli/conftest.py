@@ -24,7 +24,10 @@ def query(shardprop):
         if isinstance(text, list):
             text = "".join(json.dumps(request) + "\n" for request in text)
         done = shardprop("query", *flags, input=text)
-        assert (done.returncode, done.stderr) == (0, "")
-        return [json.loads(line) for line in done.stdout.splitlines()]
+        assert done.returncode == 0, done.stderr
+        replies = [json.loads(line) for line in done.stdout.splitlines()]
+        codes = {reply["error"]["code"] for reply in replies if "error" in reply}
+        assert ("malformed requests" in done.stderr) == bool(codes & {"bad_request", "unknown_op"})
+        return replies
 
     return run

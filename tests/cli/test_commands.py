@@ -31,14 +31,16 @@ def stand_in(respond):
                     return
                 connection.sendall(b"".join(map(msgpack.packb, answers)))
 
-    with tempfile.TemporaryDirectory(prefix="sp-") as folder:
-        with socket.socket(socket.AF_UNIX) as listener:
-            listener.bind(f"{folder}/socket")
-            listener.listen()
-            thread = threading.Thread(target=serve, daemon=True)
-            thread.start()
-            yield f"{folder}/socket"
-            thread.join(60)
+    with (
+        tempfile.TemporaryDirectory(prefix="sp-") as folder,
+        socket.socket(socket.AF_UNIX) as listener,
+    ):
+        listener.bind(f"{folder}/socket")
+        listener.listen()
+        thread = threading.Thread(target=serve, daemon=True)
+        thread.start()
+        yield f"{folder}/socket"
+        thread.join(60)
 
 
 def test_the_daemon_and_the_embedded_core_print_the_same(query, daemon):

@@ -26,6 +26,9 @@ LAYOUTS = {
     "no last newline": "\n".join(LINES),
     "blank lines": "\n \n" + "\n\n\t\n".join(LINES) + "\n\n",
     "comments": "# shapes\n" + " // next\n".join(LINES),
+    "code fence": "```json\n" + "\n".join(LINES) + "\n```\n",
+    "trailing commas": json.dumps(THREE).replace("]", ",]").replace("}", ", }"),
+    "floats and strings": "\n".join(LINES).replace("16", "16.0").replace("4]", '"4"]'),
     "one line": " ".join(LINES),
     "commas": ",\n".join(LINES) + ",\n",
     "indented": "\n".join(json.dumps(request, indent=2) for request in THREE),
@@ -79,11 +82,19 @@ def test_a_broken_line_is_reported_in_its_place(query, broken):
     assert error["message"].startswith("line 2: ")
 
 
-@pytest.mark.parametrize("layout", ["indented", "indented array", "array of lines"])
-@pytest.mark.parametrize("typo", ["2 2,", '"2,', "[2,", "2]},"])
-def test_a_typo_in_one_request_of_many_lines(query, layout, typo):
+@pytest.mark.parametrize(
+    "layout", ["indented", "indented array", "array of lines", "array", "one line"]
+)
+@pytest.mark.parametrize("typo", ["2 2,", "2}],", "2x,"])
+def test_a_typo_costs_only_its_request(query, layout, typo):
     text = LAYOUTS[layout].replace("2,", typo, 1)
     assert rows_of(query(text)) == [1, "error", 3]
+
+
+@pytest.mark.parametrize("layout", ["indented", "indented array", "array of lines"])
+@pytest.mark.parametrize("unclosed", ['"2,', "[2,", "{2,"])
+def test_an_unclosed_quote_or_bracket_ends_at_the_next_request(query, layout, unclosed):
+    assert rows_of(query(LAYOUTS[layout].replace("2,", unclosed, 1))) == [1, "error", 3]
 
 
 def test_an_error_gives_the_line_of_the_typo(query):
@@ -172,7 +183,7 @@ def test_numbers_as_python_writes_them(query):
 @pytest.mark.parametrize(
     ("request_", "code", "message"),
     [
-        ({**mm(), "op": "aten.adddmm.default"}, "unknown_op", r"did you mean aten\.addmm"),
+        ({**mm(), "op": "aten.admm.default"}, "unknown_op", r"did you mean aten\.addmm"),
         ({**mm(), "op": "aten::sofmax"}, "unknown_op", r"did you mean aten\.softmax\?"),
         ({**mm(), "op": "aten.add.tensor"}, "unknown_op", r"did you mean aten\.add\.Tensor\?"),
         ({**mm(), "op": "aten.add.default"}, "unknown_op", "overloads of aten.add are .*Scalar"),
