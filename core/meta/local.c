@@ -1,1 +1,52 @@
 #include "core/meta/local.h"
+
+static int64_t full_chunk(int64_t size, int64_t chunks)
+{
+    return size / chunks + (size % chunks != 0);
+}
+
+/* As torch.chunk cuts: full chunks, then a short one, then empty ones. */
+static int64_t chunk_size(int64_t size, int64_t chunks, int64_t index)
+{
+    if (!size)
+        return 0;
+    int64_t full = full_chunk(size, chunks), full_count = size / full;
+    if (index < full_count)
+        return full;
+    return index == full_count ? size % full : 0;
+}
+
+/* The dimension is first cut into `groups` chunks, and the rank takes its part of each. */
+static int64_t strided_chunk_size(int64_t size, int64_t groups, int64_t chunks, int64_t index)
+{
+    if (!size)
+        return 0;
+    int64_t full = full_chunk(size, groups);
+    return size / full * chunk_size(full, chunks, index) + chunk_size(size % full, chunks, index);
+}
+
+void local_size(const struct mesh *mesh, const struct placement *placements, struct ints size,
+                int64_t *local)
+{
+    for (int d = 0; d < size.count; d++)
+        local[d] = size.at[d];
+    for (int m = 0; m < mesh->ndim; m++) {
+        struct placement p = placements[m];
+        if (p.kind == PLACE_SHARD)
+            local[p.dim] = chunk_size(local[p.dim], mesh->shape[m], mesh->coordinate[m]);
+        else if (p.kind == PLACE_STRIDED_SHARD)
+            local[p.dim] = strided_chunk_size(local[p.dim], p.split_factor, mesh->shape[m],
+                                              mesh->coordinate[m]);
+    }
+}
+
+void local_stride(struct ints global_stride, const int64_t *local_size, int64_t *local)
+{
+    const int64_t *stride = global_stride.at;
+    for (int d = 0; d < global_stride.count; d++) {
+        local[d] = 1;
+        for (int inner = 0; inner < global_stride.count; inner++)
+            if (stride[inner] < stride[d] || (stride[inner] == stride[d] && inner > d))
+                local[d] *= local_size[inner];
+    }
+}

@@ -16,3 +16,8 @@ struct choice {
 /* Chooses for a rule that has been applied to a sharded call. Gives each output its spec and local
  * size, or makes it NULL where DTensor makes no spec. */
 void shard_choose(struct rule *r, enum tie_break tie_break, struct choice *choice);
+
+/* What a call's positional inputs make of strided_as_order, for all its specs that have a strided
+ * shard. shard_choose() applies it; for a list op, DTensor lets the whole call vote. */
+enum strided_vote { NO_STRIDED_INPUT, STRIDED_AS_GIVEN, STRIDED_AS_ORDER };
+enum strided_vote strided_vote(const struct setting *setting, const struct call *call);

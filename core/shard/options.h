@@ -1,0 +1,44 @@
+/* A rule's candidates as DTensor sees them on one mesh dimension: with the all-replicated one, with
+ * each split() made into real shards, and with a placement for every tensor. */
+#pragma once
+
+#include "core/meta/rule.h"
+#include "core/shard/budget.h"
+#include "core/shard/set_order.h"
+
+/* The kinds of shard that the inputs have: plain, and strided by each split factor. */
+struct shard_kinds {
+    int count;
+    struct placement at[MAX_SET_SIZE]; /* each on dimension 0 */
+    bool order_is_sure;                /* else DTensor's order varies between processes */
+};
+
+void find_shard_kinds(struct rule *r, int mesh_ndim, struct shard_kinds *kinds);
+
+struct options {
+    int count;
+    int slot_count;
+    struct placement *table; /* a row for each option; an output with no spec is replicated */
+};
+
+void expand_options(struct rule *r, const struct shard_kinds *kinds, struct budget *budget,
+                    struct options *options);
+
+static inline const struct placement *option_row(const struct options *options, int option)
+{
+    return options->table + (size_t)option * options->slot_count;
+}
+
+/* Whether DTensor makes a spec for the tensor in this slot. */
+static inline bool has_spec(const struct rule *r, int slot)
+{
+    int output = slot - r->call->tensor_count;
+    return output < 0 || (r->outputs[output] &&
+                          !(output < MAX_DIMS && has_dim(r->sharding.unplaced_outputs, output)));
+}
+
+/* The out= argument that takes this output, or NULL. */
+static inline const struct tensor *out_argument(const struct rule *r, int output)
+{
+    return r->call->op->schema->flags & SCHEMA_OUT ? target_of(r, output) : NULL;
+}

@@ -1,0 +1,45 @@
+/* What DTensor charges for bringing each input of a call to other placements. */
+#pragma once
+
+#include "core/meta/call.h"
+#include "core/shard/budget.h"
+#include "core/shard/cost.h"
+#include "core/shard/map.h"
+
+struct source {
+    const struct tensor *tensor;
+    const struct placement *placements;
+    double gib; /* of one piece */
+    bool replicated, strided;
+    bool ordered; /* its strided shards stand for an order of cuts: DTensor will not price a move */
+    struct traveller *traveller;
+};
+
+struct pricing {
+    struct budget *budget;
+    struct topology topology;
+    struct source *sources; /* by slot */
+    bool targets_ordered;   /* strided_as_order of the targets that have a strided shard */
+    bool uses_shortest;     /* whether any price can take a shortest path */
+    struct map planners, travellers;
+};
+
+void pricing_init(struct pricing *pricing, struct budget *budget, const struct mesh *mesh,
+                  const struct call *call);
+
+/* Fails with ERROR_NO_SHARDING where DTensor finds no path. */
+double price(struct pricing *pricing, int slot, const struct placement *target);
+
+/* No more than this mesh dimension's share in the price of any target that has this placement. */
+double least_price(const struct pricing *pricing, int slot, int mesh_dim, struct placement target);
+
+/* DTensor's shortest paths may pass through every strided shard that was a target before, so a
+ * price depends on what was priced earlier. To get DTensor's prices for a few targets only, first
+ * announce all in its order, for as long as announcing still matters. That is quick, and fails as
+ * price() would. */
+void announce_target(struct pricing *pricing, int slot, const struct placement *target);
+
+/* Whether a target with this placement would be a new strided shard, or may have no path. */
+bool is_unheard_of(struct pricing *pricing, int slot, struct placement target);
+bool may_have_no_path(const struct pricing *pricing, int slot, int mesh_dim,
+                      struct placement target);

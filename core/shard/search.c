@@ -1,0 +1,220 @@
+#include "core/shard/search.h"
+
+#include "core/shard/pricing.h"
+#include "core/shard/walk.h"
+
+#include <math.h>
+
+enum { BOUND_UNITS = 4 };
+
+/* Keeps a lower bound low although it is rounded in another order than the cost. */
+static const double ROUNDING_MARGIN = 1 - 1e-9;
+
+/* A strided shard that some input may yet be asked to take. */
+struct awaited {
+    int slot;
+    struct placement target;
+};
+
+struct search {
+    struct walk walk;
+    struct pricing pricing;
+    int inputs, mesh_ndim;
+
+    /* Announcing */
+    bool may_fail;
+    int awaited_count;
+    struct awaited *awaited;
+
+    /* Lower bounds: of the options chosen before a mesh dimension, and of any from it on. */
+    double least_before[MAX_MESH_DIMS + 1], least_from[MAX_MESH_DIMS + 1];
+
+    bool found;
+    double best_cost;
+    int best[MAX_MESH_DIMS];
+};
+
+/* The cost of the combination at hand, or infinity once it is sure to be over the ceiling. */
+static double cost_at_hand(struct search *s, double ceiling)
+{
+    struct cost_sum sum = {0};
+    for (int slot = 0; slot < s->inputs; slot++) {
+        cost_sum_add(&sum, price(&s->pricing, slot, s->walk.placements[slot]));
+        if (isinf(sum.sum) || sum.sum * ROUNDING_MARGIN > ceiling)
+            return INFINITY;
+    }
+    return cost_sum_total(sum);
+}
+
+static void keep(struct search *s, double cost)
+{
+    s->found = true;
+    s->best_cost = cost;
+    memcpy(s->best, s->walk.chosen, sizeof s->best);
+}
+
+/* Announcing: see announce_target(). */
+
+static bool announce(void *context)
+{
+    struct search *s = context;
+    for (int slot = 0; slot < s->inputs; slot++)
+        announce_target(&s->pricing, slot, s->walk.placements[slot]);
+    for (; s->awaited_count; s->awaited_count--) {
+        const struct awaited *last = &s->awaited[s->awaited_count - 1];
+        if (is_unheard_of(&s->pricing, last->slot, last->target))
+            return false;
+    }
+    return !s->may_fail;
+}
+
+static void await_lane(struct search *s, const struct lane *lane, int m)
+{
+    for (int i = 0; i < lane->count; i++) {
+        const struct placement *row = option_row(s->walk.options, lane->steps[i].option);
+        for (int slot = 0; slot < s->inputs; slot++) {
+            s->may_fail |= may_have_no_path(&s->pricing, slot, m, row[slot]);
+            if (!is_unheard_of(&s->pricing, slot, row[slot]))
+                continue;
+            budget_spend(s->walk.budget, sizeof *s->awaited);
+            s->awaited =
+                scope_grow(s->walk.rule->scope, s->awaited, s->awaited_count, sizeof *s->awaited);
+            s->awaited[s->awaited_count++] = (struct awaited){slot, row[slot]};
+        }
+    }
+}
+
+static void announce_targets(struct search *s)
+{
+    struct lane lanes[MAX_MESH_DIMS];
+    make_lanes(&s->walk, 0, lanes);
+    for (int m = 0; m < s->mesh_ndim; m++)
+        await_lane(s, &lanes[m], m);
+    if (s->may_fail || s->awaited_count)
+        walk_lanes(&s->walk, lanes, &(struct visitor){.visit = announce, .context = s});
+}
+
+/* Staying: the last combination that is free and moves no positional input. */
+
+static bool keep_if_free(void *context)
+{
+    struct search *s = context;
+    if (cost_at_hand(s, 0) == 0)
+        keep(s, 0);
+    return s->found;
+}
+
+static void find_staying(struct search *s)
+{
+    struct lane lanes[MAX_MESH_DIMS];
+    make_lanes(&s->walk, s->walk.rule->call->positional_tensor_count, lanes);
+    for (int m = 0; m < s->mesh_ndim; m++) {
+        struct step *steps = lanes[m].steps;
+        for (int i = 0, j = lanes[m].count - 1; i < j; i++, j--) {
+            struct step step = steps[i];
+            steps[i] = steps[j];
+            steps[j] = step;
+        }
+    }
+    walk_lanes(&s->walk, lanes, &(struct visitor){.visit = keep_if_free, .context = s});
+}
+
+/* The first cheapest, by branch and bound. */
+
+/* Whether the options chosen up to this mesh dimension come after the best's in DTensor's order. */
+static bool comes_after_best(const struct search *s, int depth)
+{
+    for (int m = 0; m <= depth; m++)
+        if (s->walk.chosen[m] != s->best[m])
+            return s->walk.chosen[m] > s->best[m];
+    return false;
+}
+
+static bool loses(const struct search *s, double cost, int depth)
+{
+    return s->found &&
+           (cost > s->best_cost || (cost == s->best_cost && comes_after_best(s, depth)));
+}
+
+static bool cannot_win(void *context, int depth, const struct step *step)
+{
+    struct search *s = context;
+    s->least_before[depth + 1] = s->least_before[depth] + step->least_cost;
+    double least = s->least_before[depth + 1] + s->least_from[depth + 1];
+    return loses(s, least * ROUNDING_MARGIN, depth);
+}
+
+static bool keep_if_best(void *context)
+{
+    struct search *s = context;
+    double cost = cost_at_hand(s, s->found ? s->best_cost : INFINITY);
+    if (!loses(s, cost, s->mesh_ndim - 1))
+        keep(s, cost);
+    return false;
+}
+
+/* Gives each step its lower bound, and puts the promising ones first. */
+static void rank_lane(struct search *s, struct lane *lane, int m)
+{
+    budget_spend(s->walk.budget, lane->count * ((int64_t)s->inputs * BOUND_UNITS + lane->count));
+    for (int i = 0; i < lane->count; i++) {
+        struct step step = lane->steps[i];
+        const struct placement *row = option_row(s->walk.options, step.option);
+        for (int slot = 0; slot < s->inputs && !isinf(step.least_cost); slot++)
+            step.least_cost += least_price(&s->pricing, slot, m, row[slot]);
+        int at = i;
+        for (; at > 0 && lane->steps[at - 1].least_cost > step.least_cost; at--)
+            lane->steps[at] = lane->steps[at - 1];
+        lane->steps[at] = step;
+    }
+}
+
+static void find_cheapest(struct search *s)
+{
+    struct lane lanes[MAX_MESH_DIMS];
+    make_lanes(&s->walk, 0, lanes);
+    for (int m = s->mesh_ndim - 1; m >= 0; m--) {
+        if (!lanes[m].count)
+            return;
+        rank_lane(s, &lanes[m], m);
+        s->least_from[m] = s->least_from[m + 1] + lanes[m].steps[0].least_cost;
+    }
+    walk_lanes(&s->walk, lanes, &(struct visitor){cannot_win, keep_if_best, s});
+}
+
+static _Noreturn void refuse_all(struct rule *r)
+{
+    if (is_in_place(r))
+        refuse_sharding(r, "an in-place op cannot move its first argument, and DTensor has no way "
+                           "to run it on that argument's placements");
+    if (r->call->op->schema->flags & SCHEMA_OUT)
+        refuse_sharding(r, "DTensor has no way to give the result the placements of out");
+    refuse_sharding(r, "DTensor has no way to run it on this mesh");
+}
+
+struct placement *search_options(struct rule *r, const struct mesh *mesh,
+                                 const struct options *options, enum tie_break tie_break,
+                                 struct budget *budget)
+{
+    struct search s = {.inputs = r->call->tensor_count, .mesh_ndim = mesh->ndim};
+    walk_init(&s.walk, r, mesh, options, budget);
+    pricing_init(&s.pricing, budget, mesh, r->call);
+
+    if (s.pricing.uses_shortest)
+        announce_targets(&s);
+    if (tie_break == PREFER_STAYING)
+        find_staying(&s);
+    if (!s.found)
+        find_cheapest(&s);
+    if (!s.found)
+        refuse_all(r);
+
+    struct placement *placements =
+        NEW(r->scope, struct placement, (size_t)options->slot_count * mesh->ndim);
+    for (int m = 0; m < mesh->ndim; m++) {
+        const struct placement *row = option_row(options, s.best[m]);
+        for (int slot = 0; slot < options->slot_count; slot++)
+            placements[(size_t)slot * mesh->ndim + m] = row[slot];
+    }
+    return placements;
+}
