@@ -1,46 +1,16 @@
 """The `shardprop` command against the daemon, and against stand-ins that misbehave."""
 
-import contextlib
 import json
 import os
 import select
-import socket
 import subprocess
-import tempfile
-import threading
 
-import msgpack
 import pytest
 
 
 def mm(rows):
     args = [{"size": size, "dtype": "float32"} for size in ([rows, 16], [16, 4])]
     return {"op": "aten.mm.default", "args": args}
-
-
-@contextlib.contextmanager
-def stand_in(respond):
-    """Serves one connection. `respond` turns each batch of calls into answers, or None to leave."""
-
-    def serve():
-        with listener.accept()[0] as connection:
-            calls = msgpack.Unpacker()
-            while data := connection.recv(1 << 20):
-                calls.feed(data)
-                if (answers := respond(list(calls))) is None:
-                    return
-                connection.sendall(b"".join(map(msgpack.packb, answers)))
-
-    with (
-        tempfile.TemporaryDirectory(prefix="sp-") as folder,
-        socket.socket(socket.AF_UNIX) as listener,
-    ):
-        listener.bind(f"{folder}/socket")
-        listener.listen()
-        thread = threading.Thread(target=serve, daemon=True)
-        thread.start()
-        yield f"{folder}/socket"
-        thread.join(60)
 
 
 def test_the_daemon_and_the_embedded_core_print_the_same(query, daemon):
@@ -50,7 +20,7 @@ def test_the_daemon_and_the_embedded_core_print_the_same(query, daemon):
     assert [reply["outputs"][0]["size"][0] for reply in replies[1:]] == list(range(1000))
 
 
-def test_order_is_kept_and_busy_is_retried(query):
+def test_order_is_kept_and_busy_is_retried(query, stand_in):
     refusals, batches = {}, []
 
     def respond(calls):
@@ -70,7 +40,7 @@ def test_order_is_kept_and_busy_is_retried(query):
     assert max(batches) <= 64
 
 
-def test_a_daemon_that_leaves_is_an_error(shardprop):
+def test_a_daemon_that_leaves_is_an_error(shardprop, stand_in):
     with stand_in(lambda calls: None) as path:
         done = shardprop("query", "--socket", path, input=json.dumps(mm(1)))
     assert (done.returncode, done.stdout) == (1, "")

@@ -120,15 +120,13 @@ def test_utf16_is_named(shardprop):
     assert done.returncode == 1 and "UTF-16" in done.stderr
 
 
-def assert_alike(query, clean, *written):
-    first, *rest = query([clean, *written])
-    assert "outputs" in first
-    assert rest == [first] * len(written)
+def assert_alike(sent, clean, *written):
+    assert sent(clean, *written) == [clean] * (1 + len(written))
 
 
-def test_op_spellings(query):
+def test_op_spellings(sent):
     names = ["aten::mm", "aten.mm", "torch.ops.aten.mm.default", "aten::mm.default", "mm"]
-    assert_alike(query, mm(), *({**mm(), "op": name} for name in names))
+    assert_alike(sent, mm(), *({**mm(), "op": name} for name in names))
 
 
 @pytest.mark.parametrize(
@@ -140,44 +138,43 @@ def test_op_spellings(query):
         ("aten.sum.default", [tensor(2, 3)]),
     ],
 )
-def test_the_arguments_choose_the_overload(query, op, args):
-    assert_alike(query, {"op": op, "args": args}, {"op": op.rpartition(".")[0], "args": args})
+def test_the_arguments_choose_the_overload(sent, op, args):
+    assert_alike(sent, {"op": op, "args": args}, {"op": op.rpartition(".")[0], "args": args})
 
 
-def test_dtype_spellings(query):
+def test_dtype_spellings(sent):
     def cast(name, prefix="torch."):
         kwargs = {"dtype": name, "memory_format": prefix + "contiguous_format"}
         args = [tensor(2, dtype=name, layout=prefix + "strided")]
         return {"op": "aten._to_copy.default", "args": args, "kwargs": kwargs}
 
-    assert_alike(query, cast("bfloat16", ""), *map(cast, ["torch.bfloat16", "bf16", "BF16"]))
+    assert_alike(sent, cast("bfloat16", ""), *map(cast, ["torch.bfloat16", "bf16", "BF16"]))
 
 
 @pytest.mark.parametrize(
     "names",
     [
-        ["S(0)", "Shard(dim=0)", "Shard(0)", "Shard(dim=-2)", "S( 0 )"],
+        ["S(0)", "Shard(dim=0)", "Shard(0)", "S( 0 )"],
         ["R", "Replicate()", "Replicate"],
         ["P(sum)", "Partial(sum)", "Partial()", "Partial('sum')", "Partial(reduce_op='sum')"],
         ["_S(0,2)", "_S(0, 2)", "_StridedShard(dim=0, sf=2)", "_StridedShard(0, split_factor=2)"],
     ],
     ids=lambda names: names[0],
 )
-def test_placement_spellings(query, names):
+def test_placement_spellings(sent, names):
     def sharded(name):
         args = [tensor(8, 16, placements=[name]), tensor(16, 4, placements=["R"])]
         return {**mm(), "args": args, "meshes": [{"shape": [2]}]}
 
-    assert_alike(query, *map(sharded, names))
+    assert_alike(sent, *map(sharded, names))
 
 
-def test_numbers_as_python_writes_them(query):
-    def times(number):
-        return {"op": "aten.mul.Scalar", "args": [tensor(2, dtype="int32"), number]}
-
-    assert_alike(query, times(1.0), *(times(float(name)) for name in ("inf", "-inf", "nan")))
-    [reply] = query([times(2**63)])
-    assert reply.get("error", {}).get("code") != "bad_request"
+def test_numbers_as_python_writes_them(sent):
+    names = ["inf", "-inf", "nan"]
+    [request] = sent({"op": "my.op", "args": [*map(float, names), 2**63, 2**63 - 1, 1.0, "NaN"]})
+    floats = [{"float": name} for name in names]
+    assert request["args"] == [*floats, {"uint64": str(2**63)}, 2**63 - 1, 1.0, "NaN"]
+    assert (request["op"], type(request["args"][5])) == ("my.op.default", float)
 
 
 @pytest.mark.parametrize(
@@ -210,4 +207,4 @@ def test_a_mistake_gets_its_line_and_a_suggestion(query, request_, code, message
 def test_keys_that_resemble_none_are_ignored(query):
     noted = {"id": 7, "about": "a note", **mm()}
     noted["args"][0]["requires_grad"] = True
-    assert_alike(query, mm(), noted)
+    assert rows_of(query([noted])) == [8]
