@@ -88,8 +88,9 @@ void addend_dims(struct rule *r, const struct tensor *input, struct factors fact
     if (!input)
         return;
     struct ints size = factor_sizes(r, factors);
-    require(r, expands_to(sizes_of(input), size), "%s has size %s, which does not broadcast to %s",
-            name_of(r, input), ints_text(r, sizes_of(input)), ints_text(r, size));
+    kernel_require(r, expands_to(sizes_of(input), size),
+                   "%s has size %s, which does not broadcast to %s", name_of(r, input),
+                   ints_text(r, sizes_of(input)), ints_text(r, size));
     make_partial(r, input);
     for (int d = 0; d < input->ndim; d++)
         if (input->size[d] != 1)

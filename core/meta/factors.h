@@ -43,6 +43,7 @@ struct factor *whole(struct rule *r, int64_t size);
 struct factors kept_factors(struct rule *r, int count);
 
 struct factors joined(struct rule *r, struct factors first, struct factors second);
+#define JOINED(r, first, second, third) joined(r, joined(r, first, second), third)
 
 /* Refuses the call unless the input has exactly these dimensions. NULL is skipped. */
 void input_dims(struct rule *r, const struct tensor *input, struct factors factors);

@@ -1,1 +1,1 @@
-families = []
+families = ['embedding']

@@ -1,1 +1,2 @@
-families = ['matmul']
+families = ['attention', 'grouped', 'matmul']
+meta_sources += files('operands.c')

@@ -1,0 +1,69 @@
+#include "core/meta/ops/matrix/operands.h"
+
+#include <math.h>
+
+bool has_empty_input(const struct rule *r)
+{
+    for (int i = 0; i < r->call->positional_tensor_count; i++)
+        if (!numel(r->call->tensors[i]))
+            return true;
+    return false;
+}
+
+void require_kernel_unless_empty(struct rule *r, enum dtype dtype)
+{
+    decline_if(r, !dtype_in(dtype, r->row->dtypes) && has_empty_input(r),
+               "no rule covers an empty input of dtype %s", dtype_name(dtype));
+    require_kernel(r, dtype);
+}
+
+void require_same_dtype(struct rule *r, const struct tensor *a, const struct tensor *b)
+{
+    kernel_require(r, !b || a->dtype == b->dtype, "%s is %s, but %s is %s", name_of(r, a),
+                   dtype_name(a->dtype), name_of(r, b), dtype_name(b->dtype));
+}
+
+enum dtype operand_dtype(struct rule *r, const struct tensor *a, const struct tensor *b)
+{
+    decline_if(r, a->dtype != b->dtype && has_empty_input(r),
+               "no rule covers empty inputs of different dtypes");
+    require_same_dtype(r, a, b);
+    require_kernel_unless_empty(r, a->dtype);
+    return a->dtype;
+}
+
+static bool surely_converts(const struct value *scalar, enum dtype dtype)
+{
+    if (scalar->kind == VALUE_COMPLEX && (!is_complex(dtype) || !(fabs(scalar->imag) < 1e38)))
+        return false;
+    double value = number_of(scalar);
+    if (is_inexact(dtype))
+        return fabs(value) <= (dtype == DTYPE_FLOAT16 ? 65504 : 1e38);
+    return value >= (dtype == DTYPE_UINT8 ? 0 : INT8_MIN) && value <= INT8_MAX;
+}
+
+void admit_coefficients(struct rule *r, enum dtype dtype)
+{
+    decline_if(r,
+               !surely_converts(named_arg(r, "alpha"), dtype) ||
+                   !surely_converts(named_arg(r, "beta"), dtype),
+               "alpha or beta may not fit the dtype %s", dtype_name(dtype));
+}
+
+void admit_targets(struct rule *r)
+{
+    const struct tensor *target;
+    for (int i = 0; (target = target_of(r, i)); i++)
+        decline_if(r, overlaps_itself(target), "several elements of %s share memory",
+                   name_of(r, target));
+}
+
+void sort_dims_by_stride(int *dims, int count, const int64_t *stride, enum direction direction)
+{
+    for (int i = 1; i < count; i++) {
+        int dim = dims[i], at = i;
+        for (; at > 0 && direction * stride[dims[at - 1]] > direction * stride[dim]; at--)
+            dims[at] = dims[at - 1];
+        dims[at] = dim;
+    }
+}
