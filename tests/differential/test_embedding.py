@@ -5,7 +5,7 @@ import torch
 from tests.differential.harness import FLOATS, call, differential
 
 
-@differential(cpu=200, cuda=40, sharded=80)
+@differential(cpu=200, cuda=40, sharded=80, variants=0.1, max_declined=0.15)
 def test_embedding(draw):
     rows, width, size = draw.length(1), draw.length(), draw.size((0, 3))
     dtype = draw.dtype(FLOATS)

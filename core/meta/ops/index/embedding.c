@@ -44,6 +44,7 @@ static void embedding_backward(struct rule *r)
                    ints_text(r, sizes_of(grad)), ints_text(r, sizes_of(indices)));
     decline_if(r, is_sharded(r) && grad->ndim != indices->ndim + 1,
                "grad_output does not have the dimensions of indices");
+    decline_if(r, follows_fake(r) && target_of(r, 0), "FakeTensor lacks the out= form");
     decline_if(r, !rows && numel(indices), "num_weights is 0");
     const struct tensor *out = output(r, INTS(rows, width), grad->dtype);
 
