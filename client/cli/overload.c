@@ -60,14 +60,16 @@ static bool fits(struct responder *responder, const struct op *op, const json_t 
         out_of_memory();
 
     size_t used;
-    bool bound =
+    bool decoded =
         frame_scan(&(struct frame_scanner){0}, frame.data, frame.length, &used) == FRAME_WHOLE &&
-        responder_open(responder, (struct text){frame.data, used}) && responder_decode(responder) &&
-        (scope_try(&responder->scope, bind_step, &(struct trial){responder, op}) ||
-         responder->scope.error.code != ERROR_BAD_REQUEST);
+        responder_open(responder, (struct text){frame.data, used}) && responder_decode(responder);
+    /* A malformed value counts against no overload. */
+    bool fit = !decoded ||
+               scope_try(&responder->scope, bind_step, &(struct trial){responder, op}) ||
+               responder->scope.error.code != ERROR_BAD_REQUEST;
     buffer_free(&packed);
     buffer_free(&frame);
-    return bound;
+    return fit;
 }
 
 /* Where several overloads fit, PyTorch takes the one that it registered first. */
@@ -108,8 +110,15 @@ static int list_overloads(struct text family, char hint[NOTE_BYTES])
     return count;
 }
 
-static void suggest_op(const char *name, char hint[NOTE_BYTES])
+static void suggest_op(const char *written, char hint[NOTE_BYTES])
 {
+    /* Only aten's names are known here, so "torch.mm" and "add.Tensor" are compared as aten's. */
+    struct text rest = TEXT(written);
+    bool in_aten = text_skip(&rest, "aten.");
+    if (!in_aten)
+        text_skip(&rest, "torch.");
+    char name[NOTE_BYTES];
+    snprintf(name, sizeof name, "aten.%s", rest.at);
     struct text family = family_of(name);
     bool family_is_known = list_overloads(family, hint) > 0;
     struct suggestion whole = {.word = TEXT(name)}, without_overload = {.word = family};
@@ -119,11 +128,13 @@ static void suggest_op(const char *name, char hint[NOTE_BYTES])
         if (!family_is_known)
             suggestion_consider(&without_overload, family_of(schemas[i].name));
     }
+    if (!in_aten && family_is_known && (!whole.best.at || whole.distance))
+        without_overload.best = family;
     bool whole_is_close =
         whole.best.at && (!without_overload.best.at || whole.distance <= without_overload.distance);
     struct text best = whole_is_close ? whole.best : without_overload.best;
-    if (best.at)
-        snprintf(hint, NOTE_BYTES, "did you mean %.*s?", (int)best.length, best.at);
+    if (best.at && (in_aten || family_is_known))
+        snprintf(hint, NOTE_BYTES, "did you mean %.*s?", TEXT_ARGS(best));
     else if (!family_is_known)
         hint[0] = '\0';
 }
