@@ -105,3 +105,14 @@ def test_command_line(shardprop, arguments, status, text):
     done = shardprop(*arguments)
     assert done.returncode == status
     assert text in (done.stderr if status else done.stdout)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a socket away")
+def test_a_strangers_socket_is_refused_unless_shared(shardprop, start_daemon):
+    path = start_daemon().socket
+    os.chown(path, 65534, os.getegid())
+    os.chmod(path, 0o600)
+    done = shardprop("stats", "--socket", path)
+    assert done.returncode == 1 and "owned by user 65534" in done.stderr
+    os.chmod(path, 0o660)
+    assert shardprop("stats", "--socket", path).returncode == 0
