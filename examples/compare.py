@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 RANKS = 4
+TRAINER = Path(__file__).with_name("train.py")
 
 
 @dataclass
@@ -31,10 +32,9 @@ class Run:
         return sum(int(count) for count, _ in found), sum(int(count or 0) for _, count in found)
 
 
-def train(launcher: list[str], arguments: list[str]) -> Run:
+def train(launcher: list[str], arguments: list[str], script: Path = TRAINER) -> Run:
     torchrun = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={RANKS}"]
     loopback = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    script = str(Path(__file__).with_name("train.py"))
     finished = subprocess.run(
         [*launcher, *torchrun, *loopback, script, *arguments],
         env={**os.environ, "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"},

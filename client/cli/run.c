@@ -168,10 +168,6 @@ static bool set_socket(const char *path)
 
 int run_command(const struct invocation *invocation)
 {
-    if (!invocation->operand_count) {
-        complain("run needs a command, as in: shardprop run -- torchrun train.py");
-        return EXIT_USAGE;
-    }
     if (!set_python_path() || !set_record(invocation->record) ||
         !set_switches(invocation, invocation->embedded))
         return EXIT_FAILURE;

@@ -10,6 +10,14 @@ from torch.distributed.tensor._sharding_prop import ShardingPropagator
 MISSES_BETWEEN_CLEARINGS = 4096
 
 
+def clear_fast_path() -> None:
+    """Empties this thread's C++ cache, safely even in the midst of a miss."""
+    torch._C._clear_DTensor_sharding_propagator_cache()
+    # That destroyed the cache, into which a miss inserts through a pointer that it took earlier.
+    # Reading the statistics makes a new one at the same address.
+    torch._C._get_DTensor_sharding_propagator_cache_stats()
+
+
 class Planners(dict[Any, Any]):
     """DTensor tests for a planner and then fetches it; another thread may clear them between."""
 
@@ -32,10 +40,7 @@ class CacheBound(threading.local):
             self._clear()
 
     def _clear(self) -> None:
-        torch._C._clear_DTensor_sharding_propagator_cache()
-        # That destroyed the C++ cache, into which our caller is about to insert through a pointer
-        # that it took earlier. Reading the statistics makes a new one at the same address.
-        torch._C._get_DTensor_sharding_propagator_cache_stats()
+        clear_fast_path()
         self._propagator.propagate_op_sharding.cache_clear()  # type: ignore[no-untyped-call]
         _redistribute._gen_transform_infos.cache_clear()
         _redistribute.clear_redistribute_planner_cache()

@@ -69,7 +69,7 @@ def _hook_direct_metadata(changes: ExitStack, propagator: Any, server: Server) -
 
 def _hook_sharding(changes: ExitStack, propagator: Any, server: Server) -> None:
     # These name internals that only the checked version is known to have.
-    from shardprop.torch._caches import CacheBound, Planners
+    from shardprop.torch._caches import CacheBound, Planners, clear_fast_path
     from shardprop.torch._meshes import forget_meshes
     from shardprop.torch._sharding import ShardingQuestion
     from shardprop.torch._strategies import Strategies
@@ -92,3 +92,4 @@ def _hook_sharding(changes: ExitStack, propagator: Any, server: Server) -> None:
     _replace(changes, _redistribute, "_planner_cache", Planners())
     server.after_served = CacheBound(propagator).count_miss
     changes.callback(forget_meshes)
+    changes.callback(clear_fast_path)

@@ -75,7 +75,8 @@ def parse(text: str) -> Placement:
     if kind == "MaskP":
         reduce_op, _, inside = inside.partition(",")
         shape, dim = json.loads(f"[{inside}]")
-        return _MaskPartial(reduce_op, offset_shape=torch.Size(shape), offset_dim=dim)
+        size = torch.Size(shape)
+        return _MaskPartial(reduce_op, None, size, dim)  # type: ignore[no-untyped-call]
     if kind == "_NormP":
         return _NormPartial(int(inside) if inside.lstrip("-").isdigit() else float(inside))
     if kind == "_S":

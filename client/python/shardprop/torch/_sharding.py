@@ -48,7 +48,7 @@ class ShardingQuestion:
             return plain_value(spec)
         layout = layout_of(spec.placements)
         _, texts, default_order, strided, masked = layout
-        tensor = {
+        tensor: dict[str, object] = {
             "size": meta.shape,
             "stride": meta.stride,
             "dtype": DTYPE_NAMES[meta.dtype],

@@ -1,11 +1,11 @@
 """The schema by which DTensor redistributes a call's inputs and rewrites it for this rank."""
 
 import functools
+import operator
 from collections.abc import Iterator
 from typing import Any
 
 import torch
-from torch._ops import OpOverload
 from torch.distributed.tensor._dtensor_spec import DTensorSpec
 from torch.distributed.tensor._op_schema import OpSchema, tree_leaves  # type: ignore[attr-defined]
 
@@ -30,9 +30,8 @@ def with_inputs(schema: OpSchema, inputs: list[DTensorSpec], by_element: bool) -
 
 
 @functools.cache
-def _op_named(name: str) -> OpOverload:
-    op: OpOverload = functools.reduce(getattr, name.split("."), torch.ops)  # type: ignore[assignment]
-    return op
+def _op_named(name: str) -> Any:
+    return operator.attrgetter(name)(torch.ops)
 
 
 def with_local_call(schema: OpSchema, local_call: dict[str, Any]) -> OpSchema:
