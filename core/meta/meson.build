@@ -14,6 +14,7 @@ meta_sources = files(
   'schema.c',
   'scope.c',
   'sharding.c',
+  'steps.c',
   'strides.c',
   'targets.c',
   'tensor.c',

@@ -7,7 +7,7 @@ from unittest import mock
 
 import torch
 from torch.distributed.device_mesh import DeviceMesh, _mesh_resources
-from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
+from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, _redistribute
 from torch.distributed.tensor._dtensor_spec import DTensorSpec, TensorMeta
 from torch.distributed.tensor._op_schema import OpSchema
 from torch.distributed.tensor._ops._math_ops import _NormPartial
@@ -115,6 +115,9 @@ def described_output(spec, meshes):
 
 def decide(call, meshes):
     """Returns the specs that the call's inputs must have, and DTensor's OutputSharding."""
+    # The planner keeps the strided shards that it has seen, which can change its answer.
+    _redistribute.clear_redistribute_planner_cache()
+    _redistribute._gen_transform_infos.cache_clear()
     info = PROPAGATOR.op_to_schema_info.get(call.op)
     info = info or PROPAGATOR.op_to_schema_info_for_single_dim_strategy.get(call.op)
     schema = OpSchema(call.op, call.args, call.kwargs, schema_info=info)
