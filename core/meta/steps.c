@@ -12,8 +12,8 @@ static void empty_view_strides(const struct tensor *tensor, struct ints size, in
         set_format(&view, FORMAT_CONTIGUOUS);
 }
 
-/* Both shapes are cut into runs from the inside. A run of the tensor is a stretch of dimensions that
- * step through memory as one, and the view's run must hold exactly as many elements. */
+/* Both shapes are cut into runs from the inside. A run of the tensor is a stretch of dimensions
+ * that step through memory as one, and the view's run must hold exactly as many elements. */
 bool view_strides(const struct tensor *tensor, struct ints size, int64_t *stride)
 {
     if (tensor->ndim == 0 || numel(tensor) == 0) {
@@ -53,7 +53,8 @@ struct tensor *expanded(struct rule *r, const struct tensor *tensor, struct ints
         if (size.at[d] != (own >= 0 ? tensor->size[own] : 1) || tensor->ndim == 0)
             stride[d] = 0;
         else
-            stride[d] = own >= 0 ? tensor->stride[own] : checked_mul(r, size.at[d + 1], stride[d + 1]);
+            stride[d] =
+                own >= 0 ? tensor->stride[own] : checked_mul(r, size.at[d + 1], stride[d + 1]);
     }
     return scratch_view(r, tensor, size, (struct ints){size.count, stride});
 }

@@ -23,6 +23,7 @@ from .variants import as_variant
 SCALE = float(os.environ.get("DIFFERENTIAL_SCALE", "1"))
 SEED = os.environ.get("DIFFERENTIAL_SEED", "0")
 SHOWN = 6
+NEEDS_CUDA = re.compile("not linked with support for cuda|not compiled with CUDA|ATen_cuda")
 
 
 def ask_rules(requests, flags=("--embedded",)):
@@ -69,9 +70,14 @@ def brief(request):
     return json.dumps(trim(request), separators=(",", ":"))
 
 
+def is_verdict(expected):
+    """A CPU build of PyTorch cannot run every FakeTensor path for CUDA; that is no refusal."""
+    return expected and not NEEDS_CUDA.search(expected.get("error", ""))
+
+
 def judge(cases, max_declined, flags=("--embedded",)):
     """Takes (request, expected reply) pairs."""
-    cases = [(request, expected) for request, expected in cases if expected]
+    cases = [(request, expected) for request, expected in cases if is_verdict(expected)]
     replies = ask_rules([request for request, _ in cases], flags)
     wrong, declined, answered = {}, Counter(), 0
     for (request, expected), reply in zip(cases, replies, strict=True):

@@ -1,1 +1,2 @@
-families = ['embedding']
+families = ['advanced', 'counted', 'embedding', 'scatter', 'search', 'segments', 'slices']
+meta_sources += files('indexing.c')
