@@ -43,7 +43,7 @@ def install(
         from shardprop.torch._hooks import hook
 
         _installed.push(hook(link, _counts, recorder, verify))
-    except (ImportError, AttributeError) as error:
+    except (ImportError, AttributeError, TypeError) as error:
         warn(f"the adapter does not fit this PyTorch, and changes nothing: {error}")
         return
     if summary or verify:
