@@ -1,1 +1,15 @@
-families = []
+families = [
+  'batch_norm',
+  'extremum',
+  'group_norm',
+  'histogram',
+  'layer_norm',
+  'margin_loss',
+  'nll_loss',
+  'pairwise_loss',
+  'scan',
+  'softmax',
+  'sum',
+  'vector_norm',
+]
+meta_sources += files('loss.c', 'normalization.c', 'reduction.c')

@@ -1,0 +1,205 @@
+/* Batch normalization, in all the forms that differ in how they treat the running statistics. */
+#include "core/meta/ops/reduce/normalization.h"
+#include "core/meta/ops/reduce/reduction.h"
+
+enum {
+    TRAINS = 1 << 0,          /* the op has no "training" argument, and always trains */
+    RESERVES = 1 << 1,        /* it also returns cuDNN's workspace */
+    RETURNS_RUNNING = 1 << 2, /* and the new running statistics */
+};
+
+struct batch {
+    const struct tensor *input, *weight, *bias, *running_mean, *running_var;
+    bool training;
+};
+
+/* The kernels do not check these sizes, and read out of bounds. */
+static void check_channels(struct rule *r, const struct tensor *input, struct operands vectors)
+{
+    decline_if(r, input->ndim < 2, "input has fewer than 2 dimensions");
+    decline_if(r, !numel(input), "input is empty");
+    for (int i = 0; i < vectors.count; i++)
+        decline_if(r, vectors.at[i] && !ints_equal(sizes_of(vectors.at[i]), INTS(input->size[1])),
+                   "%s does not have an element for each channel", name_of(r, vectors.at[i]));
+}
+
+/* The format that the tensor is contiguous in, or FORMAT_PRESERVE if there is none. */
+static enum memory_format exact_format(const struct tensor *tensor)
+{
+    if (is_contiguous(tensor))
+        return FORMAT_CONTIGUOUS;
+    enum memory_format format = tensor->ndim == 4 ? FORMAT_CHANNELS_LAST : FORMAT_CHANNELS_LAST_3D;
+    return is_contiguous_in(tensor, format) ? format : FORMAT_PRESERVE;
+}
+
+/* The kernels have a fast path for contiguous arguments, which reads the format differently. */
+static enum memory_format kernel_format(const struct tensor *input, bool others_contiguous)
+{
+    enum memory_format exact = exact_format(input);
+    return others_contiguous && exact != FORMAT_PRESERVE ? exact : suggested_format(input);
+}
+
+static struct tensor *channel_statistic(struct rule *r, const struct tensor *input)
+{
+    struct reduction others = {input, all_dims(input->ndim) & ~DIM(1), .keepdim = true};
+    return scratch_reduced(r, others, opmath_dtype(input->dtype));
+}
+
+/* The last step of the decomposition, whose strides FakeTensor reports. */
+static const struct tensor *fake_normalized(struct rule *r, const struct batch *batch)
+{
+    const struct tensor *input = batch->input, *mean, *invstd;
+    if (batch->training) {
+        mean = channel_statistic(r, input);
+        invstd = promoted(r, OPERANDS(promoted(r, OPERANDS(mean))));
+    } else {
+        const struct tensor *copy = scratch(r, INTS(input->size[1]), opmath_dtype(input->dtype));
+        mean = invstd = along_channels(r, copy, input);
+    }
+    const struct tensor *step = combined(r, combined(r, input, mean), invstd);
+    step = combined(r, step, along_channels(r, batch->weight, input));
+    return combined(r, step, along_channels(r, batch->bias, input));
+}
+
+/* The input and the first output are split by channel; everything else is a vector of channels. */
+static void offer_channels(struct rule *r, struct operands full)
+{
+    int candidate = offer_for_all(r, split(0));
+    for (int i = 0; i < full.count; i++)
+        place(r, candidate, full.at[i], split(1));
+}
+
+static void check_running(struct rule *r, const struct batch *batch)
+{
+    bool both = batch->running_mean && batch->running_var;
+    decline_if(r, !both && (!batch->training || batch->running_mean || batch->running_var),
+               "running_mean or running_var is missing");
+    if (!both || !batch->training)
+        return;
+    decline_if(r, overlaps_itself(batch->running_mean) || overlaps_itself(batch->running_var),
+               "elements of the running statistics share memory");
+    decline_if(r, follows_fake(r) && numel(batch->input) == batch->input->size[1],
+               "input has one value for each channel");
+}
+
+static void output_reserve(struct rule *r)
+{
+    decline_if(r, r->device.type == DEVICE_CUDA, "cuDNN decides the size of the reserve");
+    output(r, INTS(0), DTYPE_UINT8);
+}
+
+static void output_running(struct rule *r, const struct tensor *running, enum dtype computed)
+{
+    output_like(r, running,
+                follows_fake(r) ? promote_types(computed, running->dtype) : running->dtype);
+}
+
+static void batch_norm(struct rule *r)
+{
+    int kind = r->row->kind;
+    struct batch batch = {tensor_arg(r, 0),
+                          optional_tensor_arg(r, 1),
+                          optional_tensor_arg(r, 2),
+                          named_arg(r, "running_mean")->tensor,
+                          named_arg(r, "running_var")->tensor,
+                          (kind & TRAINS) || named_arg(r, "training")->integer};
+    const struct tensor *input = batch.input;
+    struct operands vectors =
+        OPERANDS(batch.weight, batch.bias, batch.running_mean, batch.running_var);
+    check_channels(r, input, vectors);
+    check_running(r, &batch);
+    enum dtype statistic = parameter_dtype(r, input, vectors), wide = opmath_dtype(input->dtype);
+    bool on_cpu = r->device.type == DEVICE_CPU;
+
+    struct tensor *out = output(r, sizes_of(input), input->dtype);
+    if (follows_fake(r)) {
+        set_preserved(out, fake_normalized(r, &batch));
+        statistic = on_cpu ? input->dtype : wide;
+    } else {
+        bool contiguous = true;
+        for (int i = 0; i < vectors.count; i++)
+            contiguous = contiguous && (!vectors.at[i] || is_contiguous(vectors.at[i]));
+        set_format(out, kernel_format(input, contiguous));
+    }
+    int64_t saved = batch.training || !on_cpu ? input->size[1] : 0;
+    output(r, INTS(saved), statistic);
+    output(r, INTS(saved), statistic);
+    offer_channels(r, OPERANDS(out, input));
+
+    if (kind & RESERVES)
+        output_reserve(r);
+    if (kind & RETURNS_RUNNING) {
+        decline_if(r, follows_fake(r) && !batch.training, "the op does not train");
+        output_running(r, tensor_arg(r, 3), wide);
+        output_running(r, tensor_arg(r, 4), wide);
+    }
+}
+
+static const struct tensor *fake_gradient(struct rule *r, const struct batch *batch)
+{
+    enum dtype wide = opmath_dtype(batch->input->dtype);
+    const struct tensor *step = converted(r, tensor_arg(r, 0), wide);
+    const struct tensor *statistic = channel_statistic(r, batch->input);
+    if (batch->training) {
+        const struct tensor *centered = combined(r, converted(r, batch->input, wide), statistic);
+        step = combined(r, combined(r, step, combined(r, centered, statistic)), statistic);
+    }
+    return combined(r, step, statistic);
+}
+
+static void batch_norm_backward(struct rule *r)
+{
+    const struct tensor *grad = tensor_arg(r, 0), *input = tensor_arg(r, 1);
+    struct batch batch = {input,
+                          optional_tensor_arg(r, 2),
+                          NULL,
+                          optional_tensor_arg(r, 3),
+                          optional_tensor_arg(r, 4),
+                          bool_arg(r, 7)};
+    const struct tensor *save_mean = optional_tensor_arg(r, 5),
+                        *save_var = optional_tensor_arg(r, 6);
+    const struct tensor *mean = batch.training ? save_mean : batch.running_mean;
+    const struct tensor *spread = batch.training ? save_var : batch.running_var;
+    const int64_t *mask = output_mask(r, 3);
+    decline_if(r, !mean || !spread, "the mean or the variance is missing");
+    check_channels(r, input, OPERANDS(batch.weight, mean, spread));
+    decline_if(r,
+               !same_size(grad, input) ||
+                   (follows_fake(r) ? !is_floating(grad->dtype) : grad->dtype != input->dtype),
+               "grad_out does not have input's size and dtype");
+    enum dtype parameters = parameter_dtype(
+        r, input,
+        OPERANDS(batch.weight, batch.running_mean, batch.running_var, save_mean, save_var));
+
+    /* FakeTensor computes the input's gradient even where it is not asked for. */
+    struct tensor *out = output_if(r, mask[0] || follows_fake(r), sizes_of(input), input->dtype);
+    if (follows_fake(r)) {
+        set_preserved(out, fake_gradient(r, &batch));
+        parameters = batch.weight ? batch.weight->dtype : input->dtype;
+    } else if (out) {
+        bool alike = exact_format(grad) != FORMAT_PRESERVE &&
+                     suggested_format(grad) == suggested_format(input);
+        set_format(out, kernel_format(input, alike));
+    }
+    output_if(r, mask[1], INTS(input->size[1]), parameters);
+    output_if(r, mask[2], INTS(input->size[1]), parameters);
+    offer_channels(r, OPERANDS(out, grad, input));
+    if (!mask[0])
+        leave_unplaced(r, out);
+}
+
+static const struct op_row rows[] = {
+    {"native_batch_norm", batch_norm, SHARDS, .dtypes = FLOATS},
+    {"_native_batch_norm_legit", batch_norm, SHARDS, .dtypes = FLOATS},
+    {"_native_batch_norm_legit.no_stats", batch_norm, SHARDS, .dtypes = FLOATS},
+    {"_native_batch_norm_legit_no_training", batch_norm, SHARDS, .dtypes = FLOATS},
+    {"_native_batch_norm_legit_functional", batch_norm, 0, FLOATS, .kind = RETURNS_RUNNING},
+    {"_batch_norm_with_update", batch_norm, SHARDS, FLOATS, .kind = TRAINS | RESERVES},
+    {"_batch_norm_with_update_functional", batch_norm, 0, FLOATS,
+     .kind = TRAINS | RESERVES | RETURNS_RUNNING},
+    {"_batch_norm_no_update", batch_norm, 0, FLOATS, .kind = RESERVES},
+    {"native_batch_norm_backward", batch_norm_backward, SHARDS, .dtypes = FLOATS},
+    {"batch_norm_backward", batch_norm_backward, .dtypes = FLOATS},
+};
+
+FAMILY(batch_norm, rows);

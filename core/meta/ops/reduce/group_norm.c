@@ -1,0 +1,101 @@
+/* Group normalization. Its callers pass the input's sizes again, as N, C and HxW. */
+#include "core/meta/ops/reduce/normalization.h"
+
+enum { FORWARD_SIZES_AT = 3, BACKWARD_SIZES_AT = 5 };
+
+static int64_t spatial_size(struct rule *r, int ndim, const int64_t *size)
+{
+    return checked_product(r, (struct ints){ndim - 2, size + 2});
+}
+
+/* N, C, HxW and group start at this position. Returns the number of groups. */
+static int64_t check_sizes(struct rule *r, const struct tensor *input, int position)
+{
+    decline_if(r,
+               input->ndim < 2 || int_arg(r, position) != input->size[0] ||
+                   int_arg(r, position + 1) != input->size[1] ||
+                   int_arg(r, position + 2) != spatial_size(r, input->ndim, input->size),
+               "N, C and HxW are not the sizes of input");
+    decline_if(r, !input->size[1] || !int_arg(r, position + 2), "C or HxW is 0");
+    int64_t groups = int_arg(r, position + 3);
+    decline_if(r, groups < 1, "group is not positive");
+    return groups;
+}
+
+static bool fits_channels(const struct tensor *parameter, const struct tensor *input)
+{
+    return !parameter || ints_equal(sizes_of(parameter), INTS(input->size[1]));
+}
+
+static bool pass_local_sizes(struct rule *r, const int64_t *const *local_sizes,
+                             struct local_call *local)
+{
+    const struct tensor *input = tensor_arg(r, 0);
+    const int64_t *size = local_sizes[input->slot];
+    struct value *sizes = &local->args.at[FORWARD_SIZES_AT];
+    sizes[0].integer = size[0];
+    sizes[1].integer = size[1];
+    sizes[2].integer = spatial_size(r, input->ndim, size);
+    for (int m = 0; m < mesh_of(r, input)->ndim; m++)
+        if (is_shard(r->outputs[0]->spec.placements[m]))
+            return true;
+    return false;
+}
+
+static void group_norm(struct rule *r)
+{
+    const struct tensor *input = tensor_arg(r, 0);
+    const struct tensor *weight = optional_tensor_arg(r, 1), *bias = optional_tensor_arg(r, 2);
+    int64_t groups = check_sizes(r, input, FORWARD_SIZES_AT);
+    require(r, input->size[1] % groups == 0, "group, %" PRId64 ", does not divide C", groups);
+    require(r, fits_channels(weight, input) && fits_channels(bias, input),
+            "weight and bias must be vectors of C elements");
+    enum dtype statistic = parameter_dtype(r, input, OPERANDS(weight, bias));
+    if (follows_fake(r))
+        statistic = input->dtype;
+
+    struct tensor *out = output(r, sizes_of(input), input->dtype);
+    if (!follows_fake(r))
+        set_format(out, suggested_format(input));
+    const struct tensor *mean = output(r, INTS(input->size[0], groups), statistic);
+    const struct tensor *rstd = output(r, sizes_of(mean), statistic);
+    OFFER(r, {out, split(0)}, {mean, split(0)}, {rstd, split(0)}, {input, split(0)});
+    r->sharding.rewrite = pass_local_sizes;
+}
+
+static void group_norm_backward(struct rule *r)
+{
+    const struct tensor *grad = tensor_arg(r, 0), *input = tensor_arg(r, 1);
+    const struct tensor *mean = tensor_arg(r, 2), *rstd = tensor_arg(r, 3);
+    const struct tensor *weight = optional_tensor_arg(r, 4);
+    const int64_t *mask = output_mask(r, 3);
+    int64_t groups = check_sizes(r, input, BACKWARD_SIZES_AT);
+    decline_if(r,
+               input->size[1] % groups != 0 || !same_size(grad, input) || !same_size(mean, rstd) ||
+                   !ints_equal(sizes_of(mean), INTS(input->size[0], groups)) ||
+                   !fits_channels(weight, input),
+               "the arguments' sizes do not match");
+    decline_if(r, grad->dtype != input->dtype, "grad_out does not have input's dtype");
+    enum dtype parameters = parameter_dtype(r, input, OPERANDS(mean, rstd, weight));
+    enum dtype dtype = input->dtype;
+    if (follows_fake(r)) {
+        dtype = parameters = result_type(r, OPERANDS(input, mean, rstd, weight));
+        decline_if(r,
+                   mask[0] && !(is_contiguous(grad) && is_contiguous(mean) && is_contiguous(rstd) &&
+                                is_contiguous(input)),
+                   "the strides of the gradient are not certain");
+    }
+
+    struct tensor *out = output_if(r, mask[0], sizes_of(input), dtype);
+    if (out && !follows_fake(r))
+        set_format(out, suggested_format(input));
+    output_if(r, mask[1], INTS(input->size[1]), parameters);
+    output_if(r, mask[2], INTS(input->size[1]), parameters);
+}
+
+static const struct op_row rows[] = {
+    {"native_group_norm", group_norm, SHARDS, .dtypes = FLOATS},
+    {"native_group_norm_backward", group_norm_backward, .dtypes = FLOATS},
+};
+
+FAMILY(group_norm, rows);

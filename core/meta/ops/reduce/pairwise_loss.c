@@ -1,0 +1,195 @@
+/* Losses that compare each element of the input with one of the target, and their gradients. */
+#include "core/meta/ops/reduce/loss.h"
+#include "core/meta/ops/reduce/normalization.h"
+#include "core/meta/ops/reduce/reduction.h"
+
+/* FakeTensor goes through long chains of elementwise ops. Their strides are certain if the
+ * operands agree on one order, or if the loss is reduced. */
+static struct tensor *fake_result(struct rule *r, struct operands operands, bool reduced)
+{
+    struct tensor *result = promoted(r, operands);
+    for (int i = 0; i < operands.count; i++) {
+        const struct tensor *operand = operands.at[i];
+        if (!operand)
+            continue;
+        decline_if(r, !is_floating(operand->dtype), "%s is not floating-point",
+                   name_of(r, operand));
+        if (reduced || operand->ndim == 0)
+            continue;
+        bool agrees = is_contiguous(operand) && is_contiguous(result) && result->ndim != 4 &&
+                      result->ndim != 5;
+        agrees = agrees || (same_size(operand, result) &&
+                            ints_equal(strides_of(operand), strides_of(result)));
+        decline_if(r, !agrees, "the strides of the result are not certain");
+    }
+    return result;
+}
+
+/* Answers for FakeTensor where that decides, and says whether it did. */
+static bool fake_loss(struct rule *r, struct operands operands)
+{
+    if (follows_fake(r))
+        output_loss(r, fake_result(r, operands, loss_reduction(r) != LOSS_NONE));
+    return follows_fake(r);
+}
+
+static bool fake_gradient(struct rule *r, struct operands operands)
+{
+    loss_reduction(r);
+    if (follows_fake(r)) {
+        decline_if(r, !numel(tensor_arg(r, 1)), "self is empty");
+        output_scratch(r, fake_result(r, operands, false));
+    }
+    return follows_fake(r);
+}
+
+static void require_expands(struct rule *r, const struct tensor *tensor, const struct tensor *to)
+{
+    require(r, !tensor || expands_to(sizes_of(tensor), sizes_of(to)),
+            "%s has size %s, which does not broadcast to %s", name_of(r, tensor),
+            ints_text(r, sizes_of(tensor)), ints_text(r, sizes_of(to)));
+}
+
+/* For a tensor that multiplies a floating-point result in place. */
+static void require_factor(struct rule *r, const struct tensor *factor, const struct tensor *result)
+{
+    require_expands(r, factor, result);
+    decline_if(r, factor && is_complex(factor->dtype), "%s is complex", name_of(r, factor));
+}
+
+static void mse_loss(struct rule *r)
+{
+    struct operands operands = OPERANDS(tensor_arg(r, 0), tensor_arg(r, 1));
+    if (fake_loss(r, operands))
+        return;
+    struct tensor *losses = promoted(r, operands);
+    require_kernel_for(r, losses, losses->dtype);
+    output_loss(r, losses);
+}
+
+static void smooth_l1_loss(struct rule *r)
+{
+    kernel_require(r, number_arg(r, 3) >= 0, "beta must not be negative");
+    mse_loss(r);
+}
+
+/* The kernel writes to a tensor made like self, which TensorIterator resizes if it must. */
+static struct tensor *written_over(struct rule *r, struct tensor *initial, struct operands operands)
+{
+    struct tensor *result = promoted(r, operands);
+    require_kernel_for(r, result, result->dtype);
+    kernel_require(r, can_cast(result->dtype, initial->dtype), "self must be floating-point");
+    decline_if(r, !same_size(result, initial), "self is broadcast");
+    return initial;
+}
+
+static void huber_loss(struct rule *r)
+{
+    const struct tensor *self = tensor_arg(r, 0), *target = tensor_arg(r, 1);
+    require(r, number_arg(r, 3) > 0, "delta must be positive");
+    if (!fake_loss(r, OPERANDS(self, target)))
+        output_loss(r, written_over(r, scratch_like(r, self, self->dtype), OPERANDS(self, target)));
+}
+
+static void difference_backward(struct rule *r)
+{
+    const struct tensor *grad = tensor_arg(r, 0), *self = tensor_arg(r, 1),
+                        *target = tensor_arg(r, 2);
+    if (fake_gradient(r, OPERANDS(self, target, grad)))
+        return;
+    decline_other_dtype(r, self, grad);
+    decline_other_dtype(r, self, target);
+    decline_if(r, !is_floating(self->dtype), "self is not floating-point");
+    output_scratch(
+        r, written_over(r, scratch(r, sizes_of(self), self->dtype), OPERANDS(self, target, grad)));
+}
+
+static void soft_margin_loss(struct rule *r)
+{
+    const struct tensor *self = tensor_arg(r, 0), *target = tensor_arg(r, 1);
+    if (fake_loss(r, OPERANDS(self, target)))
+        return;
+    decline_if(r, !is_floating(self->dtype), "self is not floating-point");
+    require_factor(r, target, self);
+    output_loss(r, promoted(r, OPERANDS(self)));
+}
+
+static void soft_margin_loss_backward(struct rule *r)
+{
+    const struct tensor *grad = tensor_arg(r, 0), *self = tensor_arg(r, 1),
+                        *target = tensor_arg(r, 2);
+    if (fake_gradient(r, OPERANDS(target, grad, self)))
+        return;
+    decline_if(r, !is_floating(self->dtype), "self is not floating-point");
+    decline_other_dtype(r, self, target);
+    const struct tensor *exponent = combined(r, promoted(r, OPERANDS(target)), self);
+    struct tensor *out = promoted(r, OPERANDS(target, promoted(r, OPERANDS(exponent))));
+    require_factor(r, grad, out);
+    output_scratch(r, out);
+}
+
+/* The kernel squeezes its arguments, so it takes sizes that do not broadcast. */
+static struct tensor *like_probabilities(struct rule *r, const struct tensor *self,
+                                         const struct tensor *target, const struct tensor *weight)
+{
+    decline_if(r, !same_size(self, target), "self and target differ in size");
+    decline_other_dtype(r, self, target);
+    require_kernel_for(r, self, self->dtype);
+    require_factor(r, weight, self);
+    return scratch_like(r, self, self->dtype);
+}
+
+static void cross_entropy(struct rule *r)
+{
+    const struct tensor *self = tensor_arg(r, 0), *target = tensor_arg(r, 1);
+    const struct tensor *weight = optional_tensor_arg(r, 2);
+    if (!fake_loss(r, OPERANDS(target, self, weight)))
+        output_loss(r, like_probabilities(r, self, target, weight));
+}
+
+static void cross_entropy_backward(struct rule *r)
+{
+    const struct tensor *grad = tensor_arg(r, 0), *self = tensor_arg(r, 1),
+                        *target = tensor_arg(r, 2);
+    const struct tensor *weight = optional_tensor_arg(r, 3);
+    if (fake_gradient(r, OPERANDS(grad, self, target, weight)))
+        return;
+    decline_if(r, numel(grad) != 1 && !same_size(grad, self), "grad_output has an unusual size");
+    decline_other_dtype(r, self, grad);
+    output_scratch(r, like_probabilities(r, self, target, weight));
+}
+
+static void cross_entropy_with_logits(struct rule *r)
+{
+    const struct tensor *self = tensor_arg(r, 0), *target = tensor_arg(r, 1);
+    const struct tensor *weight = optional_tensor_arg(r, 2),
+                        *pos_weight = optional_tensor_arg(r, 3);
+    if (fake_loss(r, OPERANDS(target, self, weight, pos_weight))) {
+        r->outputs[0]->dtype = target->dtype;
+        return;
+    }
+    decline_if(r,
+               !is_floating(self->dtype) || !is_floating(target->dtype) ||
+                   (pos_weight && pos_weight->dtype == DTYPE_BOOL),
+               "self or target is not floating-point, or pos_weight is bool");
+    decline_if(r, !same_size(self, target), "self and target differ in size");
+    require_factor(r, weight, target);
+    require_factor(r, pos_weight, target);
+    output_loss(r, promoted(r, OPERANDS(number_operand(r, VALUE_INT), target)));
+}
+
+static const struct op_row rows[] = {
+    {"mse_loss", mse_loss, .dtypes = FLOATS},
+    {"smooth_l1_loss", smooth_l1_loss, .dtypes = FLOATS},
+    {"huber_loss", huber_loss, .dtypes = FLOATS},
+    {"soft_margin_loss", soft_margin_loss, .dtypes = FLOATS},
+    {"binary_cross_entropy", cross_entropy, .dtypes = FLOATS},
+    {"binary_cross_entropy_with_logits", cross_entropy_with_logits, .dtypes = FLOATS},
+    {"mse_loss_backward", difference_backward, .dtypes = FLOATS},
+    {"smooth_l1_loss_backward", difference_backward, .dtypes = FLOATS},
+    {"huber_loss_backward", difference_backward, .dtypes = FLOATS},
+    {"soft_margin_loss_backward", soft_margin_loss_backward, .dtypes = FLOATS},
+    {"binary_cross_entropy_backward", cross_entropy_backward, .dtypes = FLOATS},
+};
+
+FAMILY(pairwise_loss, rows);
