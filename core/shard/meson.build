@@ -5,6 +5,7 @@ shard_dep = declare_dependency(
     'cost.c',
     'map.c',
     'options.c',
+    'plan.c',
     'pricing.c',
     'route.c',
     'search.c',

@@ -1,1 +1,6 @@
-suites += {}
+suites += {
+  'shard': {
+    'sources': files('suite.c', 'test_parts.c', 'test_plan.c', 'test_search.c'),
+    'dependencies': [shard_dep],
+  },
+}

@@ -1,0 +1,160 @@
+#include "core/shard/plan.h"
+
+#include "core/shard/placements.h"
+#include "core/shard/shortest.h"
+
+const char *collective_name(enum collective collective)
+{
+    static const char *const names[COLLECTIVE_COUNT] = {
+        NULL, "all_gather", "all_reduce", "reduce_scatter", "all_to_all",
+    };
+    return names[collective];
+}
+
+/* Finds the depth at which a cut comes after exactly `pieces` pieces of the inner mesh dimensions'
+ * cuts of the same tensor dimension, and moves the later ones down. */
+static bool insert_cut(const struct mesh *mesh, struct arrangement *a, int m, int64_t pieces)
+{
+    int by_depth[MAX_MESH_DIMS], count = 0;
+    for (int inner = m + 1; inner < mesh->ndim; inner++) {
+        if (is_shard(a->placements[inner]) && a->placements[inner].dim == a->placements[m].dim) {
+            by_depth[a->depth[inner]] = inner;
+            count++;
+        }
+    }
+    int depth = 0;
+    for (int64_t before = 1; before != pieces; before *= mesh->shape[by_depth[depth++]])
+        if (depth == count)
+            return false;
+    a->depth[m] = (uint8_t)depth;
+    for (; depth < count; depth++)
+        a->depth[by_depth[depth]]++;
+    return true;
+}
+
+/* Returns false if its strided shards should stand for an order of plain ones, but do not. */
+static bool arrange_spec(const struct mesh *mesh, struct spec spec, struct arrangement *a)
+{
+    arrange(spec.placements, mesh->ndim, a);
+    for (int m = mesh->ndim - 1; m >= 0 && spec.strided_as_order; m--) {
+        struct placement placement = spec.placements[m];
+        if (!is_shard(placement))
+            continue;
+        a->placements[m] = shard(placement.dim);
+        if (!insert_cut(mesh, a, m, placement.kind == PLACE_SHARD ? 1 : placement.split_factor))
+            return false;
+    }
+    return true;
+}
+
+static bool find_route(struct scope *scope, const struct mesh *mesh,
+                       const struct topology *topology, const struct tensor *tensor,
+                       struct spec from, struct spec to, struct route *route)
+{
+    struct arrangement start, goal;
+    bool strided = has_strided_shard(from.placements, mesh->ndim) ||
+                   has_strided_shard(to.placements, mesh->ndim);
+    if (!strided || !arrange_spec(mesh, from, &start) || !arrange_spec(mesh, to, &goal)) {
+        greedy_route(topology, from.placements, to.placements, route);
+        return true;
+    }
+
+    struct placement in_goal[MAX_MESH_DIMS];
+    struct terrain terrain = {topology, tensor, &start, goal.placements, .strided = in_goal};
+    for (int m = 0; m < mesh->ndim; m++)
+        if (goal.placements[m].kind == PLACE_STRIDED_SHARD)
+            intern_placement(in_goal, &terrain.strided_count, goal.placements[m]);
+    struct budget budget = {scope, SEARCH_BUDGET};
+    return explorer_route(explorer_create(&budget, &terrain), &goal, route);
+}
+
+static bool mixes_reductions(const struct placement *placements, int count)
+{
+    for (int m = 0; m < count; m++)
+        for (int outer = 0; outer < m && is_partial(placements[m]); outer++)
+            if (is_partial(placements[outer]) &&
+                !reductions_commute(placements[outer], placements[m]))
+                return true;
+    return false;
+}
+
+static bool can_run(const struct move *move)
+{
+    if (!is_partial(move->to) || move->from.kind == PLACE_REPLICATE)
+        return true;
+    return move->from.kind == PLACE_SHARD && same_placement(move->to, partial(REDUCE_SUM));
+}
+
+/* To and from a strided shard, DTensor goes through Replicate. */
+static enum collective collective_for(const struct move *move)
+{
+    if (move->from.kind == PLACE_REPLICATE || is_partial(move->to))
+        return COLLECTIVE_NONE;
+    if (is_partial(move->from))
+        return move->to.kind == PLACE_SHARD ? COLLECTIVE_REDUCE_SCATTER : COLLECTIVE_ALL_REDUCE;
+    bool plain = move->from.kind == PLACE_SHARD && move->to.kind == PLACE_SHARD;
+    return plain ? COLLECTIVE_ALL_TO_ALL : COLLECTIVE_ALL_GATHER;
+}
+
+/* The largest piece of any rank, with this mesh dimension not cutting it. */
+static int64_t uncut_bytes(const struct mesh *mesh, const struct tensor *tensor,
+                           const struct placement *placements, int mesh_dim)
+{
+    int64_t bytes = dtype_bytes(tensor->dtype);
+    for (int d = 0; d < tensor->ndim; d++) {
+        int64_t size = tensor->size[d];
+        for (int m = 0; m < mesh->ndim; m++)
+            if (m != mesh_dim && is_shard(placements[m]) && placements[m].dim == d)
+                size = size / mesh->shape[m] + (size % mesh->shape[m] != 0);
+        bytes *= size;
+    }
+    return bytes;
+}
+
+static void measure(const struct link *link, int64_t uncut, struct plan_step *step)
+{
+    if (step->collective == COLLECTIVE_NONE)
+        return;
+    bool exchanges = step->collective == COLLECTIVE_ALL_TO_ALL;
+    step->bytes = exchanges ? uncut / link->devices + (uncut % link->devices != 0) : uncut;
+    double gib = piece_gib(step->bytes, 1);
+    if (exchanges)
+        step->cost = move_cost(link, step->from, step->to, &gib);
+    else if (step->collective == COLLECTIVE_ALL_REDUCE)
+        step->cost = all_reduce_cost(link, gib);
+    else
+        step->cost = all_gather_cost(link, gib);
+}
+
+void plan_redistribution(struct scope *scope, const struct mesh *mesh, const struct tensor *tensor,
+                         struct spec from, struct spec to, struct plan *plan)
+{
+    if (mixes_reductions(from.placements, mesh->ndim) ||
+        mixes_reductions(to.placements, mesh->ndim))
+        scope_fail(scope, ERROR_NO_SHARDING,
+                   "DTensor cannot redistribute a tensor that has different kinds of partial");
+    struct topology topology;
+    topology_of(mesh, &topology);
+    struct route route;
+    if (!find_route(scope, mesh, &topology, tensor, from, to, &route))
+        scope_fail(scope, ERROR_NO_SHARDING, "DTensor finds no way between these placements");
+
+    struct placement now[MAX_MESH_DIMS];
+    memcpy(now, from.placements, mesh->ndim * sizeof *now);
+    *plan = (struct plan){route.count, NEW(scope, struct plan_step, route.count), 0};
+    for (int i = 0; i < route.count; i++) {
+        const struct move *move = &route.moves[i];
+        struct plan_step *step = &plan->steps[i];
+        int m = move->mesh_dim;
+        *step = (struct plan_step){.mesh_dim = m, .from = move->from, .to = move->to};
+        now[m] = move->to;
+        if (mesh->shape[m] == 1)
+            continue;
+        if (!can_run(move))
+            scope_fail(scope, ERROR_NO_SHARDING,
+                       "DTensor cannot make the partial placement on mesh dimension %d", m);
+        step->collective = collective_for(move);
+        measure(&topology.links[m], uncut_bytes(mesh, tensor, now, m), step);
+        plan->cost += step->cost;
+    }
+}

@@ -1,0 +1,37 @@
+/* The collectives by which DTensor redistributes one tensor. */
+#pragma once
+
+#include "core/meta/request.h"
+
+enum collective {
+    COLLECTIVE_NONE, /* each rank changes its own piece */
+    COLLECTIVE_ALL_GATHER,
+    COLLECTIVE_ALL_REDUCE,
+    COLLECTIVE_REDUCE_SCATTER,
+    COLLECTIVE_ALL_TO_ALL, /* which PyTorch runs as an all-gather on a cpu mesh */
+    COLLECTIVE_COUNT,
+};
+
+struct plan_step {
+    enum collective collective;
+    int mesh_dim;
+    struct placement from, to;
+    int64_t bytes; /* one rank's buffer, before or after, whichever is larger */
+    double cost;   /* microseconds, by DTensor's formulas */
+};
+
+struct plan {
+    int count;
+    struct plan_step *steps;
+    double cost;
+};
+
+/* Both specs are on this mesh. Fails with ERROR_NO_SHARDING where DTensor cannot do it.
+ *
+ * The plan is what DTensor runs, unless it merges steps over a flattened mesh that the user has
+ * made. Its cost may differ from the one that decided the choice, where strided shards are free. */
+void plan_redistribution(struct scope *scope, const struct mesh *mesh, const struct tensor *tensor,
+                         struct spec from, struct spec to, struct plan *plan);
+
+/* The protocol's name, such as "all_gather". NULL for COLLECTIVE_NONE. */
+const char *collective_name(enum collective collective);
