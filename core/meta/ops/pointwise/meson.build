@@ -1,2 +1,2 @@
-families = []
-meta_sources += files('elementwise.c')
+families = ['unary', 'binary', 'ternary', 'special', 'activation', 'gradient']
+meta_sources += files('candidates.c', 'elementwise.c', 'pointwise.c')

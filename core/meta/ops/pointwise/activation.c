@@ -1,0 +1,182 @@
+/* Activation functions and dropout. */
+#include "core/meta/ops/pointwise/activation.h"
+
+#include <math.h>
+
+/* Most references choose between branches with torch.where, against a 0-d tensor or not. */
+enum { SMOOTH, BRANCHES, CUTS_OFF };
+static const char *const steps_of[] = {
+    [SMOOTH] = "0(0)", [BRANCHES] = "(0)0(0)", [CUTS_OFF] = "(0)z0"};
+
+static void activation(struct rule *r)
+{
+    decline_unfit_scalars(r, pointwise(r, OPERANDS(tensor_arg(r, 0)), steps_of[r->row->kind]));
+}
+
+static void celu(struct rule *r)
+{
+    activation(r);
+    require(r, number_arg(r, 1) != 0, "alpha is zero");
+}
+
+void check_approximation(struct rule *r)
+{
+    struct text approximate = named_arg(r, "approximate")->text;
+    kernel_require(r, text_is(approximate, "none") || text_is(approximate, "tanh"),
+                   "approximate must be \"none\" or \"tanh\"");
+}
+
+static void gelu(struct rule *r)
+{
+    check_approximation(r);
+    activation(r);
+}
+
+static void softshrink(struct rule *r)
+{
+    activation(r);
+    require(r, number_arg(r, 1) >= 0, "lambd is negative");
+    decline_if(r, isinf(number_arg(r, 1)), "lambd is infinite");
+}
+
+static void threshold(struct rule *r)
+{
+    const struct tensor *self = tensor_arg(r, 0);
+    bool floats = arg(r, 1)->kind == VALUE_FLOAT || arg(r, 2)->kind == VALUE_FLOAT;
+    decline_if(r, floats && !is_floating(self->dtype) && follows_fake(r),
+               "self is %s, but threshold or value is a float", dtype_name(self->dtype));
+    activation(r);
+}
+
+static void hardtanh(struct rule *r)
+{
+    const struct tensor *self = tensor_arg(r, 0);
+    require_kernel(r, self->dtype);
+    decline_unfit_scalars(r, self->dtype);
+    kernel_require(r,
+                   self->dtype != DTYPE_UINT8 || (number_arg(r, 1) >= 0 && number_arg(r, 2) >= 0),
+                   "self is unsigned, but a bound is negative");
+    if (follows_fake(r) || target_of(r, 0))
+        activation(r);
+    else
+        output_like(r, self, self->dtype);
+}
+
+static void log_sigmoid(struct rule *r)
+{
+    const struct tensor *self = tensor_arg(r, 0);
+    require_kernel(r, self->dtype);
+    if (!follows_fake(r)) {
+        output(r, sizes_of(self), self->dtype);
+        output(r, sizes_of(self), self->dtype);
+        return;
+    }
+    output_scratch(r, stepwise(r, OPERANDS(self), self->dtype, self->dtype, "(z0)(0)"));
+    decline_if(r, r->device.type != DEVICE_CPU && r->device.type != DEVICE_CUDA,
+               "the buffer's size depends on the device");
+    if (r->device.type == DEVICE_CUDA)
+        output(r, INTS(0), self->dtype);
+    else
+        output_scratch(r, promoted(r, OPERANDS(self)));
+}
+
+static void prelu(struct rule *r)
+{
+    const struct tensor *self = tensor_arg(r, 0), *weight = tensor_arg(r, 1);
+    require_one_dtype(r, self, weight);
+    if (follows_fake(r) || !expands_to(sizes_of(weight), sizes_of(self))) {
+        pointwise(r, OPERANDS(self, weight), "(0)0(10)");
+        return;
+    }
+    require_kernel(r, self->dtype);
+    output_like(r, self, self->dtype);
+}
+
+static void rrelu(struct rule *r)
+{
+    const struct tensor *self = tensor_arg(r, 0), *noise = tensor_arg(r, 1);
+    kernel_require(r, same_size(self, noise), "self has size %s, but noise has size %s",
+                   ints_text(r, sizes_of(self)), ints_text(r, sizes_of(noise)));
+    require_kernel(r, self->dtype);
+    decline_unfit_scalars(r, self->dtype);
+    decline_if(r, noise->dtype != self->dtype || !(number_arg(r, 2) <= number_arg(r, 3)),
+               "no rule covers this noise or its bounds");
+    decline_if(r,
+               bool_arg(r, 4) && !follows_fake(r) &&
+                   (!is_contiguous(noise) || self->dtype == DTYPE_FLOAT16),
+               "no rule covers drawing this noise");
+    output_pointwise(r, follows_fake(r) ? empty_like(r, self, self->dtype)
+                                        : scratch(r, sizes_of(self), self->dtype));
+}
+
+const struct tensor *glu_half(struct rule *r, const struct tensor *self, int64_t dim_given)
+{
+    kernel_require(r, self->ndim > 0, "self has no dimensions");
+    int dim = wrap_dim(r, dim_given, self->ndim);
+    require(r, self->size[dim] % 2 == 0, "self has the odd size %" PRId64 " in dim %d",
+            self->size[dim], dim);
+    struct tensor *half = scratch_view(r, self, sizes_of(self), strides_of(self));
+    half->size[dim] /= 2;
+    return half;
+}
+
+static void glu(struct rule *r)
+{
+    const struct tensor *self = tensor_arg(r, 0);
+    self = follows_fake(r) ? converted(r, self, opmath_dtype(self->dtype)) : self;
+    const struct tensor *half = glu_half(r, self, int_arg(r, 1));
+    require_kernel(r, self->dtype);
+    output_scratch(r, stepwise(r, OPERANDS(half), DTYPE_NONE, tensor_arg(r, 0)->dtype, "0(0)"));
+}
+
+static void native_dropout(struct rule *r)
+{
+    const struct tensor *input = tensor_arg(r, 0);
+    double p = number_arg(r, 1);
+    bool train = has_arg(r, 2) ? bool_arg(r, 2) : !follows_fake(r);
+    decline_if(r, train && (!is_floating(input->dtype) || !(p >= 0 && p <= 1)),
+               "no rule covers this input with this p");
+    if (follows_fake(r)) {
+        struct tensor *mask = empty_like(r, input, DTYPE_BOOL);
+        if (!train || p == 0)
+            output_input(r, input);
+        else if (p == 1)
+            output_scratch(r, empty_like(r, input, input->dtype));
+        else
+            output_scratch(r,
+                           stepwise(r, OPERANDS(mask, input), input->dtype, input->dtype, "(01)"));
+        output_pointwise(r, mask);
+    } else if (numel(input) == 0) {
+        output_input(r, input);
+        output_like(r, input, input->dtype);
+    } else {
+        struct tensor *mask = scratch(r, sizes_of(input), DTYPE_BOOL);
+        output_scratch(r, train ? promoted(r, OPERANDS(input, mask))
+                                : scratch_like(r, input, input->dtype));
+        output_scratch(r, mask);
+    }
+}
+
+static const struct op_row rows[] = {
+    {"relu", activation, EXACT, .dtypes = REALS, .partial = RISING, .kind = CUTS_OFF},
+    {"threshold", threshold, CASTING, .dtypes = REALS, .partial = RISING, .kind = CUTS_OFF},
+    {"hardshrink", activation, EXACT, .dtypes = FLOATS, .partial = RISING, .kind = CUTS_OFF},
+    {"hardtanh", hardtanh, EXACT, .dtypes = REALS, .kind = CUTS_OFF},
+    {"hardsigmoid", activation, EXACT, .dtypes = FLOATS, .kind = CUTS_OFF},
+    {"hardswish", activation, EXACT, .dtypes = FLOATS, .kind = SMOOTH},
+    {"leaky_relu", activation, EXACT, .dtypes = FLOATS, .kind = BRANCHES},
+    {"elu", activation, EXACT, .dtypes = FLOATS, .kind = BRANCHES},
+    {"celu", celu, EXACT, .dtypes = FLOATS, .kind = BRANCHES},
+    {"softplus", activation, EXACT, .dtypes = FLOATS, .kind = BRANCHES},
+    {"softshrink", softshrink, EXACT, .dtypes = FLOATS, .kind = BRANCHES},
+    {"gelu", gelu, EXACT, .dtypes = FLOATS, .kind = BRANCHES},
+    {"mish", activation, EXACT, .dtypes = FLOATS, .kind = SMOOTH},
+    {"silu", unary_like_if_fake, EXACT, .dtypes = INEXACT},
+    {"log_sigmoid_forward", log_sigmoid, 0, .dtypes = FLOATS},
+    {"_prelu_kernel", prelu, 0, .dtypes = FLOATS},
+    {"rrelu_with_noise", rrelu, SHARDS, .dtypes = FLOATS},
+    {"glu", glu, 0, .dtypes = FLOATS},
+    {"native_dropout", native_dropout, .flags = SHARDS},
+};
+
+FAMILY(activation, rows);

@@ -1,0 +1,263 @@
+/* Functions of two operands, of which one may be a number. */
+#include "core/meta/ops/pointwise/pointwise.h"
+
+#include <math.h>
+
+/* A row's `kind`. */
+enum { ADD, SUBTRACT, SUBTRACT_FROM };
+
+static struct operands both_operands(struct rule *r)
+{
+    const struct tensor **at = NEW(r->scope, const struct tensor *, 2);
+    at[0] = operand_arg(r, 0);
+    at[1] = operand_arg(r, 1);
+    return (struct operands){2, at};
+}
+
+static void check_alpha(struct rule *r, enum dtype dtype)
+{
+    enum value_kind alpha = arg(r, 2)->kind;
+    kernel_require(r, alpha != VALUE_BOOL || dtype == DTYPE_BOOL,
+                   "alpha is a boolean, but the result is %s", dtype_name(dtype));
+    kernel_require(r, alpha < VALUE_FLOAT || is_inexact(dtype),
+                   "alpha is no integer, but the result is %s", dtype_name(dtype));
+    kernel_require(r, alpha != VALUE_COMPLEX || is_complex(dtype),
+                   "alpha is complex, but the result is %s", dtype_name(dtype));
+    if (r->row->kind == ADD)
+        require_fit(r, 2, dtype);
+    else
+        decline_if(
+            r,
+            !number_fits(arg(r, 2), dtype) ||
+                !number_fits(&(struct value){VALUE_FLOAT, .real = fabs(number_arg(r, 2))}, dtype),
+            "alpha may overflow %s", dtype_name(dtype));
+}
+
+static void add(struct rule *r)
+{
+    const struct tensor *a = operand_arg(r, 0), *b = operand_arg(r, 1);
+    if (r->row->kind != ADD)
+        kernel_require(r, a->dtype != DTYPE_BOOL && b->dtype != DTYPE_BOOL,
+                       "%s is bool, which cannot be subtracted",
+                       a->dtype == DTYPE_BOOL ? "self" : "other");
+    bool scaled = number_arg(r, 2) != 1 || (r->row->kind == ADD && arg(r, 2)->kind != VALUE_INT);
+    if (r->row->kind == SUBTRACT_FROM)
+        check_alpha(r, pointwise(r, OPERANDS(b, a), scaled ? "*0(1)" : NULL));
+    else
+        check_alpha(r,
+                    pointwise(r, OPERANDS(a, b), scaled && !stands_for_number(b) ? "*0(1)" : NULL));
+}
+
+/* The CPU raises an error on an integer division by zero, which a number shows in advance. */
+static void check_divisor(struct rule *r, enum dtype dtype)
+{
+    if (!is_number(arg(r, 1)) || is_inexact(dtype) || numel(r->outputs[0]) == 0)
+        return;
+    uint64_t kept_bits = (uint64_t)int_arg(r, 1) << (64 - 8 * dtype_bytes(dtype));
+    kernel_require(r, kept_bits != 0, "other is zero as %s", dtype_name(dtype));
+}
+
+static void modulo(struct rule *r)
+{
+    check_divisor(r, pointwise(r, both_operands(r), NULL));
+}
+
+static void floor_divide(struct rule *r)
+{
+    check_divisor(r, pointwise(r, both_operands(r), "*(01)"));
+}
+
+static void divide(struct rule *r)
+{
+    struct operands operands = both_operands(r);
+    enum dtype dtype = result_type(r, operands);
+    if (!has_arg(r, 2)) {
+        dtype = inexact_dtype(r, dtype);
+        output_pointwise(r, elementwise(r, operands, dtype, dtype));
+        return;
+    }
+    require(r, text_is(text_arg(r, 2), "floor") || text_is(text_arg(r, 2), "trunc"),
+            "rounding_mode must be nil, \"floor\" or \"trunc\"");
+    floor_divide(r);
+}
+
+static void power(struct rule *r)
+{
+    const struct tensor *base = operand_arg(r, 0), *exponent = operand_arg(r, 1);
+    enum dtype dtype = result_type(r, OPERANDS(base, exponent));
+    decline_if(
+        r, dtype == DTYPE_BOOL && (follows_fake(r) || is_number(arg(r, 0)) || is_number(arg(r, 1))),
+        "no rule covers a power of booleans");
+    if (stands_for_number(exponent)) {
+        bool whole = arg(r, 1)->kind == VALUE_INT;
+        kernel_require(r, is_inexact(base->dtype) || !whole || int_arg(r, 1) >= 0,
+                       "self is %s, but exponent is a negative integer", dtype_name(base->dtype));
+        decline_if(r, !dtype_in(dtype, ORDINARY_DTYPES) || !number_fits(arg(r, 1), dtype),
+                   "exponent does not fit %s", dtype_name(dtype));
+        output_pointwise(r, elementwise(r, OPERANDS(base), dtype, dtype));
+    } else if (stands_for_number(base) && !follows_fake(r)) {
+        decline_if(r, !dtype_in(dtype, ORDINARY_DTYPES) || !number_fits(arg(r, 0), dtype),
+                   "self does not fit %s", dtype_name(dtype));
+        output(r, sizes_of(exponent), dtype);
+    } else {
+        binary(r);
+    }
+}
+
+/* The references compare an operand with zero unless it is bool. */
+static void logical(struct rule *r)
+{
+    struct operands operands = both_operands(r);
+    pointwise(r, operands, result_type(r, operands) == DTYPE_BOOL ? NULL : "*(0)(1)");
+}
+
+static void shift_operator(struct rule *r)
+{
+    struct operands operands = both_operands(r);
+    bool boolean = operands.at[0]->dtype == DTYPE_BOOL || operands.at[1]->dtype == DTYPE_BOOL;
+    decline_if(r, boolean && follows_fake(r), "no rule covers shifting booleans");
+    pointwise(r, operands, NULL);
+}
+
+static void copysign_rule(struct rule *r)
+{
+    pointwise(r, both_operands(r), is_number(arg(r, 1)) ? "z(0)" : "*(1)(0)");
+}
+
+static void xlogy(struct rule *r)
+{
+    pointwise(r, both_operands(r), "(1)z((0)z(0(1)))");
+}
+
+static void logaddexp(struct rule *r)
+{
+    pointwise(r, both_operands(r), "*((0)(01))0((01)01)");
+}
+
+static void lcm(struct rule *r)
+{
+    pointwise(r, both_operands(r), "*(0(01))1");
+}
+
+static void heaviside(struct rule *r)
+{
+    require_one_dtype(r, tensor_arg(r, 0), tensor_arg(r, 1));
+    pointwise(r, both_operands(r), "*(0)1((0)z)");
+}
+
+static void ldexp_rule(struct rule *r)
+{
+    const struct tensor *self = tensor_arg(r, 0), *other = tensor_arg(r, 1);
+    if (!follows_fake(r) && is_floating(self->dtype) && !is_inexact(other->dtype)) {
+        decline_if(r, target_of(r, 0) || !expands_to(sizes_of(other), sizes_of(self)),
+                   "no rule covers this integer exponent");
+        output_like(r, self, self->dtype);
+        return;
+    }
+    const struct tensor *two =
+        scratch(r, NO_INTS, is_inexact(self->dtype) ? self->dtype : DTYPE_FLOAT32);
+    const struct tensor *scale = promoted(r, OPERANDS(two, other));
+    pointwise(r, OPERANDS(self, scale), NULL);
+}
+
+/* complex and polar */
+static void make_complex(struct rule *r)
+{
+    const struct tensor *a = tensor_arg(r, 0), *b = tensor_arg(r, 1);
+    require_one_dtype(r, a, b);
+    require_kernel(r, a->dtype);
+    enum dtype dtype = complex_dtype(a->dtype);
+    output_pointwise(r,
+                     elementwise(r, OPERANDS(a, b), follows_fake(r) ? dtype : DTYPE_NONE, dtype));
+}
+
+static void equal(struct rule *r)
+{
+    const struct tensor *a = tensor_arg(r, 0), *b = tensor_arg(r, 1);
+    output_none(r);
+    offer_splits(r, all_dims(a->ndim < b->ndim ? a->ndim : b->ndim));
+}
+
+#define WITH_NUMBER(name, ...)      \
+    {name ".Tensor", __VA_ARGS__},  \
+    {                               \
+        name ".Scalar", __VA_ARGS__ \
+    }
+#define BITS (BOOLS | INTEGERS)
+#define SUMMABLE (ORDINARY_DTYPES | ONLY(COMPLEX32))
+
+static const struct op_row rows[] = {
+    WITH_NUMBER("add", add, CASTING, .dtypes = SUMMABLE, .partial = ADDITIVE),
+    WITH_NUMBER("sub", add, CASTING, .dtypes = SUMMABLE, .partial = ADDITIVE, .kind = SUBTRACT),
+    {"rsub.Scalar", add, CASTING, .dtypes = SUMMABLE, .kind = SUBTRACT_FROM},
+    {"rsub.Tensor", add, CASTING, .dtypes = SUMMABLE, .kind = SUBTRACT_FROM},
+    WITH_NUMBER("mul", binary, CASTING, .dtypes = SUMMABLE, .partial = MULTIPLICATIVE),
+    WITH_NUMBER("div", binary, CASTING, .dtypes = INEXACT, .result = TO_FLOAT,
+                .partial = LINEAR_IN_FIRST),
+    {"div.Tensor_mode", divide, CASTING, .dtypes = REALS},
+    {"div.Scalar_mode", divide, CASTING, .dtypes = REALS},
+    {"floor_divide", floor_divide, CASTING, .dtypes = REALS},
+    {"floor_divide.Scalar", floor_divide, CASTING, .dtypes = REALS},
+    WITH_NUMBER("fmod", modulo, CASTING, .dtypes = REALS),
+    WITH_NUMBER("remainder", modulo, CASTING, .dtypes = REALS),
+    {"remainder.Scalar_Tensor", binary, CASTING, .dtypes = REALS},
+    {"pow.Tensor_Tensor", power, CASTING, .dtypes = NUMBERS},
+    {"pow.Tensor_Scalar", power, CASTING, .dtypes = NUMBERS},
+    {"pow.Scalar", power, CASTING, .dtypes = NUMBERS},
+
+    WITH_NUMBER("eq", binary, CASTING, .dtypes = SUMMABLE, .result = TO_BOOL),
+    WITH_NUMBER("ne", binary, CASTING, .dtypes = SUMMABLE, .result = TO_BOOL),
+    WITH_NUMBER("lt", binary, CASTING, .dtypes = ORDERED, .result = TO_BOOL),
+    WITH_NUMBER("le", binary, CASTING, .dtypes = ORDERED, .result = TO_BOOL),
+    WITH_NUMBER("gt", binary, CASTING, .dtypes = ORDERED, .result = TO_BOOL),
+    WITH_NUMBER("ge", binary, CASTING, .dtypes = ORDERED, .result = TO_BOOL),
+    {"equal", equal, .flags = SHARDS},
+    {"logical_and", logical, CASTING, .dtypes = ORDINARY_DTYPES, .result = TO_BOOL},
+    {"logical_or", logical, CASTING, .dtypes = ORDINARY_DTYPES, .result = TO_BOOL},
+    {"logical_xor", logical, CASTING, .dtypes = ORDINARY_DTYPES, .result = TO_BOOL},
+
+    WITH_NUMBER("bitwise_and", binary, CASTING, .dtypes = BITS),
+    WITH_NUMBER("bitwise_or", binary, CASTING, .dtypes = BITS),
+    WITH_NUMBER("bitwise_xor", binary, CASTING, .dtypes = BITS),
+    {"bitwise_and.Scalar_Tensor", binary, CASTING, .dtypes = BITS},
+    {"bitwise_or.Scalar_Tensor", binary, CASTING, .dtypes = BITS},
+    {"bitwise_xor.Scalar_Tensor", binary, CASTING, .dtypes = BITS},
+    {"bitwise_left_shift.Tensor", binary, CASTING, .dtypes = INTEGERS},
+    {"bitwise_left_shift.Tensor_Scalar", binary, CASTING, .dtypes = INTEGERS},
+    {"bitwise_left_shift.Scalar_Tensor", binary, CASTING, .dtypes = INTEGERS},
+    {"bitwise_right_shift.Tensor", binary, CASTING, .dtypes = INTEGERS},
+    {"bitwise_right_shift.Tensor_Scalar", binary, CASTING, .dtypes = INTEGERS},
+    {"bitwise_right_shift.Scalar_Tensor", binary, CASTING, .dtypes = INTEGERS},
+    WITH_NUMBER("__lshift__", shift_operator, CASTING, .dtypes = INTEGERS),
+    WITH_NUMBER("__rshift__", shift_operator, CASTING, .dtypes = INTEGERS),
+    {"gcd", binary, CASTING, .dtypes = INTEGERS},
+    {"lcm", lcm, CASTING, .dtypes = INTEGERS},
+
+    {"maximum", binary, CASTING, .dtypes = ORDERED, .partial = LARGER_OF_BOTH},
+    {"minimum", binary, CASTING, .dtypes = ORDERED, .partial = SMALLER_OF_BOTH},
+    {"fmax", binary, CASTING, .dtypes = ORDERED, .partial = LARGER_OF_BOTH},
+    {"fmin", binary, CASTING, .dtypes = ORDERED, .partial = SMALLER_OF_BOTH},
+    {"logaddexp", logaddexp, CASTING, .dtypes = INEXACT, .partial = RISING_IN_BOTH},
+    {"logaddexp2", logaddexp, CASTING, .dtypes = FLOATS, .partial = RISING_IN_BOTH},
+    {"heaviside", heaviside, EXACT, .dtypes = ORDERED},
+    WITH_NUMBER("copysign", copysign_rule, CASTING, .dtypes = FLOATS, .result = TO_FLOAT),
+    {"atan2", binary, CASTING, .dtypes = FLOATS, .result = TO_FLOAT},
+    {"hypot", binary, CASTING, .dtypes = FLOATS},
+    {"nextafter", binary, CASTING, .dtypes = FLOATS},
+    {"igamma", binary, CASTING, .dtypes = FLOATS},
+    {"igammac", binary, CASTING, .dtypes = FLOATS},
+    {"ldexp.Tensor", ldexp_rule, CASTING, .dtypes = INEXACT},
+    {"complex", make_complex, OUT, .dtypes = FULL_FLOATS | HALF_FLOATS},
+    {"polar", make_complex, OUT, .dtypes = FULL_FLOATS},
+
+    {"xlogy.Tensor", xlogy, CASTING, .dtypes = FLOATS, .result = TO_FLOAT},
+    {"xlogy.Scalar_Self", xlogy, CASTING, .dtypes = FLOATS, .result = TO_FLOAT},
+    {"xlogy.Scalar_Other", xlogy, CASTING, .dtypes = FLOATS, .result = TO_FLOAT},
+    {"special_xlog1py", xlogy, CASTING, .dtypes = FLOATS, .result = TO_FLOAT,
+     .partial = LINEAR_IN_FIRST},
+    {"special_xlog1py.out", xlogy, CASTING, .dtypes = FLOATS, .result = TO_FLOAT},
+    {"special_xlog1py.self_scalar", xlogy, CASTING, .dtypes = FLOATS, .result = TO_FLOAT},
+    {"special_xlog1py.other_scalar", xlogy, CASTING, .dtypes = FLOATS, .result = TO_FLOAT},
+};
+
+FAMILY(binary, rows);

@@ -1,0 +1,191 @@
+/* The backward ops of activation functions and dropout. */
+#include "core/meta/ops/pointwise/activation.h"
+
+/* A row's `kind`: the shape of the op's decomposition, in which 0 is the gradient and 1 the
+ * forward op's input or result. */
+enum {
+    SCALED,
+    SILU,
+    ELU,
+    SOFTPLUS,
+    LOGIT,
+    HARDSIGMOID,
+    HARDSWISH,
+    HARDTANH,
+    THRESHOLD,
+    LEAKY,
+    IN_CPP
+};
+static const char *const steps_of[] = {
+    [SCALED] = "0(1)",
+    [SILU] = "(0(1))(1)",
+    [ELU] = "(1)((0)(1))(0)",
+    [SOFTPLUS] = "(1)0((0(1))(1))",
+    [LOGIT] = "(1)(0(1))z",
+    [HARDSIGMOID] = "(1)(0)z",
+    [HARDSWISH] = "(1)z((1)(0(1))0)",
+    [HARDTANH] = "(1)z0",
+    [THRESHOLD] = "(1)z0",
+    [LEAKY] = "(1)0(0)",
+};
+
+static const struct tensor *second_tensor(struct rule *r)
+{
+    int position = 1;
+    while (r->call->op->schema->parameters[position].type != TYPE_TENSOR)
+        position++;
+    return tensor_arg(r, position);
+}
+
+static struct tensor *gradient_result(struct rule *r, int kind)
+{
+    const struct tensor *grad = tensor_arg(r, 0), *self = second_tensor(r);
+    enum dtype dtype = computing_dtype(r, OPERANDS(grad, self));
+    decline_unfit_scalars(r, dtype);
+    if (follows_fake(r) && kind == THRESHOLD) /* which alone does not promote */
+        return stepwise(r, OPERANDS(grad, self), DTYPE_NONE, grad->dtype, steps_of[kind]);
+    if (follows_fake(r) && kind != IN_CPP)
+        return stepwise(r, OPERANDS(grad, self), dtype, dtype, steps_of[kind]);
+    bool self_first = kind == THRESHOLD || kind == LEAKY;
+    return iterated(r, self_first ? OPERANDS(self, grad) : OPERANDS(grad, self), dtype, dtype);
+}
+
+static void gradient(struct rule *r)
+{
+    output_pointwise(r, gradient_result(r, r->row->kind));
+}
+
+/* For the kernels that promote in a way of their own. */
+static void unmixed_gradient(struct rule *r)
+{
+    decline_if(r, tensor_arg(r, 0)->dtype != second_tensor(r)->dtype && !follows_fake(r),
+               "no rule covers a gradient of another dtype than self");
+    gradient(r);
+}
+
+static void gelu_backward(struct rule *r)
+{
+    check_approximation(r);
+    decline_if(r, target_of(r, 0) && target_of(r, 0)->dtype != tensor_arg(r, 0)->dtype,
+               "no rule covers a grad_input of another dtype");
+    unmixed_gradient(r);
+}
+
+/* From the result of a falling function, the kernel cannot tell the sign of the input. */
+static void require_invertible(struct rule *r, bool is_result, double slope)
+{
+    kernel_require(r, !is_result || slope >= 0, "the slope is negative, and self is the result");
+}
+
+static void elu_backward(struct rule *r)
+{
+    gradient(r);
+    require_invertible(r, bool_arg(r, 4), number_arg(r, 1));
+}
+
+static void leaky_relu_backward(struct rule *r)
+{
+    gradient(r);
+    require_invertible(r, bool_arg(r, 3), number_arg(r, 2));
+}
+
+static void rrelu_backward(struct rule *r)
+{
+    if (bool_arg(r, 5)) {
+        const struct tensor *grad = tensor_arg(r, 0), *noise = tensor_arg(r, 2);
+        decline_if(r,
+                   grad->dtype != noise->dtype || grad->dtype != tensor_arg(r, 1)->dtype ||
+                       !is_floating(grad->dtype),
+                   "no rule covers these dtypes");
+        output_scratch(r, promoted(r, OPERANDS(grad, noise)));
+        return;
+    }
+    unmixed_gradient(r);
+    require_invertible(r, bool_arg(r, 6), number_arg(r, 3) + number_arg(r, 4));
+}
+
+static void log_sigmoid_backward(struct rule *r)
+{
+    const struct tensor *grad = tensor_arg(r, 0), *self = tensor_arg(r, 1),
+                        *buffer = tensor_arg(r, 2);
+    require_one_dtype(r, grad, self);
+    require_one_dtype(r, grad, buffer);
+    require_kernel(r, grad->dtype);
+    bool unused = follows_fake(r) && numel(buffer) == 0;
+    decline_if(r, !same_size(grad, self) || !(unused || same_size(grad, buffer)),
+               "no rule covers arguments of different sizes");
+    if (follows_fake(r))
+        output_scratch(r, stepwise(r, OPERANDS(grad, self, unused ? self : buffer), grad->dtype,
+                                   grad->dtype, "0(((1)z)(((1)z)(2)))"));
+    else
+        output_like(r, grad, grad->dtype);
+}
+
+static void prelu_backward(struct rule *r)
+{
+    const struct tensor *grad = tensor_arg(r, 0), *self = tensor_arg(r, 1),
+                        *weight = tensor_arg(r, 2);
+    require_one_dtype(r, self, grad);
+    require_one_dtype(r, self, weight);
+    require_kernel(r, self->dtype);
+    struct operands operands = OPERANDS(self, weight, grad);
+    decline_if(r, follows_fake(r) && !same_size(grad, self),
+               "grad_output has another size than self");
+    output_scratch(r, stepwise(r, operands, DTYPE_NONE, self->dtype, "(0)2(12)"));
+    output_scratch(r, stepwise(r, operands, DTYPE_NONE, self->dtype, "(0)z(02)"));
+}
+
+static void glu_backward(struct rule *r)
+{
+    const struct tensor *grad = tensor_arg(r, 0), *self = tensor_arg(r, 1);
+    const struct tensor *half = glu_half(r, self, int_arg(r, 2));
+    require_one_dtype(r, grad, self);
+    require_kernel(r, self->dtype);
+    kernel_require(r, same_size(grad, half), "grad_output has size %s, but must have size %s",
+                   ints_text(r, sizes_of(grad)), ints_text(r, sizes_of(half)));
+    struct tensor *out = output(r, sizes_of(self), self->dtype);
+    if (follows_fake(r))
+        set_format(out, suggested_format(
+                            stepwise(r, OPERANDS(half, grad), DTYPE_NONE, self->dtype, "(0)1")));
+}
+
+static void native_dropout_backward(struct rule *r)
+{
+    const struct tensor *grad = tensor_arg(r, 0), *mask = tensor_arg(r, 1);
+    const struct tensor *scale = number_operand(r, VALUE_FLOAT);
+    if (!follows_fake(r)) {
+        pointwise(r, OPERANDS(promoted(r, OPERANDS(grad, mask)), scale), NULL);
+        return;
+    }
+    struct tensor *result =
+        elementwise(r, OPERANDS(grad, mask), DTYPE_NONE, inexact_dtype(r, grad->dtype));
+    decline_if(r, result->ndim != grad->ndim, "mask has more dimensions than grad_output");
+    set_format(result, suggested_format(grad));
+    output_pointwise(r, result);
+}
+
+static const struct op_row rows[] = {
+    {"threshold_backward", gradient, CASTING, .dtypes = REALS, .kind = THRESHOLD},
+    {"tanh_backward", gradient, CASTING, .dtypes = INEXACT, .kind = SCALED},
+    {"sigmoid_backward", gradient, CASTING, .dtypes = INEXACT, .kind = SCALED},
+    {"gelu_backward", gelu_backward, CASTING, .dtypes = FLOATS, .kind = SCALED},
+    {"mish_backward", unmixed_gradient, CASTING, .dtypes = FLOATS, .kind = SCALED},
+    {"silu_backward", gradient, CASTING, .dtypes = INEXACT, .kind = SILU},
+    {"elu_backward", elu_backward, CASTING, .dtypes = FLOATS, .kind = ELU},
+    {"softplus_backward", gradient, CASTING, .dtypes = FLOATS, .kind = SOFTPLUS},
+    {"logit_backward", gradient, CASTING, .dtypes = FLOATS, .kind = LOGIT},
+    {"hardsigmoid_backward", gradient, CASTING, .dtypes = FLOATS, .kind = HARDSIGMOID},
+    {"hardswish_backward", gradient, CASTING, .dtypes = FLOATS, .kind = HARDSWISH},
+    {"hardtanh_backward", gradient, CASTING, .dtypes = FLOATS, .kind = HARDTANH},
+    {"leaky_relu_backward", leaky_relu_backward, CASTING, .dtypes = FLOATS, .kind = LEAKY},
+    {"hardshrink_backward", gradient, CASTING, .dtypes = FLOATS, .kind = IN_CPP},
+    {"softshrink_backward", gradient, CASTING, .dtypes = FLOATS, .kind = IN_CPP},
+    {"rrelu_with_noise_backward", rrelu_backward, 0, .dtypes = FLOATS, .kind = LEAKY},
+    {"log_sigmoid_backward", log_sigmoid_backward, 0, .dtypes = FLOATS},
+    {"_prelu_kernel_backward", prelu_backward, 0, .dtypes = FLOATS},
+    {"glu_backward", glu_backward, 0, .dtypes = FLOATS},
+    {"native_dropout_backward", native_dropout_backward, SHARDS,
+     .dtypes = ORDINARY_DTYPES | HALF_COMPLEXES},
+};
+
+FAMILY(gradient, rows);

@@ -1,0 +1,106 @@
+#include "core/meta/ops/pointwise/pointwise.h"
+
+enum { MAX_STEP_OPERANDS = 4 };
+
+static struct tensor *run_step(struct rule *r, const char **cursor,
+                               const struct tensor *const *operands, enum dtype dtype)
+{
+    const struct tensor *parts[MAX_STEP_OPERANDS];
+    int count = 0;
+    for (char symbol; (symbol = *(*cursor)++) && symbol != ')'; count++) {
+        if (symbol == '(')
+            parts[count] = run_step(r, cursor, operands, dtype);
+        else
+            parts[count] = symbol == 'z' ? scratch(r, NO_INTS, dtype) : operands[symbol - '0'];
+    }
+    return elementwise(r, (struct operands){count, parts}, DTYPE_NONE, dtype);
+}
+
+struct tensor *stepwise(struct rule *r, struct operands operands, enum dtype common,
+                        enum dtype result, const char *steps)
+{
+    struct tensor *single = elementwise(r, operands, common, result);
+    if (!steps || !follows_fake(r))
+        return single;
+    bool expands = *steps == '*';
+    const struct tensor *prepared[MAX_STEP_OPERANDS] = {0};
+    for (int i = 0; i < operands.count; i++) {
+        prepared[i] = converted(r, operands.at[i], opmath_dtype(common));
+        if (expands && !stands_for_number(prepared[i]) && !same_size(prepared[i], single))
+            prepared[i] = expanded(r, prepared[i], sizes_of(single));
+    }
+    steps += expands;
+    return run_step(r, &steps, prepared, result);
+}
+
+enum dtype computing_dtype(struct rule *r, struct operands operands)
+{
+    enum dtype common = result_type(r, operands);
+    if (r->row->result == TO_FLOAT)
+        common = inexact_dtype(r, common);
+    require_kernel(r, common);
+    return common;
+}
+
+void output_pointwise(struct rule *r, struct tensor *result)
+{
+    output_scratch(r, result);
+    offer_pointwise(r);
+}
+
+enum dtype pointwise(struct rule *r, struct operands operands, const char *steps)
+{
+    enum dtype common = computing_dtype(r, operands);
+    enum dtype result = r->row->result == TO_BOOL ? DTYPE_BOOL : common;
+    output_pointwise(r, stepwise(r, operands, common, result, steps));
+    return common;
+}
+
+void unary(struct rule *r)
+{
+    pointwise(r, OPERANDS(tensor_arg(r, 0)), NULL);
+}
+
+void binary(struct rule *r)
+{
+    pointwise(r, OPERANDS(operand_arg(r, 0), operand_arg(r, 1)), NULL);
+}
+
+void unary_like_if_fake(struct rule *r)
+{
+    const struct tensor *self =
+        tensor_arg(r, r->call->op->schema->parameters[0].type != TYPE_TENSOR);
+    enum dtype dtype = computing_dtype(r, OPERANDS(self));
+    output_pointwise(r,
+                     elementwise(r, OPERANDS(self), follows_fake(r) ? DTYPE_NONE : dtype, dtype));
+}
+
+struct tensor *empty_like(struct rule *r, const struct tensor *input, enum dtype dtype)
+{
+    return follows_fake(r) ? elementwise(r, OPERANDS(input), DTYPE_NONE, dtype)
+                           : scratch_like(r, input, dtype);
+}
+
+void require_one_dtype(struct rule *r, const struct tensor *a, const struct tensor *b)
+{
+    kernel_require(r, a->dtype == b->dtype, "%s is %s, but %s is %s", name_of(r, a),
+                   dtype_name(a->dtype), name_of(r, b), dtype_name(b->dtype));
+}
+
+void require_fit(struct rule *r, int position, enum dtype dtype)
+{
+    if (number_fits(arg(r, position), follows_fake(r) ? opmath_dtype(dtype) : dtype))
+        return;
+    const char *name = r->call->op->schema->parameters[position].name;
+    decline_if(r, numel(r->outputs[0]) == 0, "%s overflows %s", name, dtype_name(dtype));
+    kernel_require(r, false, "%s overflows %s", name, dtype_name(dtype));
+}
+
+void decline_unfit_scalars(struct rule *r, enum dtype dtype)
+{
+    const struct schema *schema = r->call->op->schema;
+    for (int i = 0; i < schema->parameter_count; i++)
+        if (schema->parameters[i].type == TYPE_SCALAR)
+            decline_if(r, arg(r, i)->kind == VALUE_COMPLEX || !number_fits(arg(r, i), dtype),
+                       "%s does not fit %s", schema->parameters[i].name, dtype_name(dtype));
+}

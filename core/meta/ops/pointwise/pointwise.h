@@ -1,0 +1,74 @@
+/* What the rows of this folder mean, and the parts that their rules are made of. */
+#pragma once
+
+#include "core/meta/ops/pointwise/elementwise.h"
+#include "core/meta/steps.h"
+
+/* An op on TensorIterator whose target must have the result's dtype, and one that casts to it. */
+enum {
+    EXACT = SHARDS | INPLACE | OUT | MAY_ALIAS,
+    CASTING = EXACT | CASTS,
+};
+
+#define INEXACT (FLOATS | COMPLEXES)
+#define ORDERED (BOOLS | REALS)
+
+/* A row's `result`. */
+enum promotion {
+    PROMOTE,
+    TO_FLOAT, /* booleans and integers compute in the default dtype */
+    TO_BOOL,  /* computes in the promoted dtype, and answers yes or no */
+};
+
+/* A row's `partial`: how the op depends on its tensors, as far as DTensor knows. */
+enum partial_rule {
+    NO_PARTIALS,
+    ADDITIVE,
+    MULTIPLICATIVE, /* linear in each operand */
+    LINEAR_IN_FIRST,
+    NEGATION,
+    RISING,
+    FALLING,
+    FALLING_FOR_POSITIVES,
+    RISING_IN_BOTH,
+    LARGER_OF_BOTH,
+    SMALLER_OF_BOTH,
+};
+
+/* FakeTensor computes many ops as several smaller ones, and each of these has a say in the strides.
+ * `steps` spell out the last one: a digit is that operand, `z` a 0-d tensor, and parentheses hold
+ * an earlier step. So grad * (1 - y * y) is "0(1)". After a leading `*`, the operands are expanded
+ * to one size first. NULL is a single step on all the operands. */
+struct tensor *stepwise(struct rule *r, struct operands operands, enum dtype common,
+                        enum dtype result, const char *steps);
+
+/* The dtype that the op computes in, by the row's `result`. Refuses one without a kernel. */
+enum dtype computing_dtype(struct rule *r, struct operands operands);
+
+/* Returns the tensor, and offers DTensor's candidates for it and for the outputs before it. */
+void output_pointwise(struct rule *r, struct tensor *result);
+
+/* The whole of a regular op: the operands come in the order of the CPU kernel, and `steps` count
+ * them in that order. Returns the dtype that the op computes in. */
+enum dtype pointwise(struct rule *r, struct operands operands, const char *steps);
+
+/* pointwise() on the first argument, and on the first two. */
+void unary(struct rule *r);
+void binary(struct rule *r);
+
+/* unary() on `self`, for an op whose meta kernel is only an empty_like(self). */
+void unary_like_if_fake(struct rule *r);
+
+/* torch.empty_like(input, dtype), which FakeTensor lays out as it does an elementwise result. */
+struct tensor *empty_like(struct rule *r, const struct tensor *input, enum dtype dtype);
+
+void require_one_dtype(struct rule *r, const struct tensor *a, const struct tensor *b);
+
+/* Refuses the argument if the kernel that writes the first output cannot convert it. */
+void require_fit(struct rule *r, int position, enum dtype dtype);
+
+/* Declines the call unless each Scalar argument fits the dtype, and is no complex number. */
+void decline_unfit_scalars(struct rule *r, enum dtype dtype);
+
+/* The candidates of DTensor's pointwise strategy, with the row's partial rules. */
+void offer_pointwise(struct rule *r);

@@ -1,0 +1,115 @@
+/* Functions of three operands: choosing, bounding and blending. */
+#include "core/meta/ops/pointwise/pointwise.h"
+
+static void where(struct rule *r)
+{
+    const struct tensor *condition = tensor_arg(r, 0), *a = tensor_arg(r, 1), *b = tensor_arg(r, 2);
+    require(r,
+            condition->dtype == DTYPE_BOOL || (condition->dtype == DTYPE_UINT8 && !follows_fake(r)),
+            "condition is %s, not bool", dtype_name(condition->dtype));
+    enum dtype dtype = result_type(r, OPERANDS(a, b));
+    struct operands operands = OPERANDS(converted(r, condition, DTYPE_BOOL), converted(r, a, dtype),
+                                        converted(r, b, dtype));
+    output_pointwise(r, elementwise(r, operands, DTYPE_NONE, dtype));
+}
+
+static void masked_fill(struct rule *r)
+{
+    const struct tensor *self = tensor_arg(r, 0), *mask = tensor_arg(r, 1),
+                        *value = operand_arg(r, 2);
+    kernel_require(r, mask->dtype == DTYPE_BOOL, "mask is %s, not bool", dtype_name(mask->dtype));
+    kernel_require(r, value->ndim == 0, "value must have no dimensions, but has %d", value->ndim);
+    decline_if(r, is_complex(value->dtype) && !is_complex(self->dtype),
+               "value is complex, but self is not");
+    decline_if(r, !same_device(self->device, r->device), "self is on another device than mask");
+    r->flags |= r->call->op->schema->flags & SCHEMA_INPLACE ? MAY_OVERLAP : 0;
+
+    struct tensor *result = elementwise(r, OPERANDS(mask, scratch(r, NO_INTS, self->dtype), self),
+                                        DTYPE_NONE, self->dtype);
+    if (!follows_fake(r) || !is_contiguous(result))
+        set_format(result, FORMAT_CONTIGUOUS);
+    output_pointwise(r, result);
+    if (stands_for_number(value))
+        require_fit(r, 2, self->dtype);
+}
+
+static struct operands self_and_bounds(struct rule *r)
+{
+    const struct tensor **at = NEW(r->scope, const struct tensor *, 3);
+    int count = 0;
+    at[count++] = tensor_arg(r, 0);
+    for (int i = 1; i <= r->row->kind; i++)
+        if (has_arg(r, i))
+            at[count++] = operand_arg(r, i);
+    require(r, count > 1, "min and max are both nil");
+    return (struct operands){count, at};
+}
+
+/* The row's `kind` is the number of bounds in the schema. */
+static void clamp(struct rule *r)
+{
+    struct operands operands = self_and_bounds(r);
+    enum dtype dtype = computing_dtype(r, operands);
+    if (stands_for_number(operands.at[1])) {
+        output_pointwise(r, stepwise(r, OPERANDS(operands.at[0]), dtype, dtype, "(0)0z"));
+        for (int i = 1; i <= r->row->kind; i++)
+            require_fit(r, i, dtype);
+        return;
+    }
+    kernel_require(r, operands.count == 2 || dtype != DTYPE_BOOL, "self, min and max are bool");
+    pointwise(r, operands,
+              operands.count == 2 ? "((01)(0))01"
+                                  : "(((((01)(0))01)2)(((01)(0))01))(((01)(0))01)2");
+}
+
+static void lerp(struct rule *r)
+{
+    const struct tensor *self = tensor_arg(r, 0), *end = tensor_arg(r, 1),
+                        *weight = optional_tensor_arg(r, 2);
+    require_one_dtype(r, self, end);
+    if (weight && weight->ndim > 0) {
+        require_one_dtype(r, self, weight);
+        r->flags &= ~CASTS;
+    }
+    if (!is_number(arg(r, 2)))
+        tensor_arg(r, 2);
+    enum dtype dtype = pointwise(r, OPERANDS(self, end, weight), NULL);
+    if (!weight)
+        require_fit(r, 2, opmath_dtype(dtype));
+}
+
+enum { MULTIPLIES, DIVIDES };
+
+/* addcmul and addcdiv */
+static void add_scaled(struct rule *r)
+{
+    const struct tensor *a = tensor_arg(r, 1), *b = tensor_arg(r, 2);
+    kernel_require(r, r->row->kind != DIVIDES || is_inexact(a->dtype) || is_inexact(b->dtype),
+                   "tensor1 and tensor2 are both integers");
+    require_fit(r, 3, opmath_dtype(pointwise(r, OPERANDS(tensor_arg(r, 0), a, b), NULL)));
+}
+
+static const struct op_row rows[] = {
+    {"where.self", where, .flags = EXACT},
+    {"masked_fill.Scalar", masked_fill, .flags = EXACT & ~MAY_ALIAS},
+    {"masked_fill.Tensor", masked_fill, .flags = EXACT & ~MAY_ALIAS},
+
+    {"clamp", clamp, EXACT, .dtypes = REALS, .kind = 2},
+    {"clamp_min", clamp, EXACT, .dtypes = REALS, .kind = 1},
+    {"clamp_max", clamp, EXACT, .dtypes = REALS, .kind = 1},
+    {"clamp.Tensor", clamp, CASTING, .dtypes = ORDERED, .kind = 2},
+    /* DTensor passes partials through the functional forms only. */
+    {"clamp_min.Tensor", clamp, CASTING, .dtypes = ORDERED, .partial = LARGER_OF_BOTH, .kind = 1},
+    {"clamp_min_.Tensor", clamp, CASTING, .dtypes = ORDERED, .kind = 1},
+    {"clamp_min.Tensor_out", clamp, CASTING, .dtypes = ORDERED, .kind = 1},
+    {"clamp_max.Tensor", clamp, CASTING, .dtypes = ORDERED, .partial = SMALLER_OF_BOTH, .kind = 1},
+    {"clamp_max_.Tensor", clamp, CASTING, .dtypes = ORDERED, .kind = 1},
+    {"clamp_max.Tensor_out", clamp, CASTING, .dtypes = ORDERED, .kind = 1},
+
+    {"lerp.Scalar", lerp, CASTING, .dtypes = INEXACT},
+    {"lerp.Tensor", lerp, CASTING, .dtypes = INEXACT},
+    {"addcmul", add_scaled, CASTING, .dtypes = NUMBERS, .kind = MULTIPLIES},
+    {"addcdiv", add_scaled, CASTING, .dtypes = INEXACT, .kind = DIVIDES},
+};
+
+FAMILY(ternary, rows);
