@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 /* A unit is a few nanoseconds of work, or a byte or two of memory. */
-enum { SEARCH_BUDGET = 12000000 };
+enum { SEARCH_BUDGET = 8000000 };
 
 struct budget {
     struct scope *scope;

@@ -47,7 +47,7 @@ struct contest {
     struct rule *rule;
     const struct mesh *mesh;
     enum tie_break tie_break;
-    struct budget *budget;
+    struct pricing pricing;
     struct shard_kinds kinds;
     const struct placement *winner;
 };
@@ -56,8 +56,9 @@ static void run_contest(struct contest *c)
 {
     struct rule *r = c->rule;
     struct options options;
-    expand_options(r, &c->kinds, c->budget, &options);
-    const struct placement *winner = search_options(r, c->mesh, &options, c->tie_break, c->budget);
+    expand_options(r, &c->kinds, c->pricing.budget, &options);
+    const struct placement *winner =
+        search_options(r, c->mesh, &options, c->tie_break, &c->pricing);
     decline_if(r, c->winner && !equal_placements(c->winner, winner, slot_count(r) * c->mesh->ndim),
                "DTensor's choice depends on Python's hash seed");
     c->winner = winner;
@@ -83,19 +84,11 @@ static void run_in_every_order(struct contest *c)
             continue;
         }
         swap_kinds(&c->kinds, i % 2 ? swaps[i] : 0, i);
+        forget_targets(&c->pricing);
         run_contest(c);
         swaps[i]++;
         i = 1;
     }
-}
-
-/* strided_as_order of the first input that has a strided shard. */
-static bool first_strided_as_order(const struct rule *r)
-{
-    for (int slot = 0; slot < r->call->tensor_count; slot++)
-        if (is_strided(r, r->call->tensors[slot]->spec))
-            return r->call->tensors[slot]->spec.strided_as_order;
-    return true;
 }
 
 static struct spec *choose_specs(struct rule *r, enum tie_break tie_break, struct budget *budget)
@@ -105,7 +98,7 @@ static struct spec *choose_specs(struct rule *r, enum tie_break tie_break, struc
     c.rule = r;
     c.mesh = mesh_at(r, spec);
     c.tie_break = tie_break;
-    c.budget = budget;
+    pricing_init(&c.pricing, budget, c.mesh, r->call);
     c.winner = NULL;
     find_shard_kinds(r, c.mesh->ndim, &c.kinds);
     if (c.kinds.order_is_sure)
@@ -114,7 +107,7 @@ static struct spec *choose_specs(struct rule *r, enum tie_break tie_break, struc
         run_in_every_order(&c);
 
     struct spec *specs = NEW(r->scope, struct spec, slot_count(r));
-    spec.strided_as_order = first_strided_as_order(r);
+    spec.strided_as_order = c.pricing.targets_ordered;
     for (int slot = 0; slot < slot_count(r); slot++) {
         spec.placements = c.winner + (size_t)slot * c.mesh->ndim;
         specs[slot] = spec;

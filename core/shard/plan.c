@@ -60,12 +60,14 @@ static bool find_route(struct scope *scope, const struct mesh *mesh,
     }
 
     struct placement in_goal[MAX_MESH_DIMS];
-    struct terrain terrain = {topology, tensor, &start, goal.placements, .strided = in_goal};
+    int count = 0;
     for (int m = 0; m < mesh->ndim; m++)
         if (goal.placements[m].kind == PLACE_STRIDED_SHARD)
-            intern_placement(in_goal, &terrain.strided_count, goal.placements[m]);
+            intern_placement(in_goal, &count, goal.placements[m]);
+    struct terrain terrain;
+    terrain_for(tensor, mesh->ndim, &start, goal.placements, in_goal, count, &terrain);
     struct budget budget = {scope, SEARCH_BUDGET};
-    return explorer_route(explorer_create(&budget, &terrain), &goal, route);
+    return explorer_route(explorer_create(&budget, topology, &terrain), &goal, route);
 }
 
 static bool mixes_reductions(const struct placement *placements, int count)

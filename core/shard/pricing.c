@@ -17,25 +17,20 @@ struct planner {
 /* The inputs that share a planner and placements, and so their prices. */
 struct traveller {
     struct planner *planner;
-    struct map journeys;  /* by target */
-    struct map explorers; /* by struct terrain_key */
+    struct map journeys; /* by target */
 };
 
 struct journey {
     bool announced, priced;
     int strided_count; /* the planner's, when the target was announced */
-    double price;
-};
-
-struct terrain_key {
-    int strided_count;
-    uint8_t partials[MAX_MESH_DIMS];
+    double hopeful_price;
 };
 
 void pricing_init(struct pricing *pricing, struct budget *budget, const struct mesh *mesh,
                   const struct call *call)
 {
-    *pricing = (struct pricing){.budget = budget, .targets_ordered = true};
+    *pricing = (struct pricing){
+        .budget = budget, .source_count = call->tensor_count, .targets_ordered = true};
     topology_of(mesh, &pricing->topology);
     pricing->sources = NEW(budget->scope, struct source, call->tensor_count);
 
@@ -55,6 +50,13 @@ void pricing_init(struct pricing *pricing, struct budget *budget, const struct m
             pricing->uses_shortest |= !source->ordered;
         }
     }
+}
+
+void forget_targets(struct pricing *pricing)
+{
+    pricing->planners = pricing->travellers = (struct map){0};
+    for (int slot = 0; slot < pricing->source_count; slot++)
+        pricing->sources[slot].traveller = NULL;
 }
 
 enum method { FREE, IMPOSSIBLE, GREEDY, SHORTEST };
@@ -129,7 +131,7 @@ static bool cannot_be_made(struct placement from, struct placement to)
 static struct journey *journey_to(struct pricing *pricing, struct source *source,
                                   const struct placement *target)
 {
-    int mesh_ndim = pricing->topology.ndim;
+    size_t mesh_ndim = (size_t)pricing->topology.ndim;
     struct traveller *traveller = traveller_of(pricing, source);
     struct journey *journey = map_record(pricing->budget->scope, &traveller->journeys, target,
                                          mesh_ndim * sizeof *target, sizeof *journey);
@@ -138,7 +140,7 @@ static struct journey *journey_to(struct pricing *pricing, struct source *source
         return journey;
 
     struct planner *planner = traveller->planner;
-    for (int m = 0; m < mesh_ndim; m++) {
+    for (size_t m = 0; m < mesh_ndim; m++) {
         if (cannot_be_made(source->placements[m], target[m]))
             refuse_target(pricing, source);
         if (target[m].kind != PLACE_STRIDED_SHARD)
@@ -151,46 +153,60 @@ static struct journey *journey_to(struct pricing *pricing, struct source *source
     return journey;
 }
 
-static struct explorer *explorer_for(struct pricing *pricing, const struct source *source,
-                                     const struct placement *target, int strided_count)
+/* Lets goals with partials on different mesh dimensions share one search. The extra partials are on
+ * no shortest path. Without the free sums, the path is still DTensor's unless that has one. */
+static void widen(struct terrain *terrain)
 {
-    struct terrain_key key = {.strided_count = strided_count};
-    for (int m = 0; m < pricing->topology.ndim; m++)
-        if (target[m].kind == PLACE_PARTIAL)
-            key.partials[m] = 1 + target[m].reduce;
-    struct explorer **explorer = map_record(pricing->budget->scope, &source->traveller->explorers,
-                                            &key, sizeof key, sizeof(struct explorer *));
-    if (!*explorer) {
-        struct arrangement start;
-        arrange(source->placements, pricing->topology.ndim, &start);
-        *explorer =
-            explorer_create(pricing->budget, &(struct terrain){
-                                                 .topology = &pricing->topology,
-                                                 .tensor = source->tensor,
-                                                 .start = &start,
-                                                 .goal = target,
-                                                 .strided_count = strided_count,
-                                                 .strided = source->traveller->planner->strided,
-                                             });
-    }
-    return *explorer;
+    const unsigned linear = 1U << REDUCE_SUM | 1U << REDUCE_AVG;
+    unsigned all = 0;
+    for (int m = 0; m < MAX_MESH_DIMS; m++)
+        all |= terrain->reductions[m];
+    memset(terrain->reductions, (int)(all & linear ? all | linear : all),
+           sizeof terrain->reductions);
+    terrain->free_sums = 0;
+}
+
+static double path_price(struct pricing *pricing, const struct source *source,
+                         const struct placement *target, int strided_count, bool hopeful)
+{
+    budget_spend(pricing->budget, RECORD_UNITS);
+    struct arrangement start, goal;
+    arrange(source->placements, pricing->topology.ndim, &start);
+    arrange(target, pricing->topology.ndim, &goal);
+    struct terrain terrain;
+    terrain_for(source->tensor, pricing->topology.ndim, &start, target,
+                source->traveller->planner->strided, strided_count, &terrain);
+    if (hopeful)
+        widen(&terrain);
+
+    struct explorer **explorer = map_record(pricing->budget->scope, &pricing->explorers, &terrain,
+                                            terrain_size(&terrain), sizeof(struct explorer *));
+    if (!*explorer)
+        *explorer = explorer_create(pricing->budget, &pricing->topology, &terrain);
+    struct route route;
+    if (!explorer_route(*explorer, &goal, &route))
+        refuse_target(pricing, source);
+    return route_cost(&pricing->topology, &route, source->gib);
+}
+
+static bool has_sum(const struct placement *placements, int count)
+{
+    for (int m = 0; m < count; m++)
+        if (same_placement(placements[m], partial(REDUCE_SUM)))
+            return true;
+    return false;
 }
 
 static double shortest_price(struct pricing *pricing, struct source *source,
-                             const struct placement *target)
+                             const struct placement *target, bool hopeful)
 {
     struct journey *journey = journey_to(pricing, source, target);
-    if (!journey->priced) {
-        struct explorer *explorer = explorer_for(pricing, source, target, journey->strided_count);
-        struct arrangement goal;
-        arrange(target, pricing->topology.ndim, &goal);
-        struct route route;
-        if (!explorer_route(explorer, &goal, &route))
-            refuse_target(pricing, source);
-        journey->price = route_cost(&pricing->topology, &route, source->gib);
-        journey->priced = true;
-    }
-    return journey->price;
+    if (!hopeful && has_sum(target, pricing->topology.ndim))
+        return path_price(pricing, source, target, journey->strided_count, false);
+    if (!journey->priced)
+        journey->hopeful_price = path_price(pricing, source, target, journey->strided_count, true);
+    journey->priced = true;
+    return journey->hopeful_price;
 }
 
 static double greedy_price(struct pricing *pricing, const struct source *source,
@@ -202,7 +218,8 @@ static double greedy_price(struct pricing *pricing, const struct source *source,
     return route_cost(&pricing->topology, &route, source->gib);
 }
 
-double price(struct pricing *pricing, int slot, const struct placement *target)
+static double price_of(struct pricing *pricing, int slot, const struct placement *target,
+                       bool hopeful)
 {
     struct source *source = &pricing->sources[slot];
     switch (method_for(pricing, source, target)) {
@@ -211,10 +228,20 @@ double price(struct pricing *pricing, int slot, const struct placement *target)
     case GREEDY:
         return greedy_price(pricing, source, target);
     case SHORTEST:
-        return shortest_price(pricing, source, target);
+        return shortest_price(pricing, source, target, hopeful);
     default:
         return INFINITY;
     }
+}
+
+double price(struct pricing *pricing, int slot, const struct placement *target)
+{
+    return price_of(pricing, slot, target, false);
+}
+
+double hopeful_price(struct pricing *pricing, int slot, const struct placement *target)
+{
+    return price_of(pricing, slot, target, true);
 }
 
 /* The smallest that the piece can be when this mesh dimension first moves. Each mesh dimension that
@@ -251,6 +278,38 @@ double least_price(const struct pricing *pricing, int slot, int mesh_dim, struct
     if (any_route || is_shard(target))
         return all_gather_cost(link, gib);
     return move_cost(link, from, target, &gib);
+}
+
+/* A plain shard that ends as it began still makes way if an outer cut of its dimension changes. */
+static bool must_make_way(const struct placement *from, const struct placement *to, int mesh_dim)
+{
+    if (from[mesh_dim].kind != PLACE_SHARD || !same_placement(from[mesh_dim], to[mesh_dim]))
+        return false;
+    int dim = from[mesh_dim].dim;
+    for (int m = 0; m < mesh_dim; m++) {
+        bool cuts =
+            (is_shard(from[m]) && from[m].dim == dim) || (is_shard(to[m]) && to[m].dim == dim);
+        if (cuts && !same_placement(from[m], to[m]))
+            return true;
+    }
+    return false;
+}
+
+struct estimate estimate_price(struct pricing *pricing, int slot, const struct placement *target)
+{
+    struct source *source = &pricing->sources[slot];
+    if (!pricing->uses_shortest || method_for(pricing, source, target) != SHORTEST)
+        return (struct estimate){price(pricing, slot, target), true};
+    const struct journey *journey = journey_to(pricing, source, target);
+    if (journey->priced)
+        return (struct estimate){journey->hopeful_price, true};
+
+    double least = 0;
+    for (int m = 0; m < pricing->topology.ndim; m++) {
+        bool makes_way = must_make_way(source->placements, target, m);
+        least += least_price(pricing, slot, m, makes_way ? replicate() : target[m]);
+    }
+    return (struct estimate){least, false};
 }
 
 void announce_target(struct pricing *pricing, int slot, const struct placement *target)

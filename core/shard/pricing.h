@@ -18,10 +18,11 @@ struct source {
 struct pricing {
     struct budget *budget;
     struct topology topology;
+    int source_count;
     struct source *sources; /* by slot */
     bool targets_ordered;   /* strided_as_order of the targets that have a strided shard */
     bool uses_shortest;     /* whether any price can take a shortest path */
-    struct map planners, travellers;
+    struct map planners, travellers, explorers;
 };
 
 void pricing_init(struct pricing *pricing, struct budget *budget, const struct mesh *mesh,
@@ -29,6 +30,16 @@ void pricing_init(struct pricing *pricing, struct budget *budget, const struct m
 
 /* Fails with ERROR_NO_SHARDING where DTensor finds no path. */
 double price(struct pricing *pricing, int slot, const struct placement *target);
+
+/* The price, except that it may be finite where the price is not. Quicker beside strided shards. */
+double hopeful_price(struct pricing *pricing, int slot, const struct placement *target);
+
+/* No more than the hopeful price, and equal to it where that is quick to tell. */
+struct estimate {
+    double least;
+    bool exact;
+};
+struct estimate estimate_price(struct pricing *pricing, int slot, const struct placement *target);
 
 /* No more than this mesh dimension's share in the price of any target that has this placement. */
 double least_price(const struct pricing *pricing, int slot, int mesh_dim, struct placement target);
@@ -38,6 +49,9 @@ double least_price(const struct pricing *pricing, int slot, int mesh_dim, struct
  * announce all in its order, for as long as announcing still matters. That is quick, and fails as
  * price() would. */
 void announce_target(struct pricing *pricing, int slot, const struct placement *target);
+
+/* Starts again, as if nothing had been announced or priced. */
+void forget_targets(struct pricing *pricing);
 
 /* Whether a target with this placement would be a new strided shard, or may have no path. */
 bool is_unheard_of(struct pricing *pricing, int slot, struct placement target);

@@ -1,6 +1,5 @@
 #include "core/shard/search.h"
 
-#include "core/shard/pricing.h"
 #include "core/shard/walk.h"
 
 #include <math.h>
@@ -18,8 +17,9 @@ struct awaited {
 
 struct search {
     struct walk walk;
-    struct pricing pricing;
+    struct pricing *pricing;
     int inputs, mesh_ndim;
+    struct estimate *estimates; /* by input */
 
     /* Announcing */
     bool may_fail;
@@ -34,16 +34,42 @@ struct search {
     int best[MAX_MESH_DIMS];
 };
 
-/* The cost of the combination at hand, or infinity once it is sure to be over the ceiling. */
-static double cost_at_hand(struct search *s, double ceiling)
+static bool is_over(double least, double ceiling)
 {
-    struct cost_sum sum = {0};
+    return isinf(least) || least * ROUNDING_MARGIN > ceiling;
+}
+
+/* The hopeful cost of the combination at hand, or infinity once it is sure to be over the ceiling.
+ * Slow prices are asked for last, as the others often make them needless. */
+static double hopeful_cost(struct search *s, double ceiling)
+{
+    double least = 0;
     for (int slot = 0; slot < s->inputs; slot++) {
-        cost_sum_add(&sum, price(&s->pricing, slot, s->walk.placements[slot]));
-        if (isinf(sum.sum) || sum.sum * ROUNDING_MARGIN > ceiling)
+        s->estimates[slot] = estimate_price(s->pricing, slot, s->walk.placements[slot]);
+        least += s->estimates[slot].least;
+        if (is_over(least, ceiling))
             return INFINITY;
     }
+
+    struct cost_sum sum = {0};
+    for (int slot = 0; slot < s->inputs; slot++) {
+        struct estimate estimate = s->estimates[slot];
+        double cost = estimate.exact ? estimate.least
+                                     : hopeful_price(s->pricing, slot, s->walk.placements[slot]);
+        least += cost - estimate.least;
+        if (is_over(least, ceiling))
+            return INFINITY;
+        cost_sum_add(&sum, cost);
+    }
     return cost_sum_total(sum);
+}
+
+static bool hope_holds(struct search *s)
+{
+    for (int slot = 0; slot < s->inputs && s->pricing->uses_shortest; slot++)
+        if (isinf(price(s->pricing, slot, s->walk.placements[slot])))
+            return false;
+    return true;
 }
 
 static void keep(struct search *s, double cost)
@@ -59,10 +85,10 @@ static bool announce(void *context)
 {
     struct search *s = context;
     for (int slot = 0; slot < s->inputs; slot++)
-        announce_target(&s->pricing, slot, s->walk.placements[slot]);
+        announce_target(s->pricing, slot, s->walk.placements[slot]);
     for (; s->awaited_count; s->awaited_count--) {
         const struct awaited *last = &s->awaited[s->awaited_count - 1];
-        if (is_unheard_of(&s->pricing, last->slot, last->target))
+        if (is_unheard_of(s->pricing, last->slot, last->target))
             return false;
     }
     return !s->may_fail;
@@ -73,8 +99,8 @@ static void await_lane(struct search *s, const struct lane *lane, int m)
     for (int i = 0; i < lane->count; i++) {
         const struct placement *row = option_row(s->walk.options, lane->steps[i].option);
         for (int slot = 0; slot < s->inputs; slot++) {
-            s->may_fail |= may_have_no_path(&s->pricing, slot, m, row[slot]);
-            if (!is_unheard_of(&s->pricing, slot, row[slot]))
+            s->may_fail |= may_have_no_path(s->pricing, slot, m, row[slot]);
+            if (!is_unheard_of(s->pricing, slot, row[slot]))
                 continue;
             budget_spend(s->walk.budget, sizeof *s->awaited);
             s->awaited =
@@ -99,7 +125,7 @@ static void announce_targets(struct search *s)
 static bool keep_if_free(void *context)
 {
     struct search *s = context;
-    if (cost_at_hand(s, 0) == 0)
+    if (hopeful_cost(s, 0) == 0 && hope_holds(s))
         keep(s, 0);
     return s->found;
 }
@@ -147,8 +173,11 @@ static bool cannot_win(void *context, int depth, const struct step *step)
 static bool keep_if_best(void *context)
 {
     struct search *s = context;
-    double cost = cost_at_hand(s, s->found ? s->best_cost : INFINITY);
-    if (!loses(s, cost, s->mesh_ndim - 1))
+    double cost = hopeful_cost(s, s->found ? s->best_cost : INFINITY);
+    int last = s->mesh_ndim - 1;
+    if (!isinf(cost) && !loses(s, cost, last) && !hope_holds(s))
+        cost = INFINITY;
+    if (!loses(s, cost, last))
         keep(s, cost);
     return false;
 }
@@ -161,7 +190,7 @@ static void rank_lane(struct search *s, struct lane *lane, int m)
         struct step step = lane->steps[i];
         const struct placement *row = option_row(s->walk.options, step.option);
         for (int slot = 0; slot < s->inputs && !isinf(step.least_cost); slot++)
-            step.least_cost += least_price(&s->pricing, slot, m, row[slot]);
+            step.least_cost += least_price(s->pricing, slot, m, row[slot]);
         int at = i;
         for (; at > 0 && lane->steps[at - 1].least_cost > step.least_cost; at--)
             lane->steps[at] = lane->steps[at - 1];
@@ -194,13 +223,14 @@ static _Noreturn void refuse_all(struct rule *r)
 
 struct placement *search_options(struct rule *r, const struct mesh *mesh,
                                  const struct options *options, enum tie_break tie_break,
-                                 struct budget *budget)
+                                 struct pricing *pricing)
 {
-    struct search s = {.inputs = r->call->tensor_count, .mesh_ndim = mesh->ndim};
-    walk_init(&s.walk, r, mesh, options, budget);
-    pricing_init(&s.pricing, budget, mesh, r->call);
+    struct search s = {
+        .pricing = pricing, .inputs = r->call->tensor_count, .mesh_ndim = mesh->ndim};
+    walk_init(&s.walk, r, mesh, options, pricing->budget);
+    s.estimates = NEW(r->scope, struct estimate, s.inputs);
 
-    if (s.pricing.uses_shortest)
+    if (pricing->uses_shortest)
         announce_targets(&s);
     if (tie_break == PREFER_STAYING)
         find_staying(&s);

@@ -1,14 +1,13 @@
 #include "core/shard/shortest.h"
 
 #include "core/shard/placements.h"
-#include "core/shard/set_order.h"
 
 #include <math.h>
 
 enum {
     REPLICATED = 0,  /* the palette starts with Replicate, */
     FIRST_SHARD = 1, /* then the plain shard of each dimension */
-    MOST_COLOURS = FIRST_SHARD + MAX_DIMS + MAX_SET_SIZE + 3 * MAX_MESH_DIMS,
+    MOST_COLOURS = FIRST_SHARD + MAX_DIMS + MAX_SET_SIZE + REDUCE_COUNT + 2 * MAX_MESH_DIMS,
     FIRST_CAPACITY = 64,
     EDGE_UNITS = 4,
     NODE_UNITS = 80,
@@ -40,7 +39,9 @@ struct explorer {
 
     int colour_count;
     struct placement *palette;
-    int goal_partials[MAX_MESH_DIMS]; /* colours; REPLICATED where the goal has none */
+    uint8_t reductions[MAX_MESH_DIMS];
+    dim_set free_sums;
+    uint8_t partials[REDUCE_COUNT]; /* colours, as are the strided shards */
     int strided_count;
     uint8_t strided[MAX_SET_SIZE];
 
@@ -54,13 +55,39 @@ struct explorer {
 
 void arrange(const struct placement *placements, int mesh_ndim, struct arrangement *arrangement)
 {
+    *arrangement = (struct arrangement){0};
     for (int m = 0; m < mesh_ndim; m++) {
         arrangement->placements[m] = placements[m];
-        arrangement->depth[m] = 0;
         for (int outer = 0; outer < m && is_shard(placements[m]); outer++)
             if (is_shard(placements[outer]) && placements[outer].dim == placements[m].dim)
                 arrangement->depth[m]++;
     }
+}
+
+void terrain_for(const struct tensor *tensor, int mesh_ndim, const struct arrangement *start,
+                 const struct placement *goal, const struct placement *strided, int strided_count,
+                 struct terrain *terrain)
+{
+    memset(terrain, 0, offsetof(struct terrain, strided));
+    terrain->bytes = numel(tensor) * dtype_bytes(tensor->dtype);
+    terrain->tensor_ndim = tensor->ndim;
+    terrain->start = *start;
+
+    /* DTensor also tries partials that the goal lacks, but those are never on a shortest path. */
+    for (int m = 0; m < mesh_ndim; m++) {
+        if (goal[m].kind == PLACE_PARTIAL)
+            terrain->reductions[m] = (uint8_t)(1U << goal[m].reduce);
+        if (same_placement(goal[m], partial(REDUCE_SUM)))
+            terrain->free_sums |= DIM(m);
+    }
+    for (; terrain->strided_count < strided_count; terrain->strided_count++)
+        terrain->strided[terrain->strided_count] = strided[terrain->strided_count];
+    shards_in_set_order(terrain->strided, &terrain->strided_count);
+}
+
+size_t terrain_size(const struct terrain *terrain)
+{
+    return offsetof(struct terrain, strided) + terrain->strided_count * sizeof *terrain->strided;
 }
 
 static int byte_at(uint64_t bytes, int m)
@@ -239,16 +266,19 @@ static void follow_to_replicate(struct explorer *e, const struct origin *o, int 
     follow(e, o, m, REPLICATED, edge_cost(e, o, m, replicate()));
 }
 
-/* DTensor also tries partials that the goal lacks, but those are never on a shortest path. */
+static bool commutes_with_partials(const struct explorer *e, const struct origin *o, int reduce)
+{
+    for (int m = 0; m < e->topology->ndim; m++)
+        if (is_partial(o->at[m]) && !reductions_commute(o->at[m], partial(reduce)))
+            return false;
+    return true;
+}
+
 static void follow_to_partial(struct explorer *e, const struct origin *o, int m)
 {
-    if (e->goal_partials[m] == REPLICATED)
-        return;
-    for (int other = 0; other < e->topology->ndim; other++)
-        if (is_partial(o->at[other]) &&
-            !reductions_commute(o->at[other], e->palette[e->goal_partials[m]]))
-            return;
-    follow(e, o, m, e->goal_partials[m], 0);
+    for (unsigned left = e->reductions[m]; left; left &= left - 1)
+        if (commutes_with_partials(e, o, __builtin_ctz(left)))
+            follow(e, o, m, e->partials[__builtin_ctz(left)], 0);
 }
 
 static void follow_to_strided(struct explorer *e, const struct origin *o, int m)
@@ -260,8 +290,8 @@ static void follow_to_strided(struct explorer *e, const struct origin *o, int m)
 /* Free in the search, although a route that has this move is then charged infinity. */
 static void follow_to_sum(struct explorer *e, const struct origin *o, int m)
 {
-    if (same_placement(e->palette[e->goal_partials[m]], partial(REDUCE_SUM)))
-        follow(e, o, m, e->goal_partials[m], 0);
+    if (has_dim(e->free_sums, m))
+        follow(e, o, m, e->partials[REDUCE_SUM], 0);
 }
 
 typedef void (*edges)(struct explorer *e, const struct origin *o, int m);
@@ -304,32 +334,30 @@ static void settle(struct explorer *e, int node)
     from_shards(e, &o, PLACE_SHARD, follow_to_sum);
 }
 
-struct explorer *explorer_create(struct budget *budget, const struct terrain *terrain)
+struct explorer *explorer_create(struct budget *budget, const struct topology *topology,
+                                 const struct terrain *terrain)
 {
-    struct explorer *e = NEW(budget->scope, struct explorer, 1);
-    e->budget = budget;
-    e->topology = terrain->topology;
-    e->bytes = numel(terrain->tensor) * dtype_bytes(terrain->tensor->dtype);
-    e->tensor_ndim = terrain->tensor->ndim;
     budget_spend(budget, (int64_t)NODE_UNITS * FIRST_CAPACITY);
-
-    e->palette = NEW(budget->scope, struct placement, MOST_COLOURS);
-    e->colour_count = FIRST_SHARD;
+    struct explorer *e = NEW(budget->scope, struct explorer, 1);
+    *e = (struct explorer){
+        .budget = budget,
+        .topology = topology,
+        .bytes = terrain->bytes,
+        .tensor_ndim = terrain->tensor_ndim,
+        .colour_count = FIRST_SHARD,
+        .palette = NEW(budget->scope, struct placement, MOST_COLOURS),
+        .free_sums = terrain->free_sums,
+        .strided_count = terrain->strided_count,
+    };
+    memcpy(e->reductions, terrain->reductions, sizeof e->reductions);
     for (int d = 0; d < e->tensor_ndim; d++)
         e->palette[e->colour_count++] = shard(d);
-    for (int m = 0; m < e->topology->ndim; m++)
-        if (terrain->goal[m].kind == PLACE_PARTIAL)
-            e->goal_partials[m] = colour_of(e, terrain->goal[m]);
-
-    struct placement strided[MAX_SET_SIZE];
-    e->strided_count = terrain->strided_count;
     for (int i = 0; i < e->strided_count; i++)
-        strided[i] = terrain->strided[i];
-    shards_in_set_order(strided, &e->strided_count);
-    for (int i = 0; i < e->strided_count; i++)
-        e->strided[i] = (uint8_t)colour_of(e, strided[i]);
+        e->strided[i] = (uint8_t)colour_of(e, terrain->strided[i]);
+    for (int reduce = 0; reduce < REDUCE_COUNT; reduce++)
+        e->partials[reduce] = (uint8_t)colour_of(e, partial(reduce));
 
-    reach(e, pack(e, terrain->start), -1, 0);
+    reach(e, pack(e, &terrain->start), -1, 0);
     return e;
 }
 

@@ -5,6 +5,7 @@
 
 #include "core/shard/budget.h"
 #include "core/shard/route.h"
+#include "core/shard/set_order.h"
 
 /* Placements, and the order in which the mesh dimensions that share a tensor dimension cut it. */
 struct arrangement {
@@ -15,20 +16,31 @@ struct arrangement {
 /* The usual order: outer mesh dimensions cut first. */
 void arrange(const struct placement *placements, int mesh_ndim, struct arrangement *arrangement);
 
-/* What decides the paths from one start. */
+/* What decides the paths from one start. Terrains with the same bytes have the same paths. */
 struct terrain {
-    const struct topology *topology;
-    const struct tensor *tensor;
-    const struct arrangement *start;
-    const struct placement *goal;    /* only its plain partials matter */
-    int strided_count;               /* at most MAX_SET_SIZE */
-    const struct placement *strided; /* those that a path may make, in the order DTensor met them */
+    int64_t bytes;
+    int tensor_ndim;
+    int strided_count;
+    struct arrangement start;
+    uint8_t reductions[MAX_MESH_DIMS]; /* bit r: Replicate may become partial(r) there */
+    dim_set
+        free_sums; /* the mesh dimensions on which a plain shard may become P(sum) for nothing */
+    struct placement strided[MAX_SET_SIZE]; /* those that a path may make, in Python's order */
 };
+
+/* The terrain in which DTensor looks for this goal, if it has met these strided shards. */
+void terrain_for(const struct tensor *tensor, int mesh_ndim, const struct arrangement *start,
+                 const struct placement *goal, const struct placement *strided, int strided_count,
+                 struct terrain *terrain);
+
+/* How many of its leading bytes are in use. */
+size_t terrain_size(const struct terrain *terrain);
 
 /* A search that resumes where it stopped, so that many goals share one. */
 struct explorer;
 
-struct explorer *explorer_create(struct budget *budget, const struct terrain *terrain);
+struct explorer *explorer_create(struct budget *budget, const struct topology *topology,
+                                 const struct terrain *terrain);
 
-/* The goal must have the plain partials of the terrain's. Returns false if there is no path. */
+/* Returns false if there is no path. */
 bool explorer_route(struct explorer *explorer, const struct arrangement *goal, struct route *route);
