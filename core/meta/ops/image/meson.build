@@ -1,1 +1,2 @@
-families = []
+families = ['convolution', 'padding', 'pooling']
+meta_sources += files('convolution_backend.c', 'image.c')

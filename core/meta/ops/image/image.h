@@ -1,0 +1,86 @@
+/* What the ops on images share. An image has channels and then `rank` spatial dimensions, from one
+ * to three, and may have a batch dimension before them. The rows say SMALL_INTS. */
+#pragma once
+
+#include "core/meta/rule.h"
+
+enum { MAX_RANK = 3 };
+
+/* A row's kind: its rank, and these. A family's own flags start at FAMILY_FLAG. */
+enum {
+    RANK_MASK = 3,
+    KERNEL_KEEPS_FORMAT = 1 << 2, /* the CPU kernel gives channels-last for channels-last */
+    FAKE_KEEPS_FORMAT = 1 << 3,   /* FakeTensor does */
+    KEEPS_FORMAT = KERNEL_KEEPS_FORMAT | FAKE_KEEPS_FORMAT,
+    FAMILY_FLAG = 1 << 4,
+};
+
+static inline int rank_of(const struct rule *r)
+{
+    return r->row->kind & RANK_MASK;
+}
+
+static inline bool is_kind(const struct rule *r, int flag)
+{
+    return (r->row->kind & flag) != 0;
+}
+
+static inline struct ints spatial_sizes(const struct tensor *image, int rank)
+{
+    return (struct ints){rank, image->size + image->ndim - rank};
+}
+
+/* Checks */
+
+/* Only the batch may be empty. */
+void require_images(struct rule *r, const struct tensor *input, int rank);
+
+/* Kernels look at dtypes only when there is work to do, and not all at the same point: with an
+ * empty tensor, what these would refuse is declined. */
+void require_image_dtype(struct rule *r, const struct tensor *input);
+void require_dtype(struct rule *r, const struct tensor *tensor, enum dtype dtype);
+
+void require_size(struct rule *r, const struct tensor *tensor, struct ints size);
+
+/* The same for a kernel that checks only part of the size: another one is declined. */
+void expect_size(struct rule *r, const struct tensor *tensor, struct ints size);
+
+/* The argument of this name, which must have `count` values, each at least `least`. */
+struct ints exact_ints(struct rule *r, const char *name, int count, int64_t least);
+
+/* The same, where one value may stand for all. */
+struct ints repeated_ints(struct rule *r, const char *name, int count, int64_t least);
+
+/* Sliding windows */
+
+struct window {
+    struct ints kernel, stride, padding, dilation;
+    bool ceil_mode;
+};
+
+/* How many elements the window reaches over along a spatial dimension. */
+static inline int64_t window_span(const struct window *window, int dim)
+{
+    return window->dilation.at[dim] * (window->kernel.at[dim] - 1) + 1;
+}
+
+/* How many places the window has along each dimension. Refuses the call if it has none. */
+struct ints window_positions(struct rule *r, const struct window *window, struct ints spatial);
+
+/* Results */
+
+/* The image's sizes with other spatial ones. */
+struct ints resized(struct rule *r, const struct tensor *image, struct ints spatial);
+
+/* The input's memory format if the row keeps it, else contiguous. */
+enum memory_format kept_format(const struct rule *r, const struct tensor *input);
+
+struct tensor *output_in(struct rule *r, struct ints size, enum dtype dtype,
+                         enum memory_format format);
+
+/* The gradient of an input, in its kept_format(). */
+struct tensor *output_gradient(struct rule *r, const struct tensor *input);
+
+/* Tensor.contiguous(format): the tensor itself where it is so already. */
+const struct tensor *made_contiguous(struct rule *r, const struct tensor *tensor,
+                                     enum memory_format format);

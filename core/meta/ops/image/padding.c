@@ -1,0 +1,115 @@
+/* Padding with a constant, a reflection or the edge. The amounts come in pairs, from the last
+ * dimension backwards, and a negative one crops. */
+#include "core/meta/ops/image/image.h"
+
+enum { REFLECTS = FAMILY_FLAG };
+
+static struct ints padded_size(struct rule *r, const struct tensor *input, struct ints pad)
+{
+    int count = pad.count / 2;
+    int64_t *size = scope_alloc(r->scope, count, sizeof *size);
+    for (int i = 0; i < pad.count; i += 2) {
+        int64_t length = input->size[input->ndim - 1 - i / 2];
+        size[count - 1 - i / 2] = checked_add(r, checked_add(r, length, pad.at[i]), pad.at[i + 1]);
+    }
+    return resized(r, input, (struct ints){count, size});
+}
+
+/* The view that is left after the negative amounts. */
+static const struct tensor *cropped(struct rule *r, const struct tensor *input, struct ints pad)
+{
+    struct tensor *view = scratch_view(r, input, sizes_of(input), strides_of(input));
+    for (int i = 0; i < pad.count; i++) {
+        int64_t *length = &view->size[view->ndim - 1 - i / 2];
+        *length += pad.at[i] < 0 ? pad.at[i] : 0;
+        kernel_require(r, *length >= 0, "pad %s crops more than there is of self, of size %s",
+                       ints_text(r, pad), ints_text(r, sizes_of(input)));
+    }
+    return view;
+}
+
+static void constant_pad(struct rule *r)
+{
+    const struct tensor *input = tensor_arg(r, 0);
+    struct ints pad = ints_arg(r, 1);
+    require(r, pad.count % 2 == 0 && pad.count / 2 <= input->ndim,
+            "pad must have pairs of values, for at most %d dimensions, but is %s", input->ndim,
+            ints_text(r, pad));
+    dim_set padded = 0;
+    bool grows = false;
+    for (int i = 0; i < pad.count; i++) {
+        padded |= pad.at[i] ? DIM(input->ndim - 1 - i / 2) : 0;
+        grows |= pad.at[i] > 0;
+    }
+
+    const struct tensor *rest = cropped(r, input, pad);
+    if (grows) {
+        output_in(r, padded_size(r, input, pad), input->dtype, suggested_format(input));
+    } else {
+        output_like(r, rest, input->dtype);
+    }
+
+    offer_splits(r, all_dims(input->ndim) & ~padded);
+    if (!padded || number_arg(r, 2) == 0)
+        offer_for_all(r, partial(REDUCE_SUM));
+    offer_partials(r, (struct reduces){3, {REDUCE_AVG, REDUCE_MAX, REDUCE_MIN}}, NULL, 0);
+}
+
+static struct ints edge_padded_size(struct rule *r, const struct tensor *input)
+{
+    int rank = rank_of(r);
+    struct ints pad = exact_ints(r, "padding", 2 * rank, INT64_MIN);
+    require_images(r, input, rank);
+    struct ints size = padded_size(r, input, pad);
+    for (int i = 0; i < pad.count; i++) {
+        int d = input->ndim - 1 - i / 2;
+        kernel_require(r, !is_kind(r, REFLECTS) || pad.at[i] < input->size[d],
+                       "padding %s must be less than the size of self, %s", ints_text(r, pad),
+                       ints_text(r, sizes_of(input)));
+        decline_if(r, size.at[d] <= 0, "padding leaves nothing of self");
+    }
+    require_image_dtype(r, input);
+    return size;
+}
+
+static void edge_pad(struct rule *r)
+{
+    const struct tensor *input = tensor_arg(r, 0);
+    struct ints size = edge_padded_size(r, input);
+    bool keeps = r->device.type != DEVICE_CUDA;
+    output_in(r, size, input->dtype, keeps ? kept_format(r, input) : FORMAT_CONTIGUOUS);
+}
+
+static void edge_pad_backward(struct rule *r)
+{
+    const struct tensor *grad = tensor_arg(r, 0), *input = tensor_arg(r, 1);
+    decline_if(r, numel(input) == 0 && input->size[0], "self has empty images");
+    expect_size(r, grad, edge_padded_size(r, input));
+    require_dtype(r, grad, input->dtype);
+    output_gradient(r, input);
+}
+
+#define FLAGS (SMALL_INTS | OUT)
+#define INEXACT (FLOATS | COMPLEXES)
+
+static const struct op_row rows[] = {
+    {"constant_pad_nd", constant_pad, .flags = SHARDS | OUT},
+    {"reflection_pad1d", edge_pad, FLAGS, NUMBERS, .kind = 1 | REFLECTS},
+    {"reflection_pad2d", edge_pad, FLAGS, NUMBERS, .kind = 2 | REFLECTS | KEEPS_FORMAT},
+    {"reflection_pad3d", edge_pad, FLAGS, NUMBERS, .kind = 3 | REFLECTS | KERNEL_KEEPS_FORMAT},
+    {"replication_pad1d", edge_pad, FLAGS, NUMBERS, .kind = 1},
+    {"replication_pad2d", edge_pad, FLAGS, NUMBERS, .kind = 2 | KEEPS_FORMAT},
+    {"replication_pad3d", edge_pad, FLAGS, NUMBERS, .kind = 3 | KERNEL_KEEPS_FORMAT},
+    {"reflection_pad1d_backward", edge_pad_backward, FLAGS, INEXACT, .kind = 1 | REFLECTS},
+    {"reflection_pad2d_backward", edge_pad_backward, FLAGS, INEXACT,
+     .kind = 2 | REFLECTS | KERNEL_KEEPS_FORMAT},
+    {"reflection_pad3d_backward", edge_pad_backward, FLAGS, INEXACT,
+     .kind = 3 | REFLECTS | KERNEL_KEEPS_FORMAT},
+    {"replication_pad1d_backward", edge_pad_backward, FLAGS, INEXACT, .kind = 1},
+    {"replication_pad2d_backward", edge_pad_backward, FLAGS, INEXACT,
+     .kind = 2 | KERNEL_KEEPS_FORMAT},
+    {"replication_pad3d_backward", edge_pad_backward, FLAGS, INEXACT,
+     .kind = 3 | KERNEL_KEEPS_FORMAT},
+};
+
+FAMILY(padding, rows);

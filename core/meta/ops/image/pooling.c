@@ -1,0 +1,216 @@
+/* Pooling over sliding, adaptive and fractional windows, and unpooling. */
+#include "core/meta/ops/image/image.h"
+
+enum { AVERAGES = FAMILY_FLAG }; /* else it takes maxima, and returns their indices too */
+
+static void offer_batch_and_channels(struct rule *r, bool channels)
+{
+    offer_splits(r, channels ? DIM(0) | DIM(1) : DIM(0));
+}
+
+static void output_pooled(struct rule *r, const struct tensor *input, struct ints size)
+{
+    require_image_dtype(r, input);
+    output_in(r, size, input->dtype, kept_format(r, input));
+    if (!is_kind(r, AVERAGES))
+        output_in(r, size, DTYPE_INT64, kept_format(r, input));
+
+    offer_for_all(r, split(0));
+    if (is_kind(r, AVERAGES))
+        offer_partials(r, SUM_AVG, NULL, 0);
+    if (input->ndim == rank_of(r) + 2)
+        offer_for_all(r, split(1));
+}
+
+/* Returns the indices, or NULL where the op averages. */
+static const struct tensor *check_gradient(struct rule *r, const struct tensor *grad,
+                                           const struct tensor *input)
+{
+    require_image_dtype(r, input);
+    require_dtype(r, grad, input->dtype);
+    if (is_kind(r, AVERAGES))
+        return NULL;
+    const struct tensor *indices =
+        tensor_arg(r, r->call->op->schema->parameter_count - 1 - !!target_of(r, 0));
+    require_dtype(r, indices, DTYPE_INT64);
+    expect_size(r, indices, sizes_of(grad));
+    return indices;
+}
+
+/* Sliding windows */
+
+static struct window pooling_window(struct rule *r)
+{
+    static const int64_t ones[MAX_RANK] = {1, 1, 1};
+    int rank = rank_of(r);
+    struct window w = {.ceil_mode = named_arg(r, "ceil_mode")->integer};
+    w.kernel = repeated_ints(r, "kernel_size", rank, 1);
+    w.stride = named_arg(r, "stride")->ints.count ? repeated_ints(r, "stride", rank, 1) : w.kernel;
+    w.padding = repeated_ints(r, "padding", rank, 0);
+    w.dilation =
+        is_kind(r, AVERAGES) ? (struct ints){rank, ones} : repeated_ints(r, "dilation", rank, 1);
+    for (int d = 0; d < rank; d++)
+        kernel_require(r, w.padding.at[d] <= w.kernel.at[d] / 2,
+                       "padding %s must be at most half of kernel_size %s", ints_text(r, w.padding),
+                       ints_text(r, w.kernel));
+    return w;
+}
+
+static struct ints sliding_size(struct rule *r, const struct tensor *input)
+{
+    int rank = rank_of(r);
+    struct window window = pooling_window(r);
+    require_images(r, input, rank);
+    struct ints spatial = spatial_sizes(input, rank);
+    if (is_kind(r, AVERAGES)) {
+        const struct value *divisor = named_arg(r, "divisor_override");
+        kernel_require(r, divisor->kind == VALUE_NIL || divisor->integer, "divisor_override is 0");
+        for (int d = 0; d < rank && rank == 3; d++)
+            kernel_require(r, window.kernel.at[d] <= spatial.at[d],
+                           "kernel_size %s is larger than self, of size %s",
+                           ints_text(r, window.kernel), ints_text(r, sizes_of(input)));
+    }
+    return resized(r, input, window_positions(r, &window, spatial));
+}
+
+static void sliding(struct rule *r)
+{
+    const struct tensor *input = tensor_arg(r, 0);
+    output_pooled(r, input, sliding_size(r, input));
+}
+
+static void sliding_backward(struct rule *r)
+{
+    const struct tensor *grad = tensor_arg(r, 0), *input = tensor_arg(r, 1);
+    expect_size(r, grad, sliding_size(r, input));
+    check_gradient(r, grad, input);
+    struct tensor *out = output_gradient(r, input);
+    offer_batch_and_channels(r, grad->ndim >= 4);
+    OFFER_PARTIALS(r, SUM_AVG, out, grad);
+}
+
+/* Adaptive windows */
+
+static void adaptive(struct rule *r)
+{
+    const struct tensor *input = tensor_arg(r, 0);
+    decline_if(r, is_kind(r, AVERAGES) && numel(input) == 0 && input->size[0] != 0,
+               "self has empty images");
+    require_images(r, input, rank_of(r));
+    output_pooled(r, input, resized(r, input, exact_ints(r, "output_size", rank_of(r), 0)));
+}
+
+static void adaptive_backward(struct rule *r)
+{
+    const struct tensor *grad = tensor_arg(r, 0), *input = tensor_arg(r, 1);
+    require_images(r, grad, rank_of(r));
+    decline_if(r, input->ndim != grad->ndim, "self and grad_output differ in dimensions");
+    expect_size(r, grad, resized(r, input, spatial_sizes(grad, rank_of(r))));
+    decline_if(r, numel(input) == 0 && numel(grad) != 0, "self has empty images");
+    check_gradient(r, grad, input);
+    output_gradient(r, input);
+    offer_batch_and_channels(r, true);
+}
+
+/* Fractional windows */
+
+static void check_samples(struct rule *r, const struct tensor *samples, const struct tensor *input)
+{
+    int rank = rank_of(r);
+    int64_t batch = input->ndim == rank + 2 ? input->size[0] : 1;
+    int64_t channels = input->size[input->ndim - rank - 1];
+    bool fits = samples->ndim == 3 && samples->size[0] >= batch && samples->size[1] == channels &&
+                samples->size[2] == rank;
+    if (!fits)
+        (numel(input) ? require_size : expect_size)(r, samples, INTS(batch, channels, rank));
+    require_dtype(r, samples, input->dtype);
+}
+
+static void fractional(struct rule *r)
+{
+    const struct tensor *input = tensor_arg(r, 0);
+    int rank = rank_of(r);
+    struct ints kernel = exact_ints(r, "kernel_size", rank, 1);
+    struct ints size = exact_ints(r, "output_size", rank, 0);
+    require_images(r, input, rank);
+    for (int d = 0; d < rank; d++) {
+        decline_if(r, size.at[d] == 0, "output_size is empty");
+        /* The 3-D kernel wants one element to spare. */
+        int64_t needed = size.at[d] + kernel.at[d] - (rank == 2);
+        kernel_require(r, needed <= spatial_sizes(input, rank).at[d],
+                       "kernel_size %s and output_size %s are too large for self, of size %s",
+                       ints_text(r, kernel), ints_text(r, size), ints_text(r, sizes_of(input)));
+    }
+    check_samples(r, tensor_arg(r, 3), input);
+    output_pooled(r, input, resized(r, input, size));
+}
+
+static void fractional_backward(struct rule *r)
+{
+    const struct tensor *grad = tensor_arg(r, 0), *input = tensor_arg(r, 1);
+    int rank = rank_of(r);
+    decline_if(r, ints_arg(r, 2).count != rank || ints_arg(r, 3).count != rank,
+               "kernel_size and output_size must have %d values", rank);
+    decline_if(r, numel(input) == 0, "self is empty");
+    require_images(r, input, rank);
+    expect_size(r, grad, resized(r, input, ints_arg(r, 3)));
+    check_gradient(r, grad, input);
+    output_gradient(r, input);
+}
+
+/* Unpooling */
+
+static void unpool(struct rule *r)
+{
+    const struct tensor *input = tensor_arg(r, 0), *indices = tensor_arg(r, 1);
+    int rank = rank_of(r);
+    struct ints size =
+        resized(r, input, (require_images(r, input, rank), exact_ints(r, "output_size", rank, 0)));
+    if (rank == 3) {
+        exact_ints(r, "stride", rank, 1);
+        exact_ints(r, "padding", rank, INT64_MIN);
+    }
+    require_size(r, indices, sizes_of(input));
+    require_dtype(r, indices, DTYPE_INT64);
+    decline_if(r, numel(input) && !checked_product(r, size), "output_size is empty");
+    require_image_dtype(r, input);
+    bool keeps = r->device.type == DEVICE_CPU;
+    output_in(r, size, input->dtype, keeps ? kept_format(r, input) : FORMAT_CONTIGUOUS);
+    offer_batch_and_channels(r, true);
+}
+
+#define FLAGS (SMALL_INTS | OUT)
+#define LONG_OR_FLOATS (ONLY(INT64) | FLOATS)
+
+static const struct op_row rows[] = {
+    {"max_pool2d_with_indices", sliding, FLAGS | SHARDS, REALS, .kind = 2 | KEEPS_FORMAT},
+    {"max_pool3d_with_indices", sliding, FLAGS | SHARDS, REALS, .kind = 3 | KEEPS_FORMAT},
+    {"max_pool2d_with_indices_backward", sliding_backward, FLAGS | SHARDS, FLOATS,
+     .kind = 2 | KEEPS_FORMAT},
+    {"max_pool3d_with_indices_backward", sliding_backward, FLAGS, FLOATS, .kind = 3 | KEEPS_FORMAT},
+    {"avg_pool2d", sliding, FLAGS | SHARDS, LONG_OR_FLOATS, .kind = 2 | AVERAGES | KEEPS_FORMAT},
+    {"avg_pool3d", sliding, FLAGS | SHARDS, LONG_OR_FLOATS, .kind = 3 | AVERAGES},
+    {"avg_pool2d_backward", sliding_backward, FLAGS, LONG_OR_FLOATS,
+     .kind = 2 | AVERAGES | KEEPS_FORMAT},
+    {"avg_pool3d_backward", sliding_backward, FLAGS, LONG_OR_FLOATS, .kind = 3 | AVERAGES},
+
+    {"adaptive_max_pool2d", adaptive, FLAGS | SHARDS, FLOATS, .kind = 2 | KEEPS_FORMAT},
+    {"adaptive_max_pool3d", adaptive, FLAGS | SHARDS, FLOATS, .kind = 3},
+    {"adaptive_max_pool2d_backward", adaptive_backward, FLAGS, FLOATS, .kind = 2 | KEEPS_FORMAT},
+    {"adaptive_max_pool3d_backward", adaptive_backward, FLAGS, FLOATS, .kind = 3},
+    {"_adaptive_avg_pool2d", adaptive, FLAGS | SHARDS, FLOATS, .kind = 2 | AVERAGES | KEEPS_FORMAT},
+    {"_adaptive_avg_pool3d", adaptive, FLAGS | SHARDS, FLOATS, .kind = 3 | AVERAGES},
+    {"_adaptive_avg_pool2d_backward", adaptive_backward, FLAGS | SHARDS, FLOATS,
+     .kind = 2 | AVERAGES | KEEPS_FORMAT},
+    {"_adaptive_avg_pool3d_backward", adaptive_backward, FLAGS, FLOATS, .kind = 3 | AVERAGES},
+
+    {"fractional_max_pool2d", fractional, FLAGS | SHARDS, FLOATS, .kind = 2},
+    {"fractional_max_pool3d", fractional, FLAGS | SHARDS, FLOATS, .kind = 3},
+    {"fractional_max_pool2d_backward", fractional_backward, FLAGS, FLOATS, .kind = 2},
+    {"fractional_max_pool3d_backward", fractional_backward, FLAGS, FLOATS, .kind = 3},
+
+    {"max_unpool2d", unpool, FLAGS | SHARDS, FLOATS, .kind = 2 | KEEPS_FORMAT},
+    {"max_unpool3d", unpool, FLAGS | SHARDS, FLOATS, .kind = 3},
+};
+
+FAMILY(pooling, rows);
