@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from torch.distributed.tensor import Partial, Replicate, Shard, _redistribute
+from torch.distributed.tensor import Partial, Replicate, Shard
 from torch.distributed.tensor._ops._math_ops import _NormPartial
 from torch.distributed.tensor.placement_types import _MaskPartial, _StridedShard
 
@@ -74,12 +74,6 @@ def draw_placement(draw, ndim, strided):
     return Partial(draw.choice(REDUCTIONS))
 
 
-def forget_earlier_calls():
-    """DTensor's planner keeps the strided shards that it has seen, which can change its answer."""
-    _redistribute.clear_redistribute_planner_cache()
-    _redistribute._gen_transform_infos.cache_clear()
-
-
 def draw_case(draw, generator, mesh_ndim, as_order):
     shape = tuple(draw.choice((1, 2, 2, 2, 3, 4, 8)) for _ in range(mesh_ndim))
     coordinate = tuple(draw.randrange(n) for n in shape)
@@ -92,7 +86,6 @@ def draw_case(draw, generator, mesh_ndim, as_order):
     placed = generator(draw).map(spec)
     if draw.chance(0.15):
         placed = settled(placed, meshes)
-    forget_earlier_calls()
     return ask_dtensor(placed, meshes)
 
 
