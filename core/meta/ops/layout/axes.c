@@ -1,0 +1,198 @@
+/* Views that reorder, add, drop or broadcast dimensions, and repeat(). */
+#include "core/meta/ops/layout/dim_map.h"
+#include "core/meta/ops/layout/views.h"
+#include "core/meta/steps.h"
+
+static void permute(struct rule *r)
+{
+    const struct tensor *self = tensor_arg(r, 0);
+    struct ints dims = ints_arg(r, 1);
+    require(r, dims.count == self->ndim, "dims %s does not list the %d dimensions of self",
+            ints_text(r, dims), self->ndim);
+    wrap_dims(r, dims, self->ndim);
+    struct tensor *view = whole_view(r, self);
+    struct dim_map map;
+    map.count = 0;
+    for (int d = 0; d < dims.count; d++) {
+        int from = wrap_dim(r, dims.at[d], self->ndim);
+        view->size[d] = self->size[from];
+        view->stride[d] = self->stride[from];
+        link_dim(&map, from, d);
+    }
+    output_viewed(r, view);
+    follow_dims(r, &map, MAY_GATHER);
+}
+
+static void transpose(struct rule *r)
+{
+    const struct tensor *self = tensor_arg(r, 0);
+    int a = wrap_dim(r, int_arg(r, 1), self->ndim), b = wrap_dim(r, int_arg(r, 2), self->ndim);
+    output_viewed(r, transposed(r, self, a, b));
+    if (is_sharded(r) && self->ndim == 0)
+        refuse_sharding(r, "DTensor cannot transpose a tensor with no dimensions");
+    struct dim_map map;
+    map.count = 0;
+    for (int d = 0; d < self->ndim; d++)
+        link_dim(&map, d, d == a ? b : d == b ? a : d);
+    follow_dims(r, &map, MAY_GATHER);
+}
+
+static void transpose_matrix(struct rule *r)
+{
+    const struct tensor *self = tensor_arg(r, 0);
+    require(r, self->ndim <= 2, "self has %d dimensions, and may have 2", self->ndim);
+    const struct tensor *out = output_viewed(r, transposed(r, self, 0, self->ndim == 2));
+    for (int d = 0; d < self->ndim; d++)
+        OFFER(r, {out, split(self->ndim - 1 - d)}, {self, split(d)});
+    offer_partials(r, SUM_AVG_MAX_MIN, NULL, 0);
+}
+
+/* The dimensions that any overload of squeeze names. */
+static struct ints squeeze_dims(struct rule *r, const struct tensor *self)
+{
+    if (r->call->op->schema->parameter_count > 1) {
+        const struct value *dim = arg(r, 1);
+        return dim->kind == VALUE_INTS ? dim->ints : (struct ints){1, &dim->integer};
+    }
+    int64_t *all = NEW(r->scope, int64_t, self->ndim);
+    for (int d = 0; d < self->ndim; d++)
+        all[d] = d;
+    return (struct ints){self->ndim, all};
+}
+
+/* A rank's shard may have size 1 where the tensor has not, so it is told which ones to drop. */
+static bool name_global_ones(struct rule *r, const int64_t *const *local_sizes,
+                             struct local_call *local)
+{
+    (void)local_sizes;
+    const struct tensor *self = tensor_arg(r, 0);
+    struct ints named = squeeze_dims(r, self);
+    int64_t *ones = NEW(r->scope, int64_t, named.count);
+    int count = 0;
+    for (int i = 0; i < named.count && self->ndim; i++) {
+        int dim = wrap_dim(r, named.at[i], self->ndim);
+        if (self->size[dim] == 1)
+            ones[count++] = dim;
+    }
+    struct value *args = NEW(r->scope, struct value, 2);
+    args[0] = *arg(r, 0);
+    args[1] = (struct value){.kind = VALUE_INTS, .ints = {count, ones}};
+    bool in_place = r->row->result == CHANGES_INPUT;
+    *local = (struct local_call){in_place ? "aten.squeeze_.dims" : "aten.squeeze.dims", {2, args}};
+    return true;
+}
+
+static void squeeze(struct rule *r)
+{
+    const struct tensor *self = tensor_arg(r, 0);
+    dim_set named = wrap_dims(r, squeeze_dims(r, self), self->ndim), dropped = 0;
+    struct dim_map map;
+    map.count = 0;
+    for (int d = 0; d < self->ndim; d++) {
+        if (has_dim(named, d) && self->size[d] == 1)
+            dropped |= DIM(d);
+        /* DTensor takes an empty dimension for a dropped one. */
+        if (!has_dim(named, d) || self->size[d] > 1)
+            link_dim(&map, d, map.count);
+    }
+    output_viewed(r, without_dims(r, self, dropped));
+    follow_dims(r, &map, MUST_STAY);
+    r->sharding.rewrite = name_global_ones;
+}
+
+static void unsqueeze(struct rule *r)
+{
+    const struct tensor *self = tensor_arg(r, 0);
+    int dim = wrap_dim(r, int_arg(r, 1), self->ndim + 1);
+    output_viewed(r, unsqueezed(r, self, dim));
+    struct dim_map map;
+    map.count = 0;
+    for (int d = 0; d < self->ndim; d++)
+        link_dim(&map, d, d + (d >= dim));
+    follow_dims(r, &map, MAY_GATHER);
+}
+
+/* How many dimensions a list of sizes or repeats puts before the tensor's own. */
+static int added_dims(struct rule *r, const struct tensor *self, struct ints list)
+{
+    require(r, list.count >= self->ndim, "%s has fewer entries than self has dimensions, %d",
+            ints_text(r, list), self->ndim);
+    require_ndim_limit(r, list.count);
+    return list.count - self->ndim;
+}
+
+static void expand(struct rule *r)
+{
+    const struct tensor *self = tensor_arg(r, 0);
+    struct ints size = ints_arg(r, 1);
+    int added = added_dims(r, self, size);
+    struct shape shape = {0};
+    struct dim_map map;
+    map.count = 0;
+    for (int d = 0; d < size.count; d++) {
+        int own = d - added;
+        int64_t had = own >= 0 ? self->size[own] : 1;
+        int64_t length = own >= 0 && size.at[d] == -1 ? had : size.at[d];
+        require(r, length == had || had == 1, "self, of size %s, cannot be expanded to %s",
+                ints_text(r, sizes_of(self)), ints_text(r, size));
+        kernel_require(r, length >= 0, "the size %s has a negative entry", ints_text(r, size));
+        shape_add(r, &shape, length);
+        if (own >= 0)
+            map.links[map.count++] = (struct dim_link){DIM(own), length == had ? DIM(d) : 0, false};
+    }
+    output_viewed(r, expanded(r, self, shape_sizes(&shape)));
+    if (is_sharded(r) && bool_arg(r, 2))
+        refuse_sharding(r, "DTensor does not take the argument 'implicit'");
+    follow_dims(r, &map, MAY_GATHER);
+    localize_size_arg(r, 1);
+}
+
+static void repeat(struct rule *r)
+{
+    const struct tensor *self = tensor_arg(r, 0);
+    struct ints repeats = ints_arg(r, 1);
+    int added = added_dims(r, self, repeats);
+    struct shape shape = {0};
+    struct dim_map map;
+    map.count = 0;
+    for (int d = 0; d < repeats.count; d++) {
+        require(r, repeats.at[d] >= 0, "repeats %s has a negative entry", ints_text(r, repeats));
+        shape_add(r, &shape, checked_mul(r, repeats.at[d], d < added ? 1 : self->size[d - added]));
+        if (d >= added && repeats.at[d] == 1)
+            link_dim(&map, d - added, d);
+    }
+    output(r, shape_sizes(&shape), self->dtype);
+    follow_dims(r, &map, MAY_GATHER);
+}
+
+#define VIEW SHARDS | RARE_DTYPES
+#define COPY OUT | RARE_DTYPES, .result = RETURNS_COPY
+#define CHANGE SHARDS | RARE_DTYPES, .result = CHANGES_INPUT
+
+static const struct op_row rows[] = {
+    {"permute", permute, .flags = VIEW},
+    {"permute_copy", permute, .flags = COPY},
+    {"transpose.int", transpose, .flags = VIEW},
+    {"transpose_", transpose, .flags = CHANGE},
+    {"transpose_copy.int", transpose, .flags = COPY},
+    {"t", transpose_matrix, .flags = VIEW},
+    {"t_", transpose_matrix, .flags = CHANGE},
+    {"t_copy", transpose_matrix, .flags = COPY},
+    {"squeeze", squeeze, .flags = VIEW},
+    {"squeeze.dim", squeeze, .flags = VIEW},
+    {"squeeze.dims", squeeze, .flags = VIEW},
+    {"squeeze_", squeeze, .flags = CHANGE},
+    {"squeeze_.dim", squeeze, .flags = CHANGE},
+    {"squeeze_.dims", squeeze, .flags = CHANGE},
+    {"squeeze_copy", squeeze, .flags = COPY},
+    {"squeeze_copy.dim", squeeze, .flags = COPY},
+    {"squeeze_copy.dims", squeeze, .flags = COPY},
+    {"unsqueeze", unsqueeze, .flags = VIEW},
+    {"unsqueeze_", unsqueeze, .flags = CHANGE},
+    {"unsqueeze_copy", unsqueeze, .flags = COPY},
+    {"expand", expand, .flags = VIEW},
+    {"expand_copy", expand, .flags = SHARDS | COPY},
+    {"repeat", repeat, .flags = SHARDS | OUT | RARE_DTYPES},
+};
+
+FAMILY(axes, rows);

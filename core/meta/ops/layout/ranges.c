@@ -1,0 +1,138 @@
+/* New tensors that count: ranges, spaced points, identity matrices and the indices of triangles. */
+#include "core/meta/ops/layout/options.h"
+#include "core/meta/steps.h"
+
+#include <math.h>
+
+/* Above this, a double no longer holds every integer. */
+#define EXACT_LIMIT 0x1p52
+
+struct range {
+    double start, end, step;
+    bool whole; /* all three are integers */
+};
+
+static double range_bound(struct rule *r, const char *name, double absent, bool *whole)
+{
+    const struct value *bound = named_arg(r, name);
+    if (bound->kind == VALUE_NIL)
+        return absent;
+    decline_if(r, bound->kind == VALUE_COMPLEX, "%s is complex", name);
+    double number = number_of(bound);
+    kernel_require(r, isfinite(number), "%s is not finite", name);
+    decline_if(r, fabs(number) > EXACT_LIMIT, "%s is very large", name);
+    *whole &= bound->kind != VALUE_FLOAT;
+    return number;
+}
+
+static int64_t range_length(struct rule *r, struct range range, enum dtype dtype)
+{
+    require(r, range.step != 0, "step is zero");
+    require(r, range.step > 0 ? range.end >= range.start : range.end <= range.start,
+            "step leads away from end");
+    double length = ceil((range.end - range.start) / range.step);
+    require(r, length < 0x1p62, "the range has too many elements");
+    if (!range.whole && dtype == DTYPE_INT64)
+        decline_if(r,
+                   trunc(range.start) != range.start || trunc(range.end) != range.end ||
+                       trunc(range.step) != range.step,
+                   "no rule covers an int64 range with fractions");
+    return (int64_t)length;
+}
+
+static void arange(struct rule *r)
+{
+    chosen_device(r);
+    struct range range = {.whole = true};
+    range.start = range_bound(r, "start", 0, &range.whole);
+    range.end = range_bound(r, "end", 0, &range.whole);
+    range.step = range_bound(r, "step", 1, &range.whole);
+    enum dtype dtype = chosen_dtype(r, range.whole ? DTYPE_INT64 : r->setting->default_dtype);
+    require_kernel(r, dtype);
+    output_chosen(r, INTS(range_length(r, range, dtype)), dtype);
+}
+
+/* Whether the end point of a linspace or logspace is complex. */
+static bool check_end_point(struct rule *r, int position)
+{
+    const struct tensor *tensor = optional_tensor_arg(r, position);
+    if (!tensor)
+        return arg(r, position)->kind == VALUE_COMPLEX;
+    require(r, tensor->ndim == 0, "%s must have no dimensions", name_of(r, tensor));
+    decline_if(r, follows_fake(r), "no rule covers an end point in a tensor on this device");
+    return is_complex(tensor->dtype);
+}
+
+static void spaced(struct rule *r)
+{
+    chosen_device(r);
+    bool complex_start = check_end_point(r, 0), complex_end = check_end_point(r, 1);
+    bool complex = complex_start || complex_end;
+    int64_t steps = int_arg(r, 2);
+    require(r, steps >= 0, "steps is negative");
+    enum dtype usual = r->setting->default_dtype;
+    decline_if(r, complex && !dtype_in(usual, FULL_FLOATS), "the default dtype has 16 bits");
+    enum dtype dtype = output_chosen(r, INTS(steps), complex ? complex_dtype(usual) : usual)->dtype;
+    kernel_require(r, !complex || is_complex(dtype), "an end point is complex, but dtype is %s",
+                   dtype_name(dtype));
+    if (steps > 1)
+        require_kernel(r, dtype);
+    for (int i = 0; i < 2 && !follows_fake(r); i++)
+        decline_if(r, is_number(arg(r, i)) && !number_fits(arg(r, i), dtype),
+                   "an end point overflows the dtype %s", dtype_name(dtype));
+}
+
+static void eye(struct rule *r)
+{
+    const struct value *m = named_arg(r, "m");
+    int64_t rows = int_arg(r, 0), columns = m->kind == VALUE_NIL ? rows : m->integer;
+    output_chosen(r, INTS(rows, columns), r->setting->default_dtype);
+}
+
+enum { LOWER, UPPER };
+
+/* How many cells of a quarter plane have row + column < side. */
+static int64_t corner(int64_t side)
+{
+    return side > 0 ? side * (side + 1) / 2 : 0;
+}
+
+/* How many cells have column - row <= offset. */
+static int64_t lower_cells(int64_t rows, int64_t columns, int64_t offset)
+{
+    int64_t side = rows + offset;
+    return corner(side) - corner(side - rows) - corner(side - columns) +
+           corner(side - rows - columns);
+}
+
+static void triangle_indices(struct rule *r)
+{
+    chosen_device(r);
+    int64_t rows = int_arg(r, 0), columns = int_arg(r, 1), offset = int_arg(r, 2);
+    require(r, rows >= 0 && columns >= 0, "row and col may not be negative");
+    int64_t count = r->row->kind == LOWER ? lower_cells(rows, columns, offset)
+                                          : lower_cells(columns, rows, -offset);
+    enum dtype dtype = output_chosen(r, INTS(2, count), DTYPE_INT64)->dtype;
+    decline_if(r, !dtype_in(dtype, ONLY(INT32) | ONLY(INT64)), "no rule covers %s indices",
+               dtype_name(dtype));
+}
+
+static const struct op_row rows[] = {
+    {"arange", arange, .dtypes = REALS},
+    {"arange.start", arange, .dtypes = REALS},
+    {"arange.start_step", arange, .dtypes = REALS},
+    {"linspace", spaced, .dtypes = NUMBERS},
+    {"linspace.Tensor_Tensor", spaced, .dtypes = NUMBERS},
+    {"linspace.Tensor_Scalar", spaced, .dtypes = NUMBERS},
+    {"linspace.Scalar_Tensor", spaced, .dtypes = NUMBERS},
+    {"logspace", spaced, .dtypes = NUMBERS},
+    {"logspace.Tensor_Tensor", spaced, .dtypes = NUMBERS},
+    {"logspace.Tensor_Scalar", spaced, .dtypes = NUMBERS},
+    {"logspace.Scalar_Tensor", spaced, .dtypes = NUMBERS},
+    {"eye", eye, .flags = 0},
+    {"eye.m", eye, .flags = 0},
+    {"tril_indices", triangle_indices, SMALL_INTS, .kind = LOWER},
+    {"triu_indices", triangle_indices, SMALL_INTS, .kind = UPPER},
+};
+
+FAMILY(ranges, rows);

@@ -1,0 +1,106 @@
+/* One tensor into many, along a dimension. */
+#include "core/meta/ops/layout/views.h"
+
+static int64_t divide_up(int64_t size, int64_t divisor)
+{
+    return size / divisor + (size % divisor != 0);
+}
+
+static void output_even_pieces(struct rule *r, const struct tensor *self, int dim, int64_t count,
+                               int64_t length)
+{
+    require_output_limit(r, count);
+    for (int64_t i = 0; i < count; i++) {
+        int64_t start = i * length, left = self->size[dim] - start;
+        output_viewed(r, narrowed(r, self, dim, start, left < length ? left : length));
+    }
+}
+
+static void split_evenly(struct rule *r)
+{
+    const struct tensor *self = tensor_arg(r, 0);
+    int dim = existing_dim(r, int_arg(r, 2), self);
+    int64_t size = self->size[dim], length = int_arg(r, 1);
+    require(r, length > 0 || (length == 0 && size == 0), "split_size must be positive");
+    output_even_pieces(r, self, dim, size ? divide_up(size, length) : 1, length);
+    if (is_sharded(r) && size == 0)
+        refuse_sharding(r, "DTensor cannot split an empty dimension");
+    offer_outside(r, self->ndim, DIM(dim), SUM_AVG_MIN_MAX);
+}
+
+static void chunk(struct rule *r)
+{
+    const struct tensor *self = tensor_arg(r, 0);
+    int dim = existing_dim(r, int_arg(r, 2), self);
+    int64_t size = self->size[dim], chunks = int_arg(r, 1);
+    require(r, chunks > 0, "chunks must be positive");
+    int64_t length = divide_up(size, chunks);
+    output_even_pieces(r, self, dim, size ? divide_up(size, length) : chunks, length);
+}
+
+static void split_by_sizes(struct rule *r)
+{
+    const struct tensor *self = tensor_arg(r, 0);
+    int dim = existing_dim(r, int_arg(r, 2), self);
+    struct ints lengths = ints_arg(r, 1);
+    require_output_limit(r, lengths.count);
+    int64_t start = 0;
+    for (int i = 0; i < lengths.count; i++) {
+        require(r, lengths.at[i] >= 0 && lengths.at[i] <= self->size[dim] - start,
+                "split_sizes %s do not fit a dimension of size %" PRId64, ints_text(r, lengths),
+                self->size[dim]);
+        output_viewed(r, narrowed(r, self, dim, start, lengths.at[i]));
+        start += lengths.at[i];
+    }
+    require(r, start == self->size[dim], "split_sizes %s do not add up to %" PRId64,
+            ints_text(r, lengths), self->size[dim]);
+    offer_outside(r, self->ndim, DIM(dim), SUM_AVG_MIN_MAX);
+}
+
+static void place_unbound(struct rule *r, const struct tensor *self, int dim)
+{
+
+    int mesh_ndim = mesh_of(r, self)->ndim;
+    struct placement *kept = decide(r, self, false), pieces[MAX_MESH_DIMS];
+    for (int m = 0; m < mesh_ndim; m++) {
+        pieces[m] = kept[m] = self->spec.placements[m];
+        if (is_shard(kept[m]) && kept[m].dim == dim)
+            refuse_sharding(r, "self is sharded along dim %d, so that cannot be unbound", dim);
+        if (is_shard(kept[m]) && kept[m].dim > dim)
+            pieces[m].dim--;
+    }
+    for (int i = 0; i < r->output_count; i++)
+        memcpy(decide(r, r->outputs[i], false), pieces, mesh_ndim * sizeof *pieces);
+}
+
+static void unbind(struct rule *r)
+{
+    const struct tensor *self = tensor_arg(r, 0);
+    int dim = existing_dim(r, int_arg(r, 1), self);
+    require_output_limit(r, self->size[dim]);
+    const struct tensor *first = without_dims(r, self, DIM(dim));
+    for (int64_t i = 0; i < self->size[dim]; i++) {
+        struct tensor *piece = whole_view(r, first);
+        piece->storage_offset = advanced(r, self->storage_offset, i, self->stride[dim]);
+        output_viewed(r, piece);
+    }
+    if (is_sharded(r))
+        place_unbound(r, self, dim);
+}
+
+#define VIEW SHARDS | RARE_DTYPES
+#define COPY VIEW, .result = RETURNS_COPY
+
+static const struct op_row rows[] = {
+    {"split.Tensor", split_evenly, .flags = VIEW},
+    {"unsafe_split.Tensor", split_evenly, .flags = VIEW},
+    {"split_copy.Tensor", split_evenly, .flags = COPY},
+    {"chunk", chunk, .flags = VIEW},
+    {"split_with_sizes", split_by_sizes, .flags = VIEW},
+    {"unsafe_split_with_sizes", split_by_sizes, .flags = VIEW},
+    {"split_with_sizes_copy", split_by_sizes, .flags = COPY},
+    {"unbind.int", unbind, .flags = VIEW},
+    {"unbind_copy.int", unbind, .flags = COPY},
+};
+
+FAMILY(splits, rows);
