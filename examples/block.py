@@ -87,7 +87,8 @@ def feed_forward(ask: Tracer, x: Tensor) -> Tensor:
 
 
 def main(socket: str) -> None:
-    print(f"\nOne transformer block, {WIDTH} wide, in bfloat16, on a mesh of {MESH}.")
+    mesh = ", ".join(f"{axis}={ranks}" for axis, ranks in MESH.items())
+    print(f"\nOne transformer block, {WIDTH} wide, in bfloat16, on a mesh of {mesh}.")
     print("A placement for each mesh dimension: R is replicated, S(d) is sharded along dimension")
     print("d, and P(sum) awaits a sum. A * is data that DTensor would move before the next op.\n")
     print(ROW.format("", "op", "output", "placements", "on rank 0", "us"))
@@ -102,4 +103,7 @@ def main(socket: str) -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    try:
+        main(*sys.argv[1:])
+    except (shardprop.Error, OSError) as error:
+        sys.exit(f"block.py: {error}")
