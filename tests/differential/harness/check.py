@@ -2,6 +2,7 @@
 
 import json
 import logging
+import multiprocessing
 import os
 import re
 import subprocess
@@ -18,7 +19,7 @@ from . import sharded
 from .compare import DEFAULTS, first_difference
 from .draw import Draw
 from .metadata import ask_fake_cuda, ask_kernel
-from .variants import as_variant
+from .variants import as_variant, variants_by_base
 
 SCALE = float(os.environ.get("DIFFERENTIAL_SCALE", "1"))
 SEED = os.environ.get("DIFFERENTIAL_SEED", "0")
@@ -58,6 +59,22 @@ def ask_pytorch(draw, call, mesh_device):
     meshes = [sharded.draw_mesh(draw, mesh_device or draw.choice(("cpu", "cpu", "cuda")))]
     call = sharded.draw_specs(draw, call, meshes[0])
     return sharded.ask_dtensor(sharded.settled(call, meshes) if draw.chance(0.2) else call, meshes)
+
+
+def listed_in_child(cases):
+    """Some kernels corrupt memory on odd arguments, which must not reach other tests."""
+    covered_ops("metadata"), variants_by_base()  # cached here, for every child
+    context = multiprocessing.get_context("fork")
+    reader, writer = context.Pipe(duplex=False)
+    child = context.Process(target=lambda: writer.send(list(cases)))
+    child.start()
+    writer.close()
+    try:
+        return reader.recv()
+    except EOFError:
+        pytest.fail("the generator failed, or a kernel crashed: see stderr", pytrace=False)
+    finally:
+        child.join()
 
 
 def brief(request):
@@ -117,7 +134,8 @@ def differential(cpu=300, cuda=40, sharded=0, variants=0.3, max_declined=0.1, me
                 warnings.simplefilter("ignore")
                 numbers = range(int(counts[mode] * SCALE))
                 drawn = (draw_call(generator, mode, number, variants) for number in numbers)
-                cases = [ask_pytorch(draw, call, mesh_device) for draw, call in drawn]
+                cases = (ask_pytorch(draw, call, mesh_device) for draw, call in drawn)
+                cases = listed_in_child(cases) if mode == "cpu" else list(cases)
             judge(cases, max_declined)
 
         test.generator, test.counts = generator, counts

@@ -83,7 +83,7 @@ static void sample_weights_backward(struct rule *r)
 static void embedding_renorm(struct rule *r)
 {
     const struct tensor *self = tensor_arg(r, 0);
-    decline_if(r, follows_fake(r), "FakeTensor has no kernel for this op");
+    decline_stray_scalars(r);
     require_shaped(r, self, 2, ORDINARY_DTYPES);
     require_dtype_in(r, tensor_arg(r, 1), INDEX_DTYPES);
     decline_if(r, !dtype_in(self->dtype, FLOATS) || overlaps_itself(self) || !numel(self),
