@@ -73,9 +73,12 @@ struct catalog *catalog_create(void)
 #define X(name) add_family(catalog, &name##_family);
     EACH_FAMILY
 #undef X
-    for (int i = 0; i < schema_count; i++)
+    for (int i = 0; i < schema_count; i++) {
         if (schemas[i].base)
             derive_variant(catalog, &catalog->ops[i]);
+        if (schemas[i].element)
+            catalog->ops[i].element = catalog_find(catalog, TEXT(schemas[i].element));
+    }
     return catalog;
 }
 

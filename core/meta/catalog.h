@@ -7,6 +7,7 @@ struct op {
     const struct schema *schema;
     const struct op_row *row; /* NULL if it has no rule; a variant may have its base's row */
     const struct op *base;    /* the op of schema->base */
+    const struct op *element; /* the op of schema->element */
 };
 
 struct catalog;

@@ -55,8 +55,9 @@ enum schema_flag {
 };
 
 struct schema {
-    const char *name; /* "aten.add.Tensor" */
-    const char *base; /* the functional op that this is the in-place or out= form of, or NULL */
+    const char *name;    /* "aten.add.Tensor" */
+    const char *base;    /* the functional op that this is the in-place or out= form of, or NULL */
+    const char *element; /* the op that a foreach op runs on each element, or NULL */
     uint16_t flags;
     uint8_t return_count, parameter_count;
     const struct parameter *parameters;
