@@ -41,7 +41,8 @@ class Tracer:
         self.microseconds: list[float] = []
 
     def __call__(self, name: str, op: str, *args: Any) -> Tensor:
-        request = {"op": f"aten.{op}", "args": args, "meshes": [{"shape": list(MESH.values())}]}
+        meshes = [{"shape": list(MESH.values()), "device": "cuda"}]
+        request = {"op": f"aten.{op}", "args": args, "meshes": meshes}
         start = time.perf_counter()
         reply = self.client.propagate(request)
         self.microseconds.append((time.perf_counter() - start) * 1e6)
@@ -66,13 +67,19 @@ def norm(ask: Tracer, x: Tensor) -> Tensor:
     return ask("norm", "native_layer_norm.default", x, [WIDTH], scale, scale, 1e-5)
 
 
+def summed(x: Tensor) -> Tensor:
+    """A tensor-parallel plan ends each row-wise layer with this redistribution."""
+    print("  * all-reduce over tp, which the plan asks for: P(sum) to R")
+    return x | {"placements": [x["placements"][0], "R"]}
+
+
 def attention(ask: Tracer, x: Tensor) -> Tensor:
     def project(name: str) -> Tensor:
         flat = ask(name, "mm.default", x, tensor([WIDTH, WIDTH], "R", "S(1)"))
         heads = ask("", "view.default", flat, [BATCH, LENGTH, HEADS, WIDTH // HEADS])
         return ask("", "transpose.int", heads, 1, 2)
 
-    op = "_scaled_dot_product_flash_attention_for_cpu.default"
+    op = "_scaled_dot_product_flash_attention.default"
     y = ask("mix", op, project("query"), project("key"), project("value"), 0.0, True)
     y = ask("", "transpose.int", y, 1, 2)
     y = ask("", "view.default", y, [TOKENS, WIDTH])
@@ -88,15 +95,15 @@ def feed_forward(ask: Tracer, x: Tensor) -> Tensor:
 
 def main(socket: str) -> None:
     mesh = ", ".join(f"{axis}={ranks}" for axis, ranks in MESH.items())
-    print(f"\nOne transformer block, {WIDTH} wide, in bfloat16, on a mesh of {mesh}.")
+    print(f"\nOne transformer block, {WIDTH} wide, in bfloat16, on a GPU mesh of {mesh}.")
     print("A placement for each mesh dimension: R is replicated, S(d) is sharded along dimension")
-    print("d, and P(sum) awaits a sum. A * is data that DTensor would move before the next op.\n")
+    print("d, and P(sum) awaits a sum. A * is data that moves before the next op.\n")
     print(ROW.format("", "op", "output", "placements", "on rank 0", "us"))
     with shardprop.Client(socket) as client:
         ask = Tracer(client)
         x = tensor([TOKENS, WIDTH], "S(0)", "R")
         for layer in attention, feed_forward:
-            x = ask("residual", "add.Tensor", x, layer(ask, norm(ask, x)))
+            x = ask("residual", "add.Tensor", x, summed(layer(ask, norm(ask, x))))
     times = sorted(ask.microseconds)
     print(f"\n{len(times)} ops answered; the median took {times[len(times) // 2]:.0f} microseconds")
     print("from Python, socket included. No tensor was allocated.")
