@@ -9,6 +9,7 @@ enum {
     FIRST_SHARD = 1, /* then the plain shard of each dimension */
     MOST_COLOURS = FIRST_SHARD + MAX_DIMS + MAX_SET_SIZE + REDUCE_COUNT + 2 * MAX_MESH_DIMS,
     FIRST_CAPACITY = 64,
+    SLOTS_PER_NODE = 4,
     EDGE_UNITS = 4,
     NODE_UNITS = 80,
 };
@@ -47,7 +48,7 @@ struct explorer {
 
     int node_count, node_capacity;
     struct node *nodes;
-    int *index; /* open addressing, twice the capacity; a node's number plus one */
+    int *index; /* open addressing; a node's number plus one */
 
     int waiting_count, waiting_capacity, turns;
     struct waiting *heap;
@@ -117,12 +118,12 @@ static struct state pack(struct explorer *e, const struct arrangement *arrangeme
 
 /* Nodes */
 
-static int *index_slot(const struct explorer *e, struct state state)
+static inline int *index_slot(const struct explorer *e, struct state state)
 {
     uint64_t hash = (state.colours ^ state.depths << 5) * 0x9e3779b97f4a7c15U;
     hash = (hash ^ hash >> 32) * 0x9e3779b97f4a7c15U >> 32;
     for (;; hash++) {
-        int *slot = &e->index[hash & (2 * (uint64_t)e->node_capacity - 1)];
+        int *slot = &e->index[hash & (SLOTS_PER_NODE * (uint64_t)e->node_capacity - 1)];
         if (!*slot)
             return slot;
         const struct state *held = &e->nodes[*slot - 1].state;
@@ -140,14 +141,18 @@ static void *enlarged(struct scope *scope, const void *array, int *capacity, siz
     return count ? memcpy(larger, array, count * size) : larger;
 }
 
-static int node_of(struct explorer *e, struct state state)
+static void make_room_for_nodes(struct explorer *e)
 {
-    if (e->node_count == e->node_capacity) {
-        e->nodes = enlarged(e->budget->scope, e->nodes, &e->node_capacity, sizeof *e->nodes);
-        e->index = NEW(e->budget->scope, int, 2 * (size_t)e->node_capacity);
-        for (int i = 0; i < e->node_count; i++)
-            *index_slot(e, e->nodes[i].state) = i + 1;
-    }
+    e->nodes = enlarged(e->budget->scope, e->nodes, &e->node_capacity, sizeof *e->nodes);
+    e->index = NEW(e->budget->scope, int, (size_t)SLOTS_PER_NODE * e->node_capacity);
+    for (int i = 0; i < e->node_count; i++)
+        *index_slot(e, e->nodes[i].state) = i + 1;
+}
+
+static inline int node_of(struct explorer *e, struct state state)
+{
+    if (e->node_count == e->node_capacity)
+        make_room_for_nodes(e);
     int *slot = index_slot(e, state);
     if (!*slot) {
         budget_spend(e->budget, NODE_UNITS);
@@ -161,7 +166,8 @@ static int node_of(struct explorer *e, struct state state)
 
 static bool goes_before(struct waiting a, struct waiting b)
 {
-    return a.distance < b.distance || (a.distance == b.distance && a.turn < b.turn);
+    /* No branches, as the outcome cannot be predicted. */
+    return (a.distance < b.distance) | ((a.distance == b.distance) & (a.turn < b.turn));
 }
 
 static void push(struct explorer *e, int node, double distance)
@@ -181,8 +187,8 @@ static int pop(struct explorer *e)
     struct waiting last = e->heap[--e->waiting_count];
     int i = 0;
     for (int child = 1; child < e->waiting_count; i = child, child = 2 * i + 1) {
-        if (child + 1 < e->waiting_count && goes_before(e->heap[child + 1], e->heap[child]))
-            child++;
+        if (child + 1 < e->waiting_count)
+            child += goes_before(e->heap[child + 1], e->heap[child]);
         if (!goes_before(e->heap[child], last))
             break;
         e->heap[i] = e->heap[child];
@@ -218,8 +224,11 @@ struct origin {
 
 static void unpack(const struct explorer *e, int node, struct origin *o)
 {
-    *o = (struct origin){
-        .node = node, .state = e->nodes[node].state, .distance = e->nodes[node].distance};
+    o->node = node;
+    o->state = e->nodes[node].state;
+    o->distance = e->nodes[node].distance;
+    o->innermost_count = 0;
+    memset(o->cuts, 0, sizeof o->cuts);
     int innermost_of[MAX_DIMS];
     dim_set cut = 0;
     for (int m = 0; m < e->topology->ndim; m++) {
@@ -241,6 +250,8 @@ static void unpack(const struct explorer *e, int node, struct origin *o)
 static double edge_cost(const struct explorer *e, const struct origin *o, int m,
                         struct placement to)
 {
+    if (o->at[m].kind == PLACE_REPLICATE)
+        return 0;
     double gib = o->gib;
     return move_cost(&e->topology->links[m], o->at[m], to, &gib);
 }
@@ -303,10 +314,12 @@ static inline void from_shards(struct explorer *e, const struct origin *o, int k
             along(e, o, o->innermost[i]);
 }
 
+/* To undo a partial that the path has made only adds cost, unless making it saved a collective. */
 static inline void from_partials(struct explorer *e, const struct origin *o, edges along)
 {
     for (int m = 0; m < e->topology->ndim; m++)
-        if (is_partial(o->at[m]))
+        if (is_partial(o->at[m]) && (has_dim(e->free_sums, m) ||
+                                     byte_at(o->state.colours ^ e->nodes[0].state.colours, m) == 0))
             along(e, o, m);
 }
 
