@@ -21,9 +21,9 @@ def scores_size(query, key):
     return [*query.shape[:3], key.shape[2]]
 
 
-@differential(cpu=200, cuda=40)
+@differential(cpu=200, cuda=40, max_declined=0.2)
 def test_cpu_kernel(draw):
-    dtype = draw.dtype(FLOATS)
+    dtype = draw.dtype(FLOATS, 0.04)
     query, key, value = draw_qkv(draw, dtype, draw.length(1) if draw.chance(0.05) else None)
     kwargs = {"scale": 0.5} if draw.chance() else {}
     if draw.chance(0.4):
@@ -71,3 +71,16 @@ def test_gpu_backward(draw):
         "cudnn": (out, lse, *random_state, bias, *lengths, 0.1, True),
     }
     return call(f"{PREFIX}{kernel}_attention_backward", grad, *qkv, *rest[kernel])
+
+
+@differential(cpu=0, cuda=40)
+def test_raw_flash_attention(draw):
+    packed, dtype = draw.chance(), draw.choice(FLOATS)
+    size = draw.size(3 if packed else 4)
+    grad, query, key, value, out = (draw.tensor(size, dtype) for _ in range(5))
+    starts = torch.zeros(3, dtype=torch.int32) if packed else None
+    rest = starts, starts, 2, 2, 0.0, True
+    if draw.chance():
+        return call("_flash_attention_forward", query, key, value, *rest, False)
+    lse, state = draw.tensor(size[:-1], torch.float32), torch.zeros(2, dtype=torch.uint64)
+    return call("_flash_attention_backward", grad, query, key, value, out, lse, *rest, state, state)

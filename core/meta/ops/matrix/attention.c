@@ -1,6 +1,7 @@
 /* The fused kernels of scaled dot-product attention. Query, key and value have the dimensions
  * (batch, heads, sequence, width). */
 #include "core/meta/ops/matrix/operands.h"
+#include "core/meta/ops/pointwise/pointwise.h"
 
 enum { BATCH, HEADS, SEQUENCE, WIDTH, ATTENTION_DIMS };
 
@@ -18,6 +19,11 @@ static struct qkv qkv_args(struct rule *r, int first)
                        "%s must have 4 dimensions, but its size is %s",
                        name_of(r, tensor_arg(r, i)), ints_text(r, sizes_of(tensor_arg(r, i))));
     return (struct qkv){tensor_arg(r, first), tensor_arg(r, first + 1), tensor_arg(r, first + 2)};
+}
+
+static struct tensor *output_as(struct rule *r, const struct tensor *input)
+{
+    return output_scratch(r, empty_like(r, input, input->dtype));
 }
 
 static struct tensor *output_heads_inside(struct rule *r, struct ints size, enum dtype dtype)
@@ -68,7 +74,7 @@ static void cpu_attention(struct rule *r)
                    "query, key and value must have the same last size");
     admit_cpu_sizes(r, in);
 
-    output_like(r, in.query, in.query->dtype);
+    output_as(r, in.query);
     set_order(output(r, INTS(q[BATCH], q[HEADS], q[SEQUENCE]), accumulator_dtype(in.query->dtype)),
               (const int[]){HEADS, SEQUENCE, BATCH});
 }
@@ -93,13 +99,18 @@ static void cpu_attention_backward(struct rule *r)
 
 /* The GPU kernels, as FakeTensor describes them for CUDA */
 
-static struct qkv gpu_qkv_args(struct rule *r, int first)
+static void admit_gpu(struct rule *r)
 {
     decline_if(r, !follows_fake(r), "the op has no CPU kernel");
     decline_if(r,
                r->device.type != DEVICE_CUDA && r->device.type != DEVICE_CPU &&
                    r->device.type != DEVICE_META,
                "no rule covers this kind of device");
+}
+
+static struct qkv gpu_qkv_args(struct rule *r, int first)
+{
+    admit_gpu(r);
     return qkv_args(r, first);
 }
 
@@ -117,6 +128,19 @@ static void offer_heads_and_batch(struct rule *r, const struct tensor *const *te
                        name_of(r, tensors[i]));
             place(r, candidate, tensors[i], split(dim));
         }
+    }
+}
+
+/* DTensor's strategy shards an output that FakeTensor does not return. It cannot combine that with
+ * replication along another mesh dimension, and tries to as soon as any input is sharded. */
+static void require_absent_output_placeable(struct rule *r, const char *name)
+{
+    for (int i = 0; i < r->call->tensor_count && is_sharded(r); i++) {
+        const struct tensor *input = r->call->tensors[i];
+        int mesh_dims = mesh_of(r, input)->ndim;
+        for (int m = 0; m < mesh_dims && mesh_dims > 1; m++)
+            if (is_shard(input->spec.placements[m]))
+                refuse_sharding(r, "DTensor cannot place the absent %s on this mesh", name);
     }
 }
 
@@ -146,7 +170,7 @@ static void flash_attention(struct rule *r)
     struct qkv in = gpu_qkv_args(r, 0);
     const int64_t *q = in.query->size;
     bool debugs = bool_arg(r, 5);
-    const struct tensor *out = output_like(r, in.query, in.query->dtype);
+    const struct tensor *out = output_as(r, in.query);
     const struct tensor *lse = output(r, INTS(q[BATCH], q[HEADS], q[SEQUENCE]), DTYPE_FLOAT32);
     output_sequence_lengths(r);
     output(r, INTS(2), DTYPE_UINT64);
@@ -176,9 +200,9 @@ static const struct tensor *output_in_query_order(struct rule *r, struct qkv in)
 {
     const int64_t *q = in.query->size;
     if (in.value->size[WIDTH] == q[WIDTH])
-        return output_like(r, in.query, in.query->dtype);
+        return output_as(r, in.query);
     int order[] = {WIDTH, SEQUENCE, HEADS, BATCH};
-    sort_dims_by_stride(order, ATTENTION_DIMS, in.query->stride, RISING);
+    sort_dims_by_stride(order, ATTENTION_DIMS, in.query->stride, INNERMOST_FIRST);
     struct tensor *out =
         output(r, INTS(q[BATCH], q[HEADS], q[SEQUENCE], in.value->size[WIDTH]), in.query->dtype);
     set_order(out, order);
@@ -189,7 +213,8 @@ static void cudnn_attention(struct rule *r)
 {
     struct qkv in = gpu_qkv_args(r, 0);
     const int64_t *q = in.query->size;
-    decline_if(r, is_sharded(r) && bool_arg(r, 7), "FakeTensor makes no debug mask to shard");
+    if (bool_arg(r, 7))
+        require_absent_output_placeable(r, "debug mask");
     const struct tensor *out = output_in_query_order(r, in);
     const struct tensor *lse = output(r, INTS(q[BATCH], q[HEADS], q[SEQUENCE], 1), DTYPE_FLOAT32);
     output_sequence_lengths(r);
@@ -199,19 +224,21 @@ static void cudnn_attention(struct rule *r)
                           optional_tensor_arg(r, 3));
 }
 
+enum { CUDNN = 1 };
+
 /* The backward ops of flash and cuDNN attention. Their first six parameters are the same. */
 static void attention_backward(struct rule *r)
 {
     struct qkv in = gpu_qkv_args(r, 1);
     const struct value *bias = named_arg(r, "attn_bias");
     decline_if(r,
-               is_sharded(r) && r->row->kind &&
+               is_sharded(r) && r->row->kind == CUDNN &&
                    (named_arg(r, "cum_seq_q")->kind != VALUE_NIL ||
                     named_arg(r, "cum_seq_k")->kind != VALUE_NIL),
                "DTensor does not place cum_seq_q and cum_seq_k");
-    const struct tensor *grad_query = output_like(r, in.query, in.query->dtype);
-    const struct tensor *grad_key = output_like(r, in.key, in.key->dtype);
-    const struct tensor *grad_value = output_like(r, in.value, in.value->dtype);
+    const struct tensor *grad_query = output_as(r, in.query);
+    const struct tensor *grad_key = output_as(r, in.key);
+    const struct tensor *grad_value = output_as(r, in.value);
     OFFER_HEADS_AND_BATCH(r, grad_query, grad_key, grad_value, tensor_arg(r, 0), in.query, in.key,
                           in.value, tensor_arg(r, 4), tensor_arg(r, 5),
                           bias->kind == VALUE_TENSOR ? bias->tensor : NULL);
@@ -247,11 +274,39 @@ static void efficient_attention_backward(struct rule *r)
         grad_bias = output_bias_gradient(r, bias);
     else
         output_none(r);
+    if (bias && !grad_bias)
+        require_absent_output_placeable(r, "gradient of attn_bias");
     OFFER_HEADS_AND_BATCH(r, grad_query, grad_key, grad_value, grad_bias, tensor_arg(r, 0),
                           in.query, in.key, in.value, bias, tensor_arg(r, 5), tensor_arg(r, 6));
 }
 
-enum { GPU = SHARDS | RARE_DTYPES | SMALL_INTS, CUDNN = 1 };
+/* The op beneath flash attention, which trainers call for packed sequences. Its tensors are
+ * (batch, sequence, heads, width), or (tokens, heads, width) with the sequences' cumulative
+ * lengths. */
+static void raw_flash_attention(struct rule *r)
+{
+    const struct tensor *query = tensor_arg(r, 0);
+    bool is_packed = has_arg(r, 3);
+    admit_gpu(r);
+    decline_if(r, query->ndim != (is_packed ? 3 : 4) || tensor_arg(r, 1)->ndim < 3,
+               "query or key has the wrong number of dimensions");
+    decline_if(r, bool_arg(r, 9), "no rule covers return_debug_mask");
+    const int64_t *q = query->size;
+    output_as(r, query);
+    output(r, is_packed ? INTS(q[1], q[0]) : INTS(q[0], q[2], q[1]), DTYPE_FLOAT32);
+    output(r, INTS(2), DTYPE_UINT64);
+    output(r, NO_INTS, DTYPE_UINT64);
+    output(r, INTS(0), query->dtype);
+}
+
+static void raw_flash_attention_backward(struct rule *r)
+{
+    admit_gpu(r);
+    for (int i = 1; i <= 3; i++)
+        output_as(r, tensor_arg(r, i));
+}
+
+enum { GPU = SHARDS | RARE_DTYPES | SMALL_INTS };
 
 static const struct op_row rows[] = {
     {"_scaled_dot_product_flash_attention_for_cpu", cpu_attention, .dtypes = FLOATS},
@@ -264,6 +319,8 @@ static const struct op_row rows[] = {
      .flags = GPU},
     {"_scaled_dot_product_cudnn_attention", cudnn_attention, .flags = GPU},
     {"_scaled_dot_product_cudnn_attention_backward", attention_backward, GPU, .kind = CUDNN},
+    {"_flash_attention_forward", raw_flash_attention, .flags = RARE_DTYPES},
+    {"_flash_attention_backward", raw_flash_attention_backward, .flags = RARE_DTYPES},
 };
 
 FAMILY(attention, rows);

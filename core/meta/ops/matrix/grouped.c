@@ -65,7 +65,7 @@ static int64_t group_count(struct rule *r, const struct tensor *a, const struct 
     if (offsets) {
         require(r, offsets->ndim == 1 && offsets->dtype == DTYPE_INT32,
                 "offs must be a 1-D int32 tensor");
-        require(r, !follows_fake(r) || offsets->stride[0] == 1, "offs must be contiguous");
+        require(r, offsets->stride[0] == 1, "offs must be contiguous");
     }
     int64_t groups = offsets ? offsets->size[0] : a->size[0];
     require(r, (a->ndim == 2 || a->size[0] == groups) && (b->ndim == 2 || b->size[0] == groups),

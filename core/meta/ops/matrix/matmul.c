@@ -1,20 +1,10 @@
 /* Products of two matrices or vectors, alone or added to a third tensor. */
+#include "core/meta/ops/matrix/matmul.h"
+
 #include "core/meta/factors.h"
-#include "core/meta/ops/matrix/operands.h"
 
-/* A row's kind: the dimensions that its operands have besides the contracted one. */
-enum {
-    ROWS = 1,
-    COLUMNS = 2,
-    BATCH = 4,
-    SUMS_BATCH = 8,
-    CONJUGATES = 16,
-    MATRICES = ROWS | COLUMNS
-};
-
-/* Checks a @ b + addend, and makes its result. The addend may be NULL. */
-static struct tensor *product(struct rule *r, const struct tensor *a, const struct tensor *b,
-                              const struct tensor *addend, enum dtype dtype)
+struct tensor *product(struct rule *r, const struct tensor *a, const struct tensor *b,
+                       const struct tensor *addend, enum dtype dtype)
 {
     int kind = r->row->kind;
     struct factors batch = kept_factors(r, kind & BATCH ? 1 : 0);
@@ -50,7 +40,23 @@ static void add_matmul(struct rule *r)
     enum dtype dtype = operand_dtype(r, a, b);
     operand_dtype(r, addend, a);
     admit_coefficients(r, dtype);
-    product(r, a, b, addend, dtype);
+    const struct tensor *out = product(r, a, b, addend, dtype), *target = target_of(r, 0);
+
+    /* addbmm_ grows a smaller self, and addmv returns it as it is when there is nothing to add. */
+    bool grows = (r->row->kind & SUMS_BATCH) && target == addend;
+    decline_if(r, !same_size(addend, out) && (grows || (out->ndim == 1 && !numel(a))),
+               "self is not broadcast as usual");
+
+    /* The kernel works in place if out is self. */
+    if (target && target->id == addend->id && target->storage != a->storage &&
+        target->storage != b->storage)
+        r->flags |= MAY_ALIAS;
+}
+
+static void add_matmul_activation(struct rule *r)
+{
+    decline_if(r, !is_floating(tensor_arg(r, 0)->dtype), "self is not floating-point");
+    add_matmul(r);
 }
 
 /* The kernel moves a conjugation from the operands to the result where it can. */
@@ -68,6 +74,7 @@ static const struct op_row rows[] = {
     {"dot", dot, SHARDS | OUT, .dtypes = NUMBERS},
     {"vdot", dot, OUT, .dtypes = NUMBERS, .kind = CONJUGATES},
     {"addmm", add_matmul, SHARDS | INPLACE | OUT, .dtypes = NUMBERS, .kind = MATRICES},
+    {"_addmm_activation", add_matmul_activation, OUT, .dtypes = FLOATS, .kind = MATRICES},
     {"baddbmm", add_matmul, SHARDS | INPLACE | OUT, .dtypes = NUMBERS, .kind = BATCH | MATRICES},
     {"addbmm", add_matmul, INPLACE | OUT, .dtypes = NUMBERS, .kind = BATCH | SUMS_BATCH | MATRICES},
     {"addmv", add_matmul, INPLACE | OUT, .dtypes = NUMBERS, .kind = ROWS},

@@ -1,2 +1,14 @@
-families = ['attention', 'grouped', 'matmul']
-meta_sources += files('operands.c')
+families = [
+  'attention',
+  'distance',
+  'factorize',
+  'fft',
+  'grouped',
+  'matmul',
+  'multilinear',
+  'scaled',
+  'solve',
+  'spectral',
+  'widening',
+]
+meta_sources += files('batches.c', 'operands.c')

@@ -1,6 +1,6 @@
 #include "core/meta/ops/matrix/operands.h"
 
-#include <math.h>
+#include "core/meta/steps.h"
 
 bool has_empty_input(const struct rule *r)
 {
@@ -32,22 +32,11 @@ enum dtype operand_dtype(struct rule *r, const struct tensor *a, const struct te
     return a->dtype;
 }
 
-static bool surely_converts(const struct value *scalar, enum dtype dtype)
-{
-    if (scalar->kind == VALUE_COMPLEX && (!is_complex(dtype) || !(fabs(scalar->imag) < 1e38)))
-        return false;
-    double value = number_of(scalar);
-    if (is_inexact(dtype))
-        return fabs(value) <= (dtype == DTYPE_FLOAT16 ? 65504 : 1e38);
-    return value >= (dtype == DTYPE_UINT8 ? 0 : INT8_MIN) && value <= INT8_MAX;
-}
-
 void admit_coefficients(struct rule *r, enum dtype dtype)
 {
-    decline_if(r,
-               !surely_converts(named_arg(r, "alpha"), dtype) ||
-                   !surely_converts(named_arg(r, "beta"), dtype),
-               "alpha or beta may not fit the dtype %s", dtype_name(dtype));
+    decline_if(
+        r, !number_fits(named_arg(r, "alpha"), dtype) || !number_fits(named_arg(r, "beta"), dtype),
+        "alpha or beta does not fit the dtype %s", dtype_name(dtype));
 }
 
 void admit_targets(struct rule *r)

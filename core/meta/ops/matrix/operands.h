@@ -23,7 +23,7 @@ void admit_coefficients(struct rule *r, enum dtype dtype);
 /* Declines a target whose elements share memory: BLAS and LAPACK refuse only some of those. */
 void admit_targets(struct rule *r);
 
-enum direction { RISING = 1, FALLING = -1 };
+enum direction { INNERMOST_FIRST = 1, OUTERMOST_FIRST = -1 };
 
 /* A stable sort. */
 void sort_dims_by_stride(int *dims, int count, const int64_t *stride, enum direction direction);
