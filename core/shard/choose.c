@@ -231,7 +231,8 @@ static struct local_call rewritten_call(struct rule *r, const struct spec *specs
 void shard_choose(struct rule *r, enum tie_break tie_break, struct choice *choice)
 {
     require_one_mesh(r);
-    struct budget budget = {r->scope, SEARCH_BUDGET + (int64_t)BUDGET_PER_SLOT * slot_count(r)};
+    int64_t allowance = SEARCH_BUDGET + (int64_t)BUDGET_PER_SLOT * slot_count(r);
+    struct budget budget = {r->scope, allowance};
     struct spec *specs =
         r->sharding.decided ? decided_specs(r, &budget) : choose_specs(r, tie_break, &budget);
     apply_vote(r, specs);
@@ -239,7 +240,7 @@ void shard_choose(struct rule *r, enum tie_break tie_break, struct choice *choic
         keep_unmoved_inputs(r, specs);
     place_outputs(r, specs);
 
-    *choice = (struct choice){.inputs = specs};
+    *choice = (struct choice){.inputs = specs, .spent = allowance - budget.left};
     if (r->sharding.rewrite)
         choice->local_call = rewritten_call(r, specs);
 }

@@ -11,6 +11,7 @@ enum tie_break {
 struct choice {
     struct spec *inputs; /* what each input must have before the op runs, by slot */
     struct local_call local_call;
+    int64_t spent; /* of the search budget (budget.h), so that a list op can bound its total */
 };
 
 /* Chooses for a rule that has been applied to a sharded call. Gives each output its spec and local

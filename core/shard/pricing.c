@@ -29,8 +29,7 @@ struct journey {
 void pricing_init(struct pricing *pricing, struct budget *budget, const struct mesh *mesh,
                   const struct call *call)
 {
-    *pricing = (struct pricing){
-        .budget = budget, .source_count = call->tensor_count, .targets_ordered = true};
+    *pricing = (struct pricing){.budget = budget, .call = call, .targets_ordered = true};
     topology_of(mesh, &pricing->topology);
     pricing->sources = NEW(budget->scope, struct source, call->tensor_count);
 
@@ -55,7 +54,7 @@ void pricing_init(struct pricing *pricing, struct budget *budget, const struct m
 void forget_targets(struct pricing *pricing)
 {
     pricing->planners = pricing->travellers = (struct map){0};
-    for (int slot = 0; slot < pricing->source_count; slot++)
+    for (int slot = 0; slot < pricing->call->tensor_count; slot++)
         pricing->sources[slot].traveller = NULL;
 }
 
@@ -116,10 +115,10 @@ static struct traveller *traveller_of(struct pricing *pricing, struct source *so
 
 static _Noreturn void refuse_target(const struct pricing *pricing, const struct source *source)
 {
-    scope_fail(pricing->budget->scope, ERROR_NO_SHARDING,
-               "DTensor cannot plan a move of tensor %d to a partial placement beside a strided "
-               "shard",
-               source->tensor->slot);
+    struct scope *scope = pricing->budget->scope;
+    scope_fail(scope, ERROR_NO_SHARDING,
+               "DTensor finds no way to make %s partial beside a strided shard",
+               call_tensor_name(scope, pricing->call, source->tensor));
 }
 
 /* A path can keep a norm's or a mask's partial, but cannot make one. */

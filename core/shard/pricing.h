@@ -18,7 +18,7 @@ struct source {
 struct pricing {
     struct budget *budget;
     struct topology topology;
-    int source_count;
+    const struct call *call;
     struct source *sources; /* by slot */
     bool targets_ordered;   /* strided_as_order of the targets that have a strided shard */
     bool uses_shortest;     /* whether any price can take a shortest path */
