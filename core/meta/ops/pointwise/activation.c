@@ -150,7 +150,7 @@ static void native_dropout(struct rule *r)
         output_input(r, input);
         output_like(r, input, input->dtype);
     } else {
-        struct tensor *mask = scratch(r, sizes_of(input), DTYPE_BOOL);
+        struct tensor *mask = scratch_like(r, input, DTYPE_BOOL);
         output_scratch(r, train ? promoted(r, OPERANDS(input, mask))
                                 : scratch_like(r, input, input->dtype));
         output_scratch(r, mask);
@@ -159,11 +159,11 @@ static void native_dropout(struct rule *r)
 
 static const struct op_row rows[] = {
     {"relu", activation, EXACT, .dtypes = REALS, .partial = RISING, .kind = CUTS_OFF},
-    {"threshold", threshold, CASTING, .dtypes = REALS, .partial = RISING, .kind = CUTS_OFF},
+    {"threshold", threshold, UNGUARDED, .dtypes = REALS, .partial = RISING, .kind = CUTS_OFF},
     {"hardshrink", activation, EXACT, .dtypes = FLOATS, .partial = RISING, .kind = CUTS_OFF},
     {"hardtanh", hardtanh, EXACT, .dtypes = REALS, .kind = CUTS_OFF},
     {"hardsigmoid", activation, EXACT, .dtypes = FLOATS, .kind = CUTS_OFF},
-    {"hardswish", activation, EXACT, .dtypes = FLOATS, .kind = SMOOTH},
+    {"hardswish", activation, EXACT | DECOMPOSED, .dtypes = FLOATS, .kind = SMOOTH},
     {"leaky_relu", activation, EXACT, .dtypes = FLOATS, .kind = BRANCHES},
     {"elu", activation, EXACT, .dtypes = FLOATS, .kind = BRANCHES},
     {"celu", celu, EXACT, .dtypes = FLOATS, .kind = BRANCHES},
@@ -174,8 +174,8 @@ static const struct op_row rows[] = {
     {"silu", unary_like_if_fake, EXACT, .dtypes = INEXACT},
     {"log_sigmoid_forward", log_sigmoid, 0, .dtypes = FLOATS},
     {"_prelu_kernel", prelu, 0, .dtypes = FLOATS},
-    {"rrelu_with_noise", rrelu, SHARDS, .dtypes = FLOATS},
-    {"glu", glu, 0, .dtypes = FLOATS},
+    {"rrelu_with_noise", rrelu, SHARDS | INPLACE, .dtypes = FLOATS},
+    {"glu", glu, OUT | CASTS, .dtypes = FLOATS},
     {"native_dropout", native_dropout, .flags = SHARDS},
 };
 

@@ -3,6 +3,9 @@
 
 #include "core/meta/ops/pointwise/pointwise.h"
 
+/* The flags of a kernel that does not look at how its target overlaps. */
+enum { UNGUARDED = (CASTING & ~MAY_ALIAS) | MAY_OVERLAP };
+
 /* Checks GELU's argument `approximate`. */
 void check_approximation(struct rule *r);
 

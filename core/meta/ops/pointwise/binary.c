@@ -40,6 +40,9 @@ static void add(struct rule *r)
         kernel_require(r, a->dtype != DTYPE_BOOL && b->dtype != DTYPE_BOOL,
                        "%s is bool, which cannot be subtracted",
                        a->dtype == DTYPE_BOOL ? "self" : "other");
+    decline_if(
+        r, follows_fake(r) && (r->call->op->schema->flags & SCHEMA_GENERATED) && r->call->given > 2,
+        "FakeTensor cannot take alpha with out");
     bool scaled = number_arg(r, 2) != 1 || (r->row->kind == ADD && arg(r, 2)->kind != VALUE_INT);
     if (r->row->kind == SUBTRACT_FROM)
         check_alpha(r, pointwise(r, OPERANDS(b, a), scaled ? "*0(1)" : NULL));
@@ -64,7 +67,9 @@ static void modulo(struct rule *r)
 
 static void floor_divide(struct rule *r)
 {
-    check_divisor(r, pointwise(r, both_operands(r), "*(01)"));
+    struct operands operands = both_operands(r);
+    bool floats = is_floating(result_type(r, operands));
+    check_divisor(r, pointwise(r, operands, floats ? "*(1)((01))(01)" : "*(01)"));
 }
 
 static void divide(struct rule *r)
@@ -78,30 +83,58 @@ static void divide(struct rule *r)
     }
     require(r, text_is(text_arg(r, 2), "floor") || text_is(text_arg(r, 2), "trunc"),
             "rounding_mode must be nil, \"floor\" or \"trunc\"");
-    floor_divide(r);
+    if (text_is(text_arg(r, 2), "floor"))
+        floor_divide(r);
+    else
+        check_divisor(r, pointwise(r, operands, "*(01)"));
 }
 
-static void power(struct rule *r)
+static void power_of_tensors(struct rule *r)
 {
-    const struct tensor *base = operand_arg(r, 0), *exponent = operand_arg(r, 1);
-    enum dtype dtype = result_type(r, OPERANDS(base, exponent));
-    decline_if(
-        r, dtype == DTYPE_BOOL && (follows_fake(r) || is_number(arg(r, 0)) || is_number(arg(r, 1))),
-        "no rule covers a power of booleans");
-    if (stands_for_number(exponent)) {
-        bool whole = arg(r, 1)->kind == VALUE_INT;
-        kernel_require(r, is_inexact(base->dtype) || !whole || int_arg(r, 1) >= 0,
-                       "self is %s, but exponent is a negative integer", dtype_name(base->dtype));
-        decline_if(r, !dtype_in(dtype, ORDINARY_DTYPES) || !number_fits(arg(r, 1), dtype),
-                   "exponent does not fit %s", dtype_name(dtype));
-        output_pointwise(r, elementwise(r, OPERANDS(base), dtype, dtype));
-    } else if (stands_for_number(base) && !follows_fake(r)) {
-        decline_if(r, !dtype_in(dtype, ORDINARY_DTYPES) || !number_fits(arg(r, 0), dtype),
-                   "self does not fit %s", dtype_name(dtype));
-        output(r, sizes_of(exponent), dtype);
-    } else {
-        binary(r);
+    decline_if(r, follows_fake(r) && result_type(r, both_operands(r)) == DTYPE_BOOL,
+               "FakeTensor makes a power of booleans an integer");
+    binary(r);
+}
+
+/* The kernels fill or copy for some numbers, and then take any dtype. */
+static bool is_trivial(const struct value *number, double trivial)
+{
+    return number_of(number) == trivial && (number->kind != VALUE_COMPLEX || number->imag == 0);
+}
+
+static void power_to_number(struct rule *r)
+{
+    const struct tensor *base = tensor_arg(r, 0);
+    enum dtype dtype = result_type(r, both_operands(r));
+    kernel_require(r, is_inexact(base->dtype) || arg(r, 1)->kind != VALUE_INT || int_arg(r, 1) >= 0,
+                   "self is %s, but exponent is a negative integer", dtype_name(base->dtype));
+    if (dtype == DTYPE_BOOL && follows_fake(r)) {
+        require(r, !(r->call->op->schema->flags & SCHEMA_INPLACE),
+                "self is bool, but the result is not");
+        dtype = DTYPE_INT64;
     }
+    if (!is_trivial(arg(r, 1), 0) && !is_trivial(arg(r, 1), 1))
+        require_kernel(r, dtype);
+    output_pointwise(r, elementwise(r, OPERANDS(base), dtype, dtype));
+    if (dtype_in(dtype, INTEGERS | HALF_FLOATS))
+        require_fit(r, 1, dtype);
+    else
+        decline_if(r, !number_fits(arg(r, 1), dtype), "exponent does not fit %s",
+                   dtype_name(dtype));
+}
+
+static void power_of_number(struct rule *r)
+{
+    if (follows_fake(r)) {
+        power_of_tensors(r);
+        return;
+    }
+    enum dtype dtype = result_type(r, both_operands(r));
+    if (is_trivial(arg(r, 0), 1))
+        decline_if(r, target_of(r, 0), "no rule covers filling out with ones");
+    else
+        require_kernel(r, dtype);
+    output(r, sizes_of(tensor_arg(r, 1)), dtype);
 }
 
 /* The references compare an operand with zero unless it is bool. */
@@ -154,9 +187,11 @@ static void ldexp_rule(struct rule *r)
         output_like(r, self, self->dtype);
         return;
     }
-    const struct tensor *two =
-        scratch(r, NO_INTS, is_inexact(self->dtype) ? self->dtype : DTYPE_FLOAT32);
-    const struct tensor *scale = promoted(r, OPERANDS(two, other));
+    /* The op multiplies by a power of two, whose base is a number or a 0-d tensor. */
+    enum dtype base = is_inexact(self->dtype) ? self->dtype : DTYPE_FLOAT32;
+    const struct tensor *scale = base == DTYPE_FLOAT32 && !follows_fake(r)
+                                     ? scratch(r, sizes_of(other), inexact_dtype(r, other->dtype))
+                                     : promoted(r, OPERANDS(scratch(r, NO_INTS, base), other));
     pointwise(r, OPERANDS(self, scale), NULL);
 }
 
@@ -190,23 +225,25 @@ static const struct op_row rows[] = {
     WITH_NUMBER("add", add, CASTING, .dtypes = SUMMABLE, .partial = ADDITIVE),
     WITH_NUMBER("sub", add, CASTING, .dtypes = SUMMABLE, .partial = ADDITIVE, .kind = SUBTRACT),
     {"rsub.Scalar", add, CASTING, .dtypes = SUMMABLE, .kind = SUBTRACT_FROM},
-    {"rsub.Tensor", add, CASTING, .dtypes = SUMMABLE, .kind = SUBTRACT_FROM},
+    {"rsub.Tensor", add, CASTING | DECOMPOSED, .dtypes = SUMMABLE, .kind = SUBTRACT_FROM},
     WITH_NUMBER("mul", binary, CASTING, .dtypes = SUMMABLE, .partial = MULTIPLICATIVE),
     WITH_NUMBER("div", binary, CASTING, .dtypes = INEXACT, .result = TO_FLOAT,
                 .partial = LINEAR_IN_FIRST),
     {"div.Tensor_mode", divide, CASTING, .dtypes = REALS},
     {"div.Scalar_mode", divide, CASTING, .dtypes = REALS},
-    {"floor_divide", floor_divide, CASTING, .dtypes = REALS},
-    {"floor_divide.Scalar", floor_divide, CASTING, .dtypes = REALS},
+    {"floor_divide", floor_divide, CASTING | DECOMPOSED, .dtypes = REALS},
+    {"floor_divide.Scalar", floor_divide, CASTING | DECOMPOSED, .dtypes = REALS},
     WITH_NUMBER("fmod", modulo, CASTING, .dtypes = REALS),
     WITH_NUMBER("remainder", modulo, CASTING, .dtypes = REALS),
     {"remainder.Scalar_Tensor", binary, CASTING, .dtypes = REALS},
-    {"pow.Tensor_Tensor", power, CASTING, .dtypes = NUMBERS},
-    {"pow.Tensor_Scalar", power, CASTING, .dtypes = NUMBERS},
-    {"pow.Scalar", power, CASTING, .dtypes = NUMBERS},
+    {"pow.Tensor_Tensor", power_of_tensors, CASTING, .dtypes = NUMBERS},
+    {"pow.Tensor_Scalar", power_to_number, CASTING, .dtypes = NUMBERS},
+    {"pow.Scalar", power_of_number, CASTING, .dtypes = NUMBERS},
 
-    WITH_NUMBER("eq", binary, CASTING, .dtypes = SUMMABLE, .result = TO_BOOL),
-    WITH_NUMBER("ne", binary, CASTING, .dtypes = SUMMABLE, .result = TO_BOOL),
+    WITH_NUMBER("eq", binary, CASTING, .dtypes = ORDINARY_DTYPES | HALF_COMPLEXES,
+                .result = TO_BOOL),
+    WITH_NUMBER("ne", binary, CASTING, .dtypes = ORDINARY_DTYPES | HALF_COMPLEXES,
+                .result = TO_BOOL),
     WITH_NUMBER("lt", binary, CASTING, .dtypes = ORDERED, .result = TO_BOOL),
     WITH_NUMBER("le", binary, CASTING, .dtypes = ORDERED, .result = TO_BOOL),
     WITH_NUMBER("gt", binary, CASTING, .dtypes = ORDERED, .result = TO_BOOL),
@@ -247,8 +284,8 @@ static const struct op_row rows[] = {
     {"igamma", binary, CASTING, .dtypes = FLOATS},
     {"igammac", binary, CASTING, .dtypes = FLOATS},
     {"ldexp.Tensor", ldexp_rule, CASTING, .dtypes = INEXACT},
-    {"complex", make_complex, OUT, .dtypes = FULL_FLOATS | HALF_FLOATS},
-    {"polar", make_complex, OUT, .dtypes = FULL_FLOATS},
+    {"complex", make_complex, OUT, .dtypes = FULL_FLOATS | ONLY(FLOAT16)},
+    {"polar", make_complex, OUT, .dtypes = FULL_FLOATS | ONLY(FLOAT16)},
 
     {"xlogy.Tensor", xlogy, CASTING, .dtypes = FLOATS, .result = TO_FLOAT},
     {"xlogy.Scalar_Self", xlogy, CASTING, .dtypes = FLOATS, .result = TO_FLOAT},

@@ -42,9 +42,11 @@ static struct tensor *gradient_result(struct rule *r, int kind)
     const struct tensor *grad = tensor_arg(r, 0), *self = second_tensor(r);
     enum dtype dtype = computing_dtype(r, OPERANDS(grad, self));
     decline_unfit_scalars(r, dtype);
-    if (follows_fake(r) && kind == THRESHOLD) /* which alone does not promote */
-        return stepwise(r, OPERANDS(grad, self), DTYPE_NONE, grad->dtype, steps_of[kind]);
-    if (follows_fake(r) && kind != IN_CPP)
+    if (follows_fake(r) && kind == THRESHOLD) { /* which alone does not promote */
+        enum dtype own = grad->dtype == DTYPE_BOOL ? DTYPE_INT64 : grad->dtype;
+        return stepwise(r, OPERANDS(grad, self), DTYPE_NONE, own, steps_of[kind]);
+    }
+    if (follows_fake(r) && kind != IN_CPP && !(kind == LOGIT && target_of(r, 0)))
         return stepwise(r, OPERANDS(grad, self), dtype, dtype, steps_of[kind]);
     bool self_first = kind == THRESHOLD || kind == LEAKY;
     return iterated(r, self_first ? OPERANDS(self, grad) : OPERANDS(grad, self), dtype, dtype);
@@ -58,14 +60,22 @@ static void gradient(struct rule *r)
 /* For the kernels that promote in a way of their own. */
 static void unmixed_gradient(struct rule *r)
 {
-    decline_if(r, tensor_arg(r, 0)->dtype != second_tensor(r)->dtype && !follows_fake(r),
+    decline_if(r, tensor_arg(r, 0)->dtype != second_tensor(r)->dtype,
                "no rule covers a gradient of another dtype than self");
     gradient(r);
+}
+
+/* FakeTensor promotes differently where PyTorch was built without the device's kernel. */
+static void silu_backward(struct rule *r)
+{
+    (r->device.type == DEVICE_CPU ? gradient : unmixed_gradient)(r);
 }
 
 static void gelu_backward(struct rule *r)
 {
     check_approximation(r);
+    decline_if(r, !follows_fake(r) && !same_size(tensor_arg(r, 0), tensor_arg(r, 1)),
+               "oneDNN may or may not broadcast");
     decline_if(r, target_of(r, 0) && target_of(r, 0)->dtype != tensor_arg(r, 0)->dtype,
                "no rule covers a grad_input of another dtype");
     unmixed_gradient(r);
@@ -97,7 +107,8 @@ static void rrelu_backward(struct rule *r)
                    grad->dtype != noise->dtype || grad->dtype != tensor_arg(r, 1)->dtype ||
                        !is_floating(grad->dtype),
                    "no rule covers these dtypes");
-        output_scratch(r, promoted(r, OPERANDS(grad, noise)));
+        output_scratch(
+            r, promoted(r, follows_fake(r) ? OPERANDS(grad, noise) : OPERANDS(noise, grad)));
         return;
     }
     unmixed_gradient(r);
@@ -165,19 +176,20 @@ static void native_dropout_backward(struct rule *r)
 }
 
 static const struct op_row rows[] = {
-    {"threshold_backward", gradient, CASTING, .dtypes = REALS, .kind = THRESHOLD},
+    {"threshold_backward", gradient, UNGUARDED, .dtypes = REALS, .kind = THRESHOLD},
     {"tanh_backward", gradient, CASTING, .dtypes = INEXACT, .kind = SCALED},
     {"sigmoid_backward", gradient, CASTING, .dtypes = INEXACT, .kind = SCALED},
     {"gelu_backward", gelu_backward, CASTING, .dtypes = FLOATS, .kind = SCALED},
-    {"mish_backward", unmixed_gradient, CASTING, .dtypes = FLOATS, .kind = SCALED},
-    {"silu_backward", gradient, CASTING, .dtypes = INEXACT, .kind = SILU},
-    {"elu_backward", elu_backward, CASTING, .dtypes = FLOATS, .kind = ELU},
-    {"softplus_backward", gradient, CASTING, .dtypes = FLOATS, .kind = SOFTPLUS},
+    {"mish_backward", unmixed_gradient, CASTING | DECOMPOSED, .dtypes = FLOATS, .kind = SCALED},
+    {"silu_backward", silu_backward, CASTING, .dtypes = INEXACT, .kind = SILU},
+    {"elu_backward", elu_backward, CASTING | DECOMPOSED, .dtypes = FLOATS, .kind = ELU},
+    {"softplus_backward", gradient, CASTING | DECOMPOSED, .dtypes = FLOATS, .kind = SOFTPLUS},
     {"logit_backward", gradient, CASTING, .dtypes = FLOATS, .kind = LOGIT},
-    {"hardsigmoid_backward", gradient, CASTING, .dtypes = FLOATS, .kind = HARDSIGMOID},
-    {"hardswish_backward", gradient, CASTING, .dtypes = FLOATS, .kind = HARDSWISH},
-    {"hardtanh_backward", gradient, CASTING, .dtypes = FLOATS, .kind = HARDTANH},
-    {"leaky_relu_backward", leaky_relu_backward, CASTING, .dtypes = FLOATS, .kind = LEAKY},
+    {"hardsigmoid_backward", gradient, CASTING | DECOMPOSED, .dtypes = FLOATS, .kind = HARDSIGMOID},
+    {"hardswish_backward", gradient, CASTING | DECOMPOSED, .dtypes = FLOATS, .kind = HARDSWISH},
+    {"hardtanh_backward", gradient, CASTING | DECOMPOSED, .dtypes = FLOATS, .kind = HARDTANH},
+    {"leaky_relu_backward", leaky_relu_backward, CASTING | DECOMPOSED, .dtypes = FLOATS,
+     .kind = LEAKY},
     {"hardshrink_backward", gradient, CASTING, .dtypes = FLOATS, .kind = IN_CPP},
     {"softshrink_backward", gradient, CASTING, .dtypes = FLOATS, .kind = IN_CPP},
     {"rrelu_with_noise_backward", rrelu_backward, 0, .dtypes = FLOATS, .kind = LEAKY},

@@ -38,7 +38,8 @@ enum dtype computing_dtype(struct rule *r, struct operands operands)
     enum dtype common = result_type(r, operands);
     if (r->row->result == TO_FLOAT)
         common = inexact_dtype(r, common);
-    require_kernel(r, common);
+    /* FakeTensor computes the half types in float32, also where the CPU has no kernel for them. */
+    require_kernel(r, follows_fake(r) && dtype_in(common, HALF_FLOATS) ? DTYPE_FLOAT32 : common);
     return common;
 }
 

@@ -92,7 +92,7 @@ static void add_scaled(struct rule *r)
 static const struct op_row rows[] = {
     {"where.self", where, .flags = EXACT},
     {"masked_fill.Scalar", masked_fill, .flags = EXACT & ~MAY_ALIAS},
-    {"masked_fill.Tensor", masked_fill, .flags = EXACT & ~MAY_ALIAS},
+    {"masked_fill.Tensor", masked_fill, .flags = (EXACT & ~MAY_ALIAS) | DECOMPOSED},
 
     {"clamp", clamp, EXACT, .dtypes = REALS, .kind = 2},
     {"clamp_min", clamp, EXACT, .dtypes = REALS, .kind = 1},

@@ -9,6 +9,11 @@ static void unary_like(struct rule *r)
     output_pointwise(r, empty_like(r, self, computing_dtype(r, OPERANDS(self))));
 }
 
+static void nan_to_num_out(struct rule *r)
+{
+    (is_inexact(tensor_arg(r, 0)->dtype) ? unary : unary_like)(r);
+}
+
 static void polygamma(struct rule *r)
 {
     require(r, named_arg(r, "n")->integer >= 0, "n is negative");
@@ -29,7 +34,10 @@ static void polar_part(struct rule *r)
     decline_if(r, out && (follows_fake(r) || out->dtype != real_dtype(self->dtype)),
                "no rule covers this out for a complex tensor");
     r->flags = (r->flags & ~MAY_ALIAS) | OUT_CONTIGUOUS;
-    output_pointwise(r, empty_like(r, self, real_dtype(self->dtype)));
+    bool contiguous = r->row->result == TO_FLOAT && !follows_fake(r);
+    enum dtype dtype = real_dtype(self->dtype);
+    output_pointwise(r,
+                     contiguous ? scratch(r, sizes_of(self), dtype) : empty_like(r, self, dtype));
 }
 
 static void change_angle_unit(struct rule *r)
@@ -54,6 +62,11 @@ static void conj_physical(struct rule *r)
     }
 }
 
+static void conj_physical_in_place(struct rule *r)
+{
+    (is_complex(tensor_arg(r, 0)->dtype) ? unary : conj_physical)(r);
+}
+
 static void isinf_rule(struct rule *r)
 {
     const struct tensor *self = tensor_arg(r, 0);
@@ -73,6 +86,10 @@ static void frexp_rule(struct rule *r)
 {
     const struct tensor *self = tensor_arg(r, 0);
     require_kernel(r, self->dtype);
+    decline_if(r,
+               target_of(r, 0) &&
+                   !(same_size(target_of(r, 0), self) && same_size(target_of(r, 1), self)),
+               "no rule covers resizing mantissa or exponent");
     output_scratch(r, empty_like(r, self, self->dtype));
     output_pointwise(r, empty_like(r, self, DTYPE_INT32));
 }
@@ -88,6 +105,8 @@ static void mvlgamma(struct rule *r)
 {
     const struct tensor *self = tensor_arg(r, 0);
     kernel_require(r, self->dtype != DTYPE_BOOL, "self is bool");
+    kernel_require(r, !(r->call->op->schema->flags & SCHEMA_INPLACE) || is_floating(self->dtype),
+                   "self is %s, not floating", dtype_name(self->dtype));
     kernel_require(r, int_arg(r, 1) >= 1, "p is less than 1");
     output_pointwise(r, scratch(r, sizes_of(self), computing_dtype(r, OPERANDS(self))));
 }
@@ -99,10 +118,13 @@ static const struct op_row rows[] = {
     {"sign", unary, EXACT, .dtypes = ORDERED, .partial = RISING},
     {"sgn", unary, EXACT, .dtypes = ORDINARY_DTYPES, .partial = RISING},
     {"conj_physical", conj_physical, SHARDS, .dtypes = ORDINARY_DTYPES},
+    {"conj_physical_", conj_physical_in_place, EXACT, .dtypes = ORDINARY_DTYPES},
+    {"conj_physical.out", unary, EXACT, .dtypes = ORDINARY_DTYPES},
     {"_conj_physical", unary_like, OUT, .dtypes = ORDINARY_DTYPES},
     {"bitwise_not", unary, EXACT, .dtypes = BOOLS | INTEGERS},
     {"nan_to_num", unary_like, SHARDS | INPLACE, .dtypes = ORDINARY_DTYPES, .partial = RISING},
-    {"frexp.Tensor", frexp_rule, SHARDS, .dtypes = FLOATS},
+    {"nan_to_num.out", nan_to_num_out, EXACT, .dtypes = ORDINARY_DTYPES, .partial = RISING},
+    {"frexp.Tensor", frexp_rule, SHARDS | OUT, .dtypes = FLOATS},
 
     {"ceil", unary, EXACT, .dtypes = REALS, .partial = RISING},
     {"floor", unary, EXACT, .dtypes = REALS, .partial = RISING},
@@ -158,7 +180,8 @@ static const struct op_row rows[] = {
     {"digamma", unary, CASTING, .dtypes = FLOATS, .result = TO_FLOAT},
     {"polygamma", polygamma, CASTING, .dtypes = FLOATS, .result = TO_FLOAT},
     {"polygamma_", polygamma, CASTING, .dtypes = FLOATS, .result = TO_FLOAT},
-    {"mvlgamma", mvlgamma, SHARDS | OUT | CASTS | SMALL_INTS, .dtypes = FLOATS, .result = TO_FLOAT},
+    {"mvlgamma", mvlgamma, SHARDS | INPLACE | OUT | CASTS | SMALL_INTS, .dtypes = FLOATS,
+     .result = TO_FLOAT},
 };
 
 FAMILY(unary, rows);
