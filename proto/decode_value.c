@@ -2,6 +2,7 @@
 
 #include "core/meta/strides.h"
 #include "proto/keys.h"
+#include "proto/torch_desc.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -62,10 +63,12 @@ static bool decode_number_map(struct decoder *decoder, const struct field *map, 
 static inline int64_t read_extent(struct decoder *decoder, const struct field *field,
                                   struct tensor *tensor)
 {
-    if (!field_is(field, MSGPACK_OBJECT_MAP))
+    bool printed_symbol = decoder->in_torch_desc && field_is(field, MSGPACK_OBJECT_STR);
+    if (!printed_symbol && !field_is(field, MSGPACK_OBJECT_MAP))
         return read_count(decoder, field);
     struct value value = {0};
-    if (!decode_number_map(decoder, field, &value) || value.kind != VALUE_OPAQUE)
+    if (!printed_symbol &&
+        (!decode_number_map(decoder, field, &value) || value.kind != VALUE_OPAQUE))
         REJECT(decoder, field, "must be an integer or a symbol");
     tensor->symbolic = true;
     return 1;
@@ -143,6 +146,7 @@ static void decode_spec(const struct decoder *decoder, const struct members *mem
 static uint8_t read_layout(const struct decoder *decoder, const struct field *field)
 {
     struct text name = read_text(decoder, field);
+    text_skip(&name, "torch.");
     int layout = layout_parse(name);
     if (layout < 0)
         REJECT(decoder, field, "'%.*s' is not a layout, such as strided", TEXT_ARGS(name));
@@ -165,6 +169,7 @@ static struct tensor *decode_tensor(struct decoder *decoder, const struct member
     tensor->size = (int64_t *)(tensor + 1);
     tensor->stride = tensor->size + ndim;
     tensor->dtype = read_dtype(decoder, MEMBER(members, KEY_DTYPE));
+    decoder->in_torch_desc = members->found[KEY_DESCRIBER_ID];
     decode_extents(decoder, members, tensor);
     tensor->id = read_count_or(decoder, MEMBER(members, KEY_ID), NO_ID);
     tensor->storage = read_count_or(decoder, MEMBER(members, KEY_STORAGE), NO_ID);
@@ -178,6 +183,8 @@ static struct tensor *decode_tensor(struct decoder *decoder, const struct member
         tensor->device = read_device(decoder, MEMBER(members, KEY_DEVICE));
     if (members->found[KEY_LAYOUT])
         tensor->layout = read_layout(decoder, MEMBER(members, KEY_LAYOUT));
+    if (members->has_others || dtype_in(tensor->dtype, QUANTIZED))
+        refuse_wrapped_kinds(decoder, members->map, tensor);
     return tensor;
 }
 

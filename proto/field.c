@@ -1,5 +1,7 @@
 #include "proto/field.h"
 
+#include "proto/torch_desc.h"
+
 #include <stdio.h>
 
 static const char *path_of(struct scope *scope, const struct field *field)
@@ -62,6 +64,8 @@ enum dtype read_dtype(const struct decoder *decoder, const struct field *field)
 {
     struct text name = read_text(decoder, field);
     enum dtype dtype = dtype_parse(name);
+    if (dtype == DTYPE_NONE && text_skip(&name, "torch."))
+        dtype = dtype_parse(name);
     if (dtype == DTYPE_NONE)
         REJECT(decoder, field, "'%.*s' is not a dtype, such as float32", TEXT_ARGS(name));
     return dtype;
@@ -71,7 +75,7 @@ struct device read_device(const struct decoder *decoder, const struct field *fie
 {
     struct text name = read_text(decoder, field);
     struct device device = {0};
-    if (!device_parse(name, &device))
+    if (!device_parse(name, &device) && !device_parse_repr(name, &device))
         REJECT(decoder, field, "'%.*s' is not a device, such as cpu or cuda:0", TEXT_ARGS(name));
     return device;
 }

@@ -10,6 +10,7 @@ struct decoder {
     const struct setting *setting; /* its meshes are read before any tensor */
     struct text op;
     int tensor_count;
+    bool in_torch_desc; /* the tensor being read is from MetaTensorDesc.as_json() */
 };
 
 /* A value and the way to it. It lives on the stack, and becomes text only in an error. */
@@ -42,6 +43,7 @@ struct members {
     const struct field *map;
     const struct text *keys;
     const msgpack_object **found;
+    bool has_others; /* some entries are nil, or under other keys */
 };
 
 #define MEMBER(members, k) \
@@ -56,6 +58,7 @@ read_members(const struct decoder *decoder, const struct field *map, const struc
         field_mismatch(decoder, map, "a map");
     for (int k = 0; k < key_count; k++)
         found[k] = NULL;
+    uint32_t matched = 0;
     for (uint32_t i = 0; i < map->object->via.map.size; i++) {
         const msgpack_object_kv *pair = &map->object->via.map.ptr[i];
         if (pair->key.type != MSGPACK_OBJECT_STR || pair->val.type == MSGPACK_OBJECT_NIL)
@@ -65,11 +68,12 @@ read_members(const struct decoder *decoder, const struct field *map, const struc
         for (int k = 0; k < key_count; k++) {
             if (key.size == keys[k].length && !memcmp(key.ptr, keys[k].at, keys[k].length)) {
                 found[k] = &pair->val;
+                matched++;
                 break;
             }
         }
     }
-    return (struct members){map, keys, found};
+    return (struct members){map, keys, found, matched < map->object->via.map.size};
 }
 
 /* Returns its length. */

@@ -47,6 +47,7 @@ enum {
     KEY_LAYOUT,
     KEY_IS_CONJ,
     KEY_IS_NEG,
+    KEY_DESCRIBER_ID,
     TENSOR_KEY_COUNT,
 };
 
@@ -54,7 +55,7 @@ static const struct text tensor_keys[TENSOR_KEY_COUNT] = {
     KEY("size"),   KEY("stride"),           KEY("dtype"),          KEY("placements"),
     KEY("id"),     KEY("storage"),          KEY("storage_offset"), KEY("mesh"),
     KEY("device"), KEY("strided_as_order"), KEY("layout"),         KEY("is_conj"),
-    KEY("is_neg"),
+    KEY("is_neg"), KEY("describer_id"),
 };
 
 /* The maps that stand for a number. */

@@ -11,6 +11,7 @@ proto_library = static_library(
   'responder.c',
   'rpc.c',
   'socket_path.c',
+  'torch_desc.c',
   dependencies: [core_dep, msgpack_dep],
 )
 proto_dep = declare_dependency(link_with: proto_library, dependencies: [core_dep, msgpack_dep])

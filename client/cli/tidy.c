@@ -89,7 +89,9 @@ static bool tidy_value(json_t *value, const char *owner, char note[NOTE_BYTES])
     const json_t *placements = json_object_get(value, "placements");
     for (size_t i = 0; i < json_array_size(placements); i++)
         respell_placement(json_array_get(placements, i));
-    return check_keys(value, tensor_keys, TENSOR_KEY_COUNT, owner, note);
+    /* PyTorch wrote the keys of one with a describer_id. */
+    return json_object_get(value, "describer_id") ||
+           check_keys(value, tensor_keys, TENSOR_KEY_COUNT, owner, note);
 }
 
 static bool tidy_mesh(json_t *mesh, const char *owner, char note[NOTE_BYTES])

@@ -33,6 +33,7 @@ python_sources = [
   'shardprop/py.typed',
   'shardprop/torch/__init__.py',
   'shardprop/torch/_caches.py',
+  'shardprop/torch/_descriptors.py',
   'shardprop/torch/_hooks.py',
   'shardprop/torch/_link.py',
   'shardprop/torch/_meshes.py',

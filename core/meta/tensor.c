@@ -5,8 +5,8 @@
 #define COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))
 
 static const char *const device_names[] = {
-    "cpu",    "cuda",   "meta",  "xla", "xpu", "mps",  "hpu",  "mtia", "ipu",    "mkldnn",
-    "opengl", "opencl", "ideep", "hip", "ve",  "fpga", "maia", "lazy", "vulkan", "privateuseone",
+    "cpu",    "cuda",   "meta",   "xla",   "lazy", "xpu", "mps",  "hpu",  "mtia",   "ipu",
+    "mkldnn", "opengl", "opencl", "ideep", "hip",  "ve",  "fpga", "maia", "vulkan", "privateuseone",
 };
 static const char *const layout_names[] = {
     "strided",    "sparse_coo", "sparse_csr", "sparse_csc",

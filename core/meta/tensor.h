@@ -19,7 +19,13 @@ struct ints {
 typedef uint64_t dim_set;
 #define DIM(d) ((dim_set)1 << (d))
 
-enum device_type { DEVICE_CPU, DEVICE_CUDA, DEVICE_META, DEVICE_XLA /* device_parse knows more */ };
+enum device_type {
+    DEVICE_CPU,
+    DEVICE_CUDA,
+    DEVICE_META,
+    DEVICE_XLA,
+    DEVICE_LAZY /* device_parse knows more */
+};
 
 /* All zeros is "cpu". */
 struct device {

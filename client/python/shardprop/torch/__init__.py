@@ -6,10 +6,11 @@ import os
 from typing import Any
 
 from shardprop._connections import Path
+from shardprop.torch._descriptors import describe, materialize
 from shardprop.torch._link import Link
 from shardprop.torch._report import Counts, Recorder, warn
 
-__all__ = ["install", "stats", "uninstall"]
+__all__ = ["describe", "install", "materialize", "stats", "uninstall"]
 
 _installed = contextlib.ExitStack()
 _counts = Counts()

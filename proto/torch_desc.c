@@ -1,0 +1,64 @@
+#include "proto/torch_desc.h"
+
+#include "proto/keys.h"
+
+#include <stdio.h>
+
+bool device_parse_repr(struct text repr, struct device *device)
+{
+    if (!text_skip(&repr, "device(type='") || !repr.length || repr.at[repr.length - 1] != ')')
+        return false;
+    repr.length--;
+    const char *quote = memchr(repr.at, '\'', repr.length);
+    if (!quote)
+        return false;
+    struct text type = {repr.at, (size_t)(quote - repr.at)};
+    struct text index = {quote + 1, repr.length - type.length - 1};
+    if (!index.length)
+        return device_parse(type, device);
+
+    char name[2 * DEVICE_TEXT_BYTES];
+    return text_skip(&index, ", index=") &&
+           snprintf(name, sizeof name, "%.*s:%.*s", TEXT_ARGS(type), TEXT_ARGS(index)) <
+               (int)sizeof name &&
+           device_parse(TEXT(name), device);
+}
+
+/* A tensor can have several marks: the most telling comes first. */
+enum { FUNCTIONAL = 7, MARK_COUNT };
+
+static const struct text marks[MARK_COUNT] = {
+    KEY("is_nested"),
+    KEY("is_mkldnn"),
+    KEY("is_batchedtensor"),
+    KEY("is_legacy_batchedtensor"),
+    KEY("is_gradtrackingtensor"),
+    KEY("is_functorch_wrapped"),
+    KEY("is_traceable_wrapper_subclass"),
+    [FUNCTIONAL] = KEY("is_functional"),
+};
+
+static const char *const kinds[MARK_COUNT] = {
+    "a nested tensor",        "an mkldnn tensor",    "a batched tensor",   "a batched tensor",
+    "a grad-tracking tensor", "a functorch wrapper", "a wrapper subclass", "a functional tensor",
+};
+
+void refuse_wrapped_kinds(const struct decoder *decoder, const struct field *map,
+                          const struct tensor *tensor)
+{
+    if (dtype_in(tensor->dtype, QUANTIZED))
+        field_fail(decoder, map, ERROR_UNSUPPORTED,
+                   "is a quantized tensor, which cannot be rebuilt from a descriptor");
+    const msgpack_object *found[MARK_COUNT];
+    struct members members = read_members(decoder, map, marks, MARK_COUNT, found);
+
+    /* Every tensor on these devices is a functional one. */
+    bool always_functional =
+        tensor->device.type == DEVICE_XLA || tensor->device.type == DEVICE_LAZY;
+    for (int mark = 0; mark < MARK_COUNT; mark++)
+        if (read_bool_or(decoder, MEMBER(&members, mark), false) &&
+            !(mark == FUNCTIONAL && always_functional))
+            field_fail(decoder, map, ERROR_UNSUPPORTED,
+                       "is %s (%s), which cannot be rebuilt from a descriptor", kinds[mark],
+                       marks[mark].at);
+}

@@ -1,0 +1,11 @@
+/* What a tensor from PyTorch's MetaTensorDesc.as_json() has beyond the protocol's own form. */
+#pragma once
+
+#include "proto/field.h"
+
+/* Reads "device(type='cuda', index=0)". */
+bool device_parse_repr(struct text repr, struct device *device);
+
+/* Fails, naming the kind, if the map marks a tensor that a descriptor does not fully describe. */
+void refuse_wrapped_kinds(const struct decoder *decoder, const struct field *map,
+                          const struct tensor *tensor);
