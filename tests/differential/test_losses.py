@@ -1,0 +1,81 @@
+"""Loss functions and their backward ops."""
+
+import torch
+
+from tests.differential.harness import FLOATS, call, differential
+
+
+def draw_labels(draw, size, classes):
+    return draw.tensor(draw.mostly(size), draw.mostly(torch.int64), 0, classes)
+
+
+@differential(cpu=400, cuda=40, sharded=70, max_declined=0.15)
+def test_nll_loss(draw):
+    size, dtype = draw.size(draw.choice((1, 2, 2, 2, 4, 4))), draw.dtype(other=0.05)
+    name, at = "nll_loss2d" if len(size) == 4 else "nll_loss", int(len(size) > 1)
+    samples, reduction = size[:at] + size[at + 1 :], draw.randrange(3)
+    weight = draw.tensor(draw.mostly([size[at]]), dtype) if draw.chance() else None
+    args = (draw.tensor(size, dtype), draw_labels(draw, samples, size[at]), weight, reduction, -100)
+    if draw.chance():
+        return call(f"{name}_forward", *args)
+    grad = draw.tensor(samples if reduction == 0 else [], dtype)
+    return call(f"{name}_backward", grad, *args, draw.tensor([], dtype))
+
+
+@differential(cpu=700, cuda=60, max_declined=0.15)
+def test_pairwise_losses(draw):
+    size, dtype, reduction = draw.size(), draw.dtype(other=0.05), draw.randrange(3)
+
+    def operand(size):
+        return draw.tensor(size, draw.mostly(dtype, 0.9), 0, 1)
+
+    def weight():
+        return operand(draw.mostly(draw.broadcastable(size))) if draw.chance() else None
+
+    name, *rest = draw.choice(
+        [
+            ("mse_loss", reduction),
+            ("smooth_l1_loss", reduction, draw.choice((1.0, 1.0, 0.5, 0.0, -1.0))),
+            ("huber_loss", reduction, draw.choice((1.0, 1.0, 0.5, 0.0, -1.0))),
+            ("soft_margin_loss", reduction),
+            ("binary_cross_entropy", weight(), reduction),
+            ("binary_cross_entropy_with_logits", weight(), weight(), reduction),
+        ]
+    )
+    x, target = operand(size), operand(draw.broadcastable(size) if draw.chance(0.1) else size)
+    if name.endswith("logits") or draw.chance():
+        return call(name, x, target, *rest)
+    return call(f"{name}_backward", operand([] if reduction else size), x, target, *rest)
+
+
+@differential(cpu=300, cuda=20, max_declined=0.15)
+def test_margin_losses(draw):
+    size, dtype, reduction = draw.size((0, 2)), draw.dtype(FLOATS[:2], 0.1), draw.randrange(3)
+    x, classes = draw.tensor(size, dtype), size[-1] if size else 1
+    grad = draw.tensor(size[:-1] if reduction == 0 else [], dtype)
+    backward = draw.mode == "cpu" and draw.chance()
+    if draw.chance():
+        labels = draw_labels(draw, size, classes)
+        if not backward:
+            return call("multilabel_margin_loss_forward", x, labels, reduction)
+        is_target = torch.zeros(labels.shape, dtype=dtype)
+        return call("multilabel_margin_loss_backward", grad, x, labels, reduction, is_target)
+    labels = draw_labels(draw, size[:-1] or draw.choice(([], [1])), classes)
+    weight = draw.tensor(draw.mostly([classes]), dtype) if draw.chance() else None
+    args = (x, labels, draw.choice((1, 2)), 1.0, weight, reduction)
+    return call("multi_margin_loss_backward", grad, *args) if backward else call("multi_margin_loss", *args)
+
+
+@differential(cpu=120, cuda=0)
+def test_ctc_loss(draw):
+    steps, batch, classes = draw.size(3, least=1)
+    log_probs = draw.tensor([steps, batch, classes], draw.dtype(FLOATS[:2], 0.1))
+    lengths = [draw.randint(0, 3) for _ in range(batch)]
+    size = draw.choice(([batch, 3], [sum(lengths)]))
+    forward = draw.chance(0.7)
+    targets = draw.tensor(draw.mostly(size) if forward else size, torch.int64, 0, classes)
+    args = (log_probs, targets, [draw.mostly(steps) if forward else steps] * batch, lengths)
+    if forward or log_probs.dtype not in FLOATS[:2]:
+        return call("_ctc_loss", *args, draw.mostly(0))
+    losses, log_alpha = torch.ops.aten._ctc_loss(*args)
+    return call("_ctc_loss_backward", draw.laid_out(losses), *args, losses, log_alpha, 0)

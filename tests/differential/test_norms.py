@@ -1,0 +1,103 @@
+"""Layer, RMS, group and batch normalization, with their backward ops."""
+
+import math
+
+import torch
+
+from tests.differential.harness import call, differential
+
+
+def draw_dtypes(draw):
+    """The input's dtype and its parameters', which are float32 in mixed precision."""
+    dtype = draw.dtype(other=0.05)
+    mixed = dtype in (torch.float16, torch.bfloat16) and draw.chance()
+    return dtype, torch.float32 if mixed else dtype
+
+
+def optional(draw, size, dtype):
+    return draw.tensor(size, draw.mostly(dtype, 0.98)) if draw.chance(0.75) else None
+
+
+def draw_mask(draw, count):
+    return [draw.chance(0.75) for _ in range(count)]
+
+
+def draw_layer(draw):
+    """The input, its parameters' dtype, normalized_shape, and the size of a statistic."""
+    (dtype, parameters), size = draw_dtypes(draw), draw.size((1, 5))
+    axis = draw.randrange(len(size))
+    return draw.tensor(size, dtype), parameters, size[axis:], size[:axis] + [1] * len(size[axis:])
+
+
+@differential(cpu=300, cuda=40, sharded=40)
+def test_layer_norm(draw):
+    x, parameters, shape, _ = draw_layer(draw)
+    weight, bias = (optional(draw, draw.mostly(shape, 0.98), parameters) for _ in range(2))
+    if draw.chance(0.4):
+        return call("_fused_rms_norm", x, draw.mostly(shape), weight, draw.choice((None, 1e-5)))
+    return call("native_layer_norm", x, draw.mostly(shape), weight, bias, 1e-5)
+
+
+@differential(cpu=200, cuda=30, sharded=30, max_declined=0.2)
+def test_layer_norm_backward(draw):
+    x, parameters, shape, saved = draw_layer(draw)
+    grad, mask = draw.tensor(x.shape, x.dtype), draw_mask(draw, 3)
+    mean, rstd = (draw.tensor(saved, parameters) for _ in range(2))
+    weight, bias = (optional(draw, shape, parameters) for _ in range(2))
+    if draw.mode != "cpu" and draw.chance(0.4):
+        return call("_fused_rms_norm_backward", grad, x, shape, rstd, weight, mask[:2])
+    return call("native_layer_norm_backward", grad, x, shape, mean, rstd, weight, bias, mask)
+
+
+@differential(cpu=300, cuda=30, sharded=20, max_declined=0.2)
+def test_group_norm(draw):
+    (dtype, parameters), size = draw_dtypes(draw), draw.size((2, 5))
+    groups = draw.choice([n for n in range(1, 17) if size[1] % n == 0])
+    x, sizes = draw.tensor(size, dtype), (size[0], size[1], math.prod(size[2:]))
+    weight, bias = (optional(draw, size[1:2], parameters) for _ in range(2))
+    if draw.mode == "sharded" or draw.chance():
+        return call("native_group_norm", x, weight, bias, *sizes, draw.mostly(groups), 1e-5)
+    grad, mask = draw.tensor(size, dtype), draw_mask(draw, 3)
+    mean, rstd = (draw.tensor([size[0], groups], parameters) for _ in range(2))
+    return call("native_group_norm_backward", grad, x, mean, rstd, weight, *sizes, groups, mask)
+
+
+def draw_batch(draw):
+    """The input, and a function that draws a vector with an element for each channel."""
+    (dtype, parameters), size = draw_dtypes(draw), draw.size((2, 5), least=1)
+    return draw.tensor(size, dtype), lambda: draw.laid_out(torch.ones(size[1], dtype=parameters))
+
+
+@differential(cpu=400, cuda=30, sharded=40, max_declined=0.15)
+def test_batch_norm(draw):
+    x, vector = draw_batch(draw)
+    affine = [vector() if draw.chance(0.75) else None for _ in range(2)]
+    running, training, rates = (vector(), vector()), draw.chance(), (0.1, 1e-5)
+    tracked = (None, None) if training and draw.chance(0.3) else running
+    calls = [
+        call("native_batch_norm", x, *affine, *tracked, training, *rates),
+        call("_native_batch_norm_legit", x, *affine, *running, training, *rates),
+        call("_native_batch_norm_legit.no_stats", x, *affine, True, *rates),
+        call("_native_batch_norm_legit_no_training", x, *affine, *running, *rates),
+        call("_batch_norm_with_update", x, *affine, *running, *rates),
+    ]
+    if draw.mode != "sharded":
+        calls += [
+            call("_native_batch_norm_legit_functional", x, *affine, *running, training, *rates),
+            call("_batch_norm_with_update_functional", x, *affine, *running, *rates),
+            call("_batch_norm_no_update", x, *affine, *running, *rates),
+        ]
+    return draw.choice(calls)
+
+
+@differential(cpu=300, cuda=20, sharded=25)
+def test_batch_norm_backward(draw):
+    x, vector = draw_batch(draw)
+    grad, training = draw.tensor(x.shape, x.dtype), draw.chance(0.7)
+    running = (None, None) if training and draw.chance(0.3) else (vector(), vector())
+    saved = [vector() if training else vector()[:0] for _ in range(2)]
+    rest = (*running, *saved, training, 1e-5, draw_mask(draw, 3))
+    if draw.mode != "sharded" and draw.chance(0.3):
+        reserve = torch.empty(0, dtype=torch.uint8)
+        return call("batch_norm_backward", grad, x, vector(), *rest, reserve)
+    return call("native_batch_norm_backward", grad, x, draw.choice((None, vector())), *rest)
