@@ -13,6 +13,7 @@ def draw_labels(draw, size, classes):
 def test_nll_loss(draw):
     size, dtype = draw.size(draw.choice((1, 2, 2, 2, 4, 4))), draw.dtype(other=0.05)
     name, at = "nll_loss2d" if len(size) == 4 else "nll_loss", int(len(size) > 1)
+    size[at] = max(size[at], 1)  # without classes, the kernels read out of bounds
     samples, reduction = size[:at] + size[at + 1 :], draw.randrange(3)
     weight = draw.tensor(draw.mostly([size[at]]), dtype) if draw.chance() else None
     args = (draw.tensor(size, dtype), draw_labels(draw, samples, size[at]), weight, reduction, -100)
@@ -73,7 +74,7 @@ def test_ctc_loss(draw):
     lengths = [draw.randint(0, 3) for _ in range(batch)]
     size = draw.choice(([batch, 3], [sum(lengths)]))
     forward = draw.chance(0.7)
-    targets = draw.tensor(draw.mostly(size) if forward else size, torch.int64, 0, classes)
+    targets = draw.laid_out(torch.randint(classes, draw.mostly(size) if forward else size))
     args = (log_probs, targets, [draw.mostly(steps) if forward else steps] * batch, lengths)
     if forward or log_probs.dtype not in FLOATS[:2]:
         return call("_ctc_loss", *args, draw.mostly(0))

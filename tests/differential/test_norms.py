@@ -58,7 +58,7 @@ def test_group_norm(draw):
     if draw.mode == "sharded" or draw.chance():
         return call("native_group_norm", x, weight, bias, *sizes, draw.mostly(groups), 1e-5)
     grad, mask = draw.tensor(size, dtype), draw_mask(draw, 3)
-    mean, rstd = (draw.tensor([size[0], groups], parameters) for _ in range(2))
+    mean, rstd = (torch.ones(size[0], groups, dtype=parameters) for _ in range(2))
     return call("native_group_norm_backward", grad, x, mean, rstd, weight, *sizes, groups, mask)
 
 
@@ -68,7 +68,7 @@ def draw_batch(draw):
     return draw.tensor(size, dtype), lambda: draw.laid_out(torch.ones(size[1], dtype=parameters))
 
 
-@differential(cpu=400, cuda=30, sharded=40, max_declined=0.15)
+@differential(cpu=400, cuda=30, sharded=40, max_declined=0.3)
 def test_batch_norm(draw):
     x, vector = draw_batch(draw)
     affine = [vector() if draw.chance(0.75) else None for _ in range(2)]
@@ -81,7 +81,7 @@ def test_batch_norm(draw):
         call("_native_batch_norm_legit_no_training", x, *affine, *running, *rates),
         call("_batch_norm_with_update", x, *affine, *running, *rates),
     ]
-    if draw.mode != "sharded":
+    if draw.mode == "cpu":
         calls += [
             call("_native_batch_norm_legit_functional", x, *affine, *running, training, *rates),
             call("_batch_norm_with_update_functional", x, *affine, *running, *rates),

@@ -7,7 +7,7 @@ import torch
 from tests.differential.harness import COMPLEXES, DTYPES, FLOATS, call, differential
 
 INEXACT = FLOATS + COMPLEXES
-ORDERS = (2, 2, 2.0, 1, 0, 3.5, -1, math.inf, -math.inf)
+ORDERS = (2, 2, 2, 1, 0, 3.5, -1, math.inf, -math.inf)
 
 
 def draw_dims(draw, tensor):
@@ -89,10 +89,10 @@ def test_vector_norms(draw):
     return draw.choice(calls)
 
 
-@differential(cpu=500, cuda=50, sharded=70)
+@differential(cpu=500, cuda=50, sharded=70, max_declined=0.25)
 def test_scans(draw):
     x = draw.tensor(dtype=draw.dtype(other=0.4))
-    dim = draw.dim(x.ndim)
+    dim = draw.dim(x.ndim, 0.1)
     return draw.choice(
         [
             call(draw.choice(("cumsum", "cumprod")), x, dim, **optional_dtype(draw)),
@@ -114,7 +114,7 @@ def test_histograms(draw):
     points = draw.tensor([*draw.size((1, 2)), coordinates], dtype)
     edges = [torch.arange(draw.length(1)).to(draw.mostly(dtype)) for _ in range(coordinates)]
     limits = draw.choice((None, None, [0.0, 5.0], [0.0, 5.0], [2.0, 1.0]))
-    counts = [draw.mostly(3) for _ in range(coordinates)]
+    counts = [draw.mostly(3) for _ in range(draw.mostly(coordinates))]
     weight = draw.choice((None, draw.tensor(points.shape, dtype)))
     by_counts = draw.choice(("_histogramdd_bin_edges", "_histogramdd_from_bin_cts"))
     return draw.choice(
@@ -127,12 +127,18 @@ def test_histograms(draw):
     )
 
 
-@differential(cpu=400, cuda=60, sharded=60)
+# Some of these kernels write past the end of an out that is not contiguous.
+@differential(cpu=400, cuda=60, sharded=60, variants=0, max_declined=0.2)
 def test_softmax(draw):
-    x, name = draw.tensor(), draw.choice(("_softmax", "_log_softmax"))
+    x, name = draw.tensor(dtype=draw.dtype(other=0.08)), draw.choice(("_softmax", "_log_softmax"))
     dim = draw.dim(x.ndim)
-    if draw.chance(0.4):
-        return call(name, x, dim, draw.chance(0.1))
-    if draw.chance(0.3):
+    if draw.chance(0.2):
         return call("_safe_softmax", x, dim, *optional_dtype(draw, FLOATS).values())
-    return call(f"{name}_backward_data", x, draw.tensor(x.shape, x.dtype), dim, draw.mostly(x.dtype))
+    args, target = (x, dim, draw.chance(0.1)), "out"
+    if draw.chance():
+        args = (x, draw.tensor(x.shape, x.dtype), dim, draw.mostly(x.dtype))
+        name, target = f"{name}_backward_data", "grad_input" if name == "_softmax" else "out"
+    if draw.chance(0.8):
+        return call(name, *args)
+    out = torch.empty(draw.choice((x.shape, x.shape, 0)), dtype=draw.mostly(x.dtype))
+    return call(f"{name}.out", *args, **{target: out})

@@ -82,8 +82,9 @@ static void check_running(struct rule *r, const struct batch *batch)
                "input has one value for each channel");
 }
 
-static void output_reserve(struct rule *r)
+static void output_reserve(struct rule *r, const struct batch *batch)
 {
+decline_if(r, follows_fake(r) && !(batch->weight && batch->bias && batch->running_mean), "FakeTensor cannot run this op with a parameter left out");
     decline_if(r, r->device.type == DEVICE_CUDA, "cuDNN decides the size of the reserve");
     output(r, INTS(0), DTYPE_UINT8);
 }
@@ -127,7 +128,7 @@ static void batch_norm(struct rule *r)
     offer_channels(r, OPERANDS(out, input));
 
     if (kind & RESERVES)
-        output_reserve(r);
+        output_reserve(r, &batch);
     if (kind & RETURNS_RUNNING) {
         decline_if(r, follows_fake(r) && !batch.training, "the op does not train");
         output_running(r, tensor_arg(r, 3), wide);

@@ -16,6 +16,14 @@ static void extreme(struct rule *r)
     offer_linear_reduction(r, pick(r, DTYPE_NONE), (enum reduce)r->row->partial);
 }
 
+/* Its out= form checks less than the functional one. */
+static void overall_extreme(struct rule *r)
+{
+    decline_if(r, target_of(r, 0) && !numel(tensor_arg(r, 0)), "self is empty");
+    extreme(r);
+    decline_cast_targets(r);
+}
+
 static void both_extremes(struct rule *r)
 {
     struct reduction reduction = pick(r, DTYPE_NONE);
@@ -67,26 +75,24 @@ static void overall_median(struct rule *r)
     output(r, NO_INTS, self->dtype);
 }
 
-enum { COMMON = SHARDS | OUT | MAY_OVERLAP };
-
 static const struct op_row rows[] = {
-    {"max", extreme, COMMON | FOREACH, REALS | BOOLS, .partial = REDUCE_MAX},
-    {"min", extreme, COMMON, REALS | BOOLS, .partial = REDUCE_MIN},
-    {"amax", extreme, COMMON, REALS | BOOLS, .partial = REDUCE_MAX},
-    {"amin", extreme, COMMON, REALS | BOOLS, .partial = REDUCE_MIN},
-    {"aminmax", both_extremes, COMMON, .dtypes = REALS | BOOLS},
+    {"max", overall_extreme, SHARDS | OUT , REALS | BOOLS, .partial = REDUCE_MAX},
+    {"min", overall_extreme, SHARDS | OUT, REALS | BOOLS, .partial = REDUCE_MIN},
+    {"amax", extreme, SHARDS | OUT, REALS | BOOLS, .partial = REDUCE_MAX, .kind = OUT_NOT_SHARDED},
+    {"amin", extreme, SHARDS | OUT, REALS | BOOLS, .partial = REDUCE_MIN, .kind = OUT_NOT_SHARDED},
+    {"aminmax", both_extremes, SHARDS | OUT, .dtypes = REALS | BOOLS},
     {"_aminmax", both_extremes, OUT, .dtypes = REALS | BOOLS},
     {"_aminmax.dim", both_extremes, OUT, .dtypes = REALS | BOOLS},
-    {"max.dim", value_and_index, COMMON, .dtypes = REALS | BOOLS},
-    {"min.dim", value_and_index, COMMON, .dtypes = REALS | BOOLS},
-    {"median.dim", value_and_index, COMMON, .dtypes = REALS},
-    {"nanmedian.dim", value_and_index, COMMON, .dtypes = REALS},
-    {"mode", value_and_index, COMMON, .dtypes = REALS | BOOLS},
-    {"kthvalue", kthvalue, COMMON, .dtypes = REALS},
-    {"argmax", index_of_extreme, COMMON, .dtypes = REALS},
-    {"argmin", index_of_extreme, COMMON, .dtypes = REALS},
-    {"median", overall_median, COMMON, .dtypes = REALS},
-    {"nanmedian", overall_median, COMMON, .dtypes = REALS},
+    {"max.dim", value_and_index, SHARDS | OUT, .dtypes = REALS | BOOLS},
+    {"min.dim", value_and_index, SHARDS | OUT, .dtypes = REALS | BOOLS},
+    {"median.dim", value_and_index, SHARDS | OUT, .dtypes = REALS},
+    {"nanmedian.dim", value_and_index, SHARDS | OUT, .dtypes = REALS},
+    {"mode", value_and_index, SHARDS | OUT, .dtypes = REALS | BOOLS},
+    {"kthvalue", kthvalue, SHARDS | OUT, .dtypes = REALS},
+    {"argmax", index_of_extreme, SHARDS | OUT, .dtypes = REALS},
+    {"argmin", index_of_extreme, SHARDS | OUT, .dtypes = REALS},
+    {"median", overall_median, SHARDS | OUT, .dtypes = REALS},
+    {"nanmedian", overall_median, SHARDS | OUT, .dtypes = REALS},
 };
 
 FAMILY(extremum, rows);

@@ -1,5 +1,6 @@
 /* Group normalization. Its callers pass the input's sizes again, as N, C and HxW. */
 #include "core/meta/ops/reduce/normalization.h"
+#include "core/meta/steps.h"
 
 enum { FORWARD_SIZES_AT = 3, BACKWARD_SIZES_AT = 5 };
 
@@ -63,6 +64,19 @@ static void group_norm(struct rule *r)
     r->sharding.rewrite = pass_local_sizes;
 }
 
+/* The decomposition scales grad_out and the input as [N, group, C / group, HxW], and adds them. */
+static const struct tensor *fake_gradient(struct rule *r, int64_t groups, enum dtype wide)
+{
+    const struct tensor *grad = converted(r, tensor_arg(r, 0), wide), *input = converted(r, tensor_arg(r, 1), wide);
+    decline_if(r, !is_contiguous(tensor_arg(r, 2)) || !is_contiguous(tensor_arg(r, 3)), "mean or rstd is not contiguous");
+    int64_t batch = input->size[0], members = input->size[1] / groups;
+    struct ints grouped = INTS(batch, groups, members, spatial_size(r, input->ndim, input->size));
+    const struct tensor *by_channel = scratch(r, INTS(batch, groups, members, 1), wide);
+    const struct tensor *by_group = scratch(r, INTS(batch, groups, 1, 1), wide);
+    const struct tensor *sum = combined(r, combined(r, reshaped(r, grad, grouped), by_channel), combined(r, reshaped(r, input, grouped), by_group));
+    return reshaped(r, combined(r, sum, by_group), sizes_of(input));
+}
+
 static void group_norm_backward(struct rule *r)
 {
     const struct tensor *grad = tensor_arg(r, 0), *input = tensor_arg(r, 1);
@@ -77,18 +91,13 @@ static void group_norm_backward(struct rule *r)
                "the arguments' sizes do not match");
     decline_if(r, grad->dtype != input->dtype, "grad_out does not have input's dtype");
     enum dtype parameters = parameter_dtype(r, input, OPERANDS(mean, rstd, weight));
-    enum dtype dtype = input->dtype;
-    if (follows_fake(r)) {
-        dtype = parameters = result_type(r, OPERANDS(input, mean, rstd, weight));
-        decline_if(r,
-                   mask[0] && !(is_contiguous(grad) && is_contiguous(mean) && is_contiguous(rstd) &&
-                                is_contiguous(input)),
-                   "the strides of the gradient are not certain");
-    }
+    decline_if(r, !follows_fake(r) && !weight && parameters != input->dtype, "the precision is mixed, but there is no weight");
+    if (follows_fake(r))
+        parameters = result_type(r, OPERANDS(input, mean, rstd, weight));
 
-    struct tensor *out = output_if(r, mask[0], sizes_of(input), dtype);
-    if (out && !follows_fake(r))
-        set_format(out, suggested_format(input));
+    struct tensor *out = output_if(r, mask[0], sizes_of(input), follows_fake(r) ? parameters : input->dtype);
+    if (out)
+        set_preserved(out, follows_fake(r) ? fake_gradient(r, groups, opmath_dtype(parameters)) : contiguous_in(r, input, suggested_format(input)));
     output_if(r, mask[1], INTS(input->size[1]), parameters);
     output_if(r, mask[2], INTS(input->size[1]), parameters);
 }

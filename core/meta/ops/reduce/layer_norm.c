@@ -2,18 +2,26 @@
 #include "core/meta/ops/reduce/normalization.h"
 #include "core/meta/ops/reduce/reduction.h"
 
+enum { RMS = 1 };
+
 struct layer {
-    const struct tensor *input, *weight, *bias;
+const struct tensor *input, *weight, *bias;
     struct ints normalized;
     struct reduction rows; /* gives the size of a statistic */
     int axis;              /* the first normalized dimension */
 };
 
+/* Layer norm's kernels check the sizes; RMS norm broadcasts whatever it is given. */
+static void check_size(struct rule *r, const struct tensor *tensor, bool fits, struct ints normalized)
+{
+    decline_if(r, !fits && r->row->kind == RMS, "%s does not fit normalized_shape", name_of(r, tensor));
+    kernel_require(r, fits, "%s has size %s, but normalized_shape is %s", name_of(r, tensor), ints_text(r, sizes_of(tensor)), ints_text(r, normalized));
+}
+
 static void check_parameter(struct rule *r, const struct tensor *parameter, struct ints normalized)
 {
-    kernel_require(r, !parameter || ints_equal(sizes_of(parameter), normalized),
-                   "%s has size %s, but normalized_shape is %s", name_of(r, parameter),
-                   ints_text(r, sizes_of(parameter)), ints_text(r, normalized));
+    if (parameter)
+        check_size(r, parameter, ints_equal(sizes_of(parameter), normalized), normalized);
 }
 
 /* The input is at this position, and normalized_shape follows it. */
@@ -26,11 +34,9 @@ static struct layer layer_args(struct rule *r, int position)
     const struct tensor *input = layer.input;
     int count = layer.normalized.count;
     layer.axis = input->ndim - count;
-    kernel_require(r,
-                   count > 0 && layer.axis >= 0 &&
+    check_size(r, input, count > 0 && layer.axis >= 0 &&
                        ints_equal((struct ints){count, input->size + layer.axis}, layer.normalized),
-                   "input has size %s, which does not end in normalized_shape, %s",
-                   ints_text(r, sizes_of(input)), ints_text(r, layer.normalized));
+                   layer.normalized);
     check_parameter(r, layer.weight, layer.normalized);
     check_parameter(r, layer.bias, layer.normalized);
     layer.rows =
@@ -131,7 +137,7 @@ static void set_fake_layer_gradients(struct rule *r, const struct layer *layer)
 static void parameter_gradient(struct rule *r, const struct tensor *parameter, bool wanted,
                                enum dtype dtype)
 {
-    decline_if(r, wanted && !parameter && !follows_fake(r),
+    decline_if(r, wanted && !parameter && (!follows_fake(r) || !numel(tensor_arg(r, 1))),
                "output_mask asks for the gradient of an absent parameter");
     if (wanted && parameter)
         output(r, sizes_of(parameter), dtype == DTYPE_NONE ? parameter->dtype : dtype);
@@ -149,12 +155,12 @@ static void layer_norm_backward(struct rule *r)
         parameter_dtype(r, input, OPERANDS(layer.weight, layer.bias, mean, rstd));
     decline_if(r, !follows_fake(r) && !layer.weight && statistic != input->dtype,
                "the precision is mixed, but there is no weight");
-    decline_if(r, follows_fake(r) && !numel(input), "input is empty");
-
+    
     output_if(r, mask[0], sizes_of(input), input->dtype);
-    parameter_gradient(r, layer.weight, mask[1], DTYPE_NONE);
-    parameter_gradient(r, layer.bias, mask[2], DTYPE_NONE);
-    if (follows_fake(r))
+    bool zeros = follows_fake(r) && !numel(input);
+    parameter_gradient(r, layer.weight, mask[1], zeros ? input->dtype : DTYPE_NONE);
+    parameter_gradient(r, layer.bias, mask[2], zeros ? input->dtype : DTYPE_NONE);
+    if (follows_fake(r) && !zeros)
         set_fake_layer_gradients(r, &layer);
     offer_rows(r, &layer, true);
 }
@@ -202,19 +208,18 @@ static void rms_norm_backward(struct rule *r)
     const int64_t *mask = output_mask(r, 2);
     check_saved(r, &layer, OPERANDS(rstd));
     parameter_dtype(r, input, OPERANDS(layer.weight, rstd));
-    decline_if(r, !numel(input), "input is empty");
-
-    output_if(r, mask[0], sizes_of(input), input->dtype);
-    parameter_gradient(r, layer.weight, mask[1], input->dtype);
-    set_fake_rms_gradients(r, &layer);
+    
+output_if(r, mask[0], sizes_of(input), input->dtype);
+parameter_gradient(r, layer.weight, mask[1], input->dtype);
+if (numel(input)) set_fake_rms_gradients(r, &layer);
     offer_rows(r, &layer, true);
 }
 
 static const struct op_row rows[] = {
     {"native_layer_norm", layer_norm, SHARDS, .dtypes = FLOATS},
     {"native_layer_norm_backward", layer_norm_backward, SHARDS, .dtypes = FLOATS},
-    {"_fused_rms_norm", rms_norm, SHARDS, .dtypes = FLOATS},
-    {"_fused_rms_norm_backward", rms_norm_backward, SHARDS, .dtypes = FLOATS},
+    {"_fused_rms_norm", rms_norm, SHARDS, FLOATS, .kind = RMS},
+    {"_fused_rms_norm_backward", rms_norm_backward, SHARDS, FLOATS, .kind = RMS},
 };
 
 FAMILY(layer_norm, rows);

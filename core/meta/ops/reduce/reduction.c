@@ -1,7 +1,15 @@
 #include "core/meta/ops/reduce/reduction.h"
 
+void decline_overlapping_targets(struct rule *r)
+{
+    const struct tensor *target;
+    for (int i = 0; (target = target_of(r, i)); i++)
+        decline_if(r, overlaps_itself(target), "elements of %s share memory", name_of(r, target));
+}
+
 struct reduction reduction_args(struct rule *r)
 {
+decline_overlapping_targets(r);
     const struct tensor *input = tensor_arg(r, 0);
     const struct value *dim = named_arg(r, "dim");
     struct reduction reduction = {input, all_dims(input->ndim),
@@ -90,7 +98,9 @@ void offer_reduction(struct rule *r, struct reduction reduction, struct placemen
     if (!is_sharded(r))
         return;
 
-    /* DTensor reads an empty list as no dimensions, although the op reduces them all. */
+    decline_if(r, target_of(r, 0) && (r->row->kind & OUT_NOT_SHARDED), "DTensor's strategy fails for this form");
+
+/* DTensor reads an empty list as no dimensions, although the op reduces them all. */
     dim_set reduced = reduction.listed_none ? 0 : reduction.dims;
     decline_if(r, reduction.listed_none && !reduction.keepdim && has_shards(r, reduction.input),
                "DTensor shards the result of an empty 'dim' along a dimension that it lacks");

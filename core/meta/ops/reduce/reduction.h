@@ -10,6 +10,9 @@ struct reduction {
     bool listed_none; /* the caller gave an empty list of dimensions, which means all of them */
 };
 
+/* In a row's kind: DTensor's strategy for the out= form forgets the out argument, and fails. */
+enum { OUT_NOT_SHARDED = 1 << 8 };
+
 /* From the first argument, and those named "dim" and "keepdim" if the op has them. */
 struct reduction reduction_args(struct rule *r);
 
@@ -28,6 +31,10 @@ enum dtype requested_dtype(struct rule *r, enum dtype fallback);
 
 /* What sums and products accumulate in: integers and booleans widen to int64. */
 enum dtype widened_dtype(enum dtype dtype);
+
+/* Whether these kernels refuse a target that overlaps itself depends on the path taken.
+ * reduction_args() calls it. */
+void decline_overlapping_targets(struct rule *r);
 
 /* For kernels that treat a target of another dtype in ways of their own. Call it last. */
 void decline_cast_targets(struct rule *r);

@@ -2,12 +2,14 @@
 #include "core/meta/ops/reduce/reduction.h"
 
 enum { LINEAR = 1 };
+enum { LAZY_DIM = 1 }; /* the kernel looks at "dim" only if there is work to do */
 
-/* Some of these ops look at "dim" only if there is work to do. */
+
 static int scanned_dim(struct rule *r, const struct tensor *self)
 {
-    int64_t dim = named_arg(r, "dim")->integer, range = self->ndim ? self->ndim : 1;
-    decline_if(r, (dim < -range || dim >= range) && (follows_fake(r) || numel(self) <= 1),
+    decline_overlapping_targets(r);
+int64_t dim = named_arg(r, "dim")->integer, range = self->ndim ? self->ndim : 1;
+    decline_if(r, (dim < -range || dim >= range) && (follows_fake(r) || (numel(self) <= 1 && r->row->kind == LAZY_DIM)),
                "dim %" PRId64 " is out of range", dim);
     return wrap_dim(r, dim, self->ndim);
 }
@@ -53,7 +55,7 @@ static void sort(struct rule *r)
     const struct tensor *self = tensor_arg(r, 0);
     int dim = scanned_dim(r, self);
     require_kernel_for(r, self, self->dtype);
-    decline_if(r, follows_fake(r) && target_of(r, 0), "FakeTensor gives the outs new strides");
+decline_if(r, follows_fake(r) && target_of(r, 0), "FakeTensor gives the outs new strides");
     output_like(r, self, self->dtype);
     output_like(r, self, DTYPE_INT64);
     offer_other_dims(r, self, dim);
@@ -62,7 +64,7 @@ static void sort(struct rule *r)
 static void topk(struct rule *r)
 {
     const struct tensor *self = tensor_arg(r, 0);
-    int dim = wrap_dim(r, int_arg(r, 2), self->ndim);
+    int dim = scanned_dim(r, self);
     int64_t k = int_arg(r, 1), length = self->ndim ? self->size[dim] : 1;
     require(r, k >= 0 && k <= length, "k is %" PRId64 ", but must be from 0 to %" PRId64, k,
             length);
@@ -76,18 +78,16 @@ static void topk(struct rule *r)
     offer_other_dims(r, self, dim);
 }
 
-enum { COMMON = SHARDS | OUT | MAY_OVERLAP };
-
 static const struct op_row rows[] = {
-    {"cumsum", accumulate, COMMON | INPLACE, NUMBERS, .partial = LINEAR},
-    {"cumprod", accumulate, COMMON | INPLACE, .dtypes = NUMBERS},
-    {"logcumsumexp", logcumsumexp, COMMON, .dtypes = FLOATS | COMPLEXES},
-    {"_logcumsumexp", logcumsumexp, COMMON, .dtypes = FLOATS | COMPLEXES},
-    {"cummax", running_extreme, COMMON, .dtypes = REALS | BOOLS},
-    {"cummin", running_extreme, COMMON, .dtypes = REALS | BOOLS},
-    {"sort", sort, COMMON, .dtypes = REALS | BOOLS},
-    {"sort.stable", sort, COMMON, .dtypes = REALS | BOOLS},
-    {"topk", topk, COMMON, .dtypes = REALS},
+    {"cumsum", accumulate, SHARDS | OUT | INPLACE, NUMBERS, .partial = LINEAR},
+    {"cumprod", accumulate, SHARDS | OUT | INPLACE, .dtypes = NUMBERS},
+    {"logcumsumexp", logcumsumexp, SHARDS | OUT, .dtypes = FLOATS | COMPLEXES},
+    {"_logcumsumexp", logcumsumexp, SHARDS | OUT, .dtypes = FLOATS | COMPLEXES},
+    {"cummax", running_extreme, SHARDS | OUT, REALS | BOOLS, .kind = LAZY_DIM},
+    {"cummin", running_extreme, SHARDS | OUT, REALS | BOOLS, .kind = LAZY_DIM},
+    {"sort", sort, SHARDS | OUT, .dtypes = REALS | BOOLS},
+    {"sort.stable", sort, SHARDS | OUT, .dtypes = REALS | BOOLS},
+    {"topk", topk, SHARDS | OUT, .dtypes = REALS},
 };
 
 FAMILY(scan, rows);

@@ -7,7 +7,8 @@ enum { LOGARITHM = 1 };
 static struct tensor *softmax_result(struct rule *r, const struct tensor *self, int64_t given_dim,
                                      enum dtype dtype)
 {
-    int range = self->ndim ? self->ndim : 1;
+    decline_overlapping_targets(r);
+int range = self->ndim ? self->ndim : 1;
     kernel_require(r, given_dim >= -range && given_dim < range,
                    "dim %" PRId64 " is not in the range %d to %d", given_dim, -range, range - 1);
     require_kernel_for(r, self, dtype);
@@ -70,14 +71,12 @@ static void softmax_backward(struct rule *r)
         set_preserved(out, last);
 }
 
-enum { COMMON = SHARDS | OUT | MAY_OVERLAP };
-
 static const struct op_row rows[] = {
-    {"_softmax", softmax, COMMON, .dtypes = FLOATS},
-    {"_log_softmax", softmax, COMMON, FLOATS, .kind = LOGARITHM},
+    {"_softmax", softmax, SHARDS | OUT, .dtypes = FLOATS},
+    {"_log_softmax", softmax, SHARDS | OUT, FLOATS, .kind = LOGARITHM},
     {"_safe_softmax", safe_softmax, SHARDS, .dtypes = FLOATS},
-    {"_softmax_backward_data", softmax_backward, COMMON, .dtypes = FLOATS},
-    {"_log_softmax_backward_data", softmax_backward, COMMON, FLOATS, .kind = LOGARITHM},
+    {"_softmax_backward_data", softmax_backward, SHARDS | OUT, .dtypes = FLOATS},
+    {"_log_softmax_backward_data", softmax_backward, SHARDS | OUT, FLOATS, .kind = LOGARITHM},
 };
 
 FAMILY(softmax, rows);

@@ -16,8 +16,7 @@ static void nansum(struct rule *r)
     const struct tensor *self = tensor_arg(r, 0);
     kernel_require(r, !is_complex(self->dtype), "self must not be complex");
     accumulate(r);
-    if (is_floating(self->dtype))
-        require_kernel_for(r, self, r->outputs[0]->dtype);
+    decline_if(r, is_floating(self->dtype) && !is_floating(r->outputs[0]->dtype), "dtype is not floating-point, but self is");
     decline_cast_targets(r);
 }
 
@@ -124,32 +123,30 @@ static void trace(struct rule *r)
     output(r, NO_INTS, widened_dtype(self->dtype));
 }
 
-enum { COMMON = SHARDS | OUT | MAY_OVERLAP };
-
 static const struct op_row rows[] = {
-    {"sum", accumulate, COMMON, .partial = REDUCE_SUM},
-    {"sum.dim_IntList", accumulate, COMMON, .partial = REDUCE_SUM},
-    {"prod", accumulate, COMMON, .partial = REDUCE_PRODUCT},
-    {"prod.dim_int", accumulate, COMMON, .partial = REDUCE_PRODUCT},
-    {"nansum", nansum, COMMON, .dtypes = FLOATS, .partial = REDUCE_SUM},
-    {"mean", mean, .flags = COMMON},
-    {"mean.dim", mean, .flags = COMMON},
-    {"var.correction", variance, .flags = COMMON},
-    {"std.correction", variance, .flags = COMMON},
-    {"var_mean.correction", variance, COMMON, .kind = WITH_MEAN},
+    {"sum", accumulate, SHARDS | OUT, .partial = REDUCE_SUM},
+    {"sum.dim_IntList", accumulate, SHARDS | OUT, .partial = REDUCE_SUM},
+    {"prod", accumulate, SHARDS | OUT, .partial = REDUCE_PRODUCT},
+    {"prod.dim_int", accumulate, SHARDS | OUT, .partial = REDUCE_PRODUCT, .kind = OUT_NOT_SHARDED},
+    {"nansum", nansum, SHARDS | OUT, .partial = REDUCE_SUM},
+    {"mean", mean, .flags = SHARDS | OUT},
+    {"mean.dim", mean, SHARDS | OUT, .kind = OUT_NOT_SHARDED},
+    {"var.correction", variance, .flags = SHARDS | OUT},
+    {"std.correction", variance, .flags = SHARDS | OUT},
+    {"var_mean.correction", variance, SHARDS | OUT, .kind = WITH_MEAN},
     {"std_mean.correction", variance, OUT, .kind = WITH_MEAN},
     {"logsumexp", logsumexp, .flags = SHARDS | OUT},
     {"count_nonzero", count_nonzero, .flags = OUT},
     {"count_nonzero.dim_IntList", count_nonzero, .flags = OUT},
-    {"all", all_or_any, .flags = COMMON},
-    {"all.dim", all_or_any, .flags = COMMON},
-    {"all.dims", all_or_any, .flags = COMMON},
-    {"any", all_or_any, .flags = COMMON},
-    {"any.dim", all_or_any, .flags = COMMON},
-    {"any.dims", all_or_any, .flags = COMMON},
+    {"all", all_or_any, .flags = SHARDS | OUT},
+    {"all.dim", all_or_any, .flags = SHARDS | OUT},
+    {"all.dims", all_or_any, .flags = SHARDS | OUT},
+    {"any", all_or_any, .flags = SHARDS | OUT},
+    {"any.dim", all_or_any, SHARDS | OUT, .kind = OUT_NOT_SHARDED},
+    {"any.dims", all_or_any, .flags = SHARDS | OUT},
     {"_is_all_true", is_true, .flags = 0},
     {"_is_any_true", is_true, .flags = 0},
-    {"trace", trace, OUT, .dtypes = NUMBERS & ~HALF_FLOATS},
+    {"trace", trace, OUT, .dtypes = NUMBERS},
 };
 
 FAMILY(sum, rows);
