@@ -2,15 +2,20 @@
 
 #include "core/foreach/memo.h"
 #include "core/meta/apply.h"
+#include "core/shard/budget.h"
 #include "core/shard/choose.h"
 #include "core/shard/placements.h"
 
 enum { DTENSOR_FACTS = DTENSOR_STRATEGY | DTENSOR_DECOMPOSES | DTENSOR_UNEVEN | DTENSOR_FILTERED };
 
+/* The searches of all elements share one budget, which grows with the list. */
+enum { LIST_BUDGET = 4 * SEARCH_BUDGET, BUDGET_PER_ELEMENT = 1000 };
+
 struct walk {
     struct rule *list;
     const struct element_plan *plan;
     int count, index;
+    int64_t spent;
     const struct element_answer **answers;
 
     struct schema schema;
@@ -159,6 +164,10 @@ static const struct element_answer *answer_element(struct walk *w)
         answer->result = kept_result(w);
     if (is_sharded(w->list))
         answer->inputs = kept_inputs(w);
+    w->spent += w->choice.spent;
+    if (w->spent > LIST_BUDGET + (int64_t)BUDGET_PER_ELEMENT * w->count)
+        scope_fail(w->list->scope, ERROR_LIMIT, "the elements up to %d exhaust the search budget",
+                   w->index);
     return answer;
 }
 

@@ -32,6 +32,10 @@ static int element_count(struct rule *list)
     const struct schema *schema = list->call->op->schema;
     int first = schema->parameters[0].type == TYPE_TENSORS ? 0 : 1;
     int count = list_arg(list, first).count;
+    if (is_op(list->call->op, "aten._foreach_copy.default") ||
+        is_op(list->call->op, "aten._foreach_copy.out"))
+        decline_if(list, !count || list_arg(list, 1).count != count,
+                   "PyTorch does not check the lists' lengths");
     kernel_require(list, count > 0, "%s must have at least one tensor",
                    schema->parameters[first].name);
     for (int i = first + 1; i < list->call->given; i++)
