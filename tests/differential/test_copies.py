@@ -122,8 +122,23 @@ def test_rearrangements(draw):
     calls = [
         call("flip", x, draw.mostly(dims)),
         call("roll", x, shifts, dims),
-        call(draw.choice(("tril", "triu")), x, draw.randint(-3, 3)),
-    ]
+        ]
     if draw.mode != "sharded":
         calls.append(call("rot90", x, draw.randint(-5, 5), draw.mostly(draw.dims(x.ndim, 2)[:2])))
     return draw.choice(calls)
+
+
+def draw_triangle(draw, ndim):
+    x = draw.tensor(draw.size(ndim), draw.choice(DTYPES))
+    return call(draw.choice(("tril", "triu")), x, draw.randint(-3, 3))
+
+
+@differential(cpu=150, cuda=50, sharded=50, variants=0.6)
+def test_triangles(draw):
+    return draw_triangle(draw, (1, 3))
+
+
+# The out= kernel crashes PyTorch on some orders of several batch dimensions.
+@differential(cpu=30, cuda=60, variants=0)
+def test_batched_triangles(draw):
+    return draw_triangle(draw, (4, 5))

@@ -83,7 +83,8 @@ def parameter(draw):
     return draw.choice((0.5, 0.5, 0.25, 0.75, 0.1, 1.0, 2.0, 0.0, -1.0))
 
 
-@differential(cpu=700, cuda=250, sharded=200, variants=0.2)
+# FakeTensor accepts most invalid parameters, which the rules leave to it.
+@differential(cpu=700, cuda=250, sharded=200, variants=0.2, max_declined=0.25)
 def test_random_fills(draw):
     x = draw.tensor(None, draw.dtype(FLOATS, 0.3), low=0, high=1)
     suffix = "_" if draw.mode == "sharded" or draw.chance(0.7) else ""
@@ -117,7 +118,7 @@ def test_random_fills(draw):
     return draw.choice(calls)
 
 
-@differential(cpu=400, cuda=150)
+@differential(cpu=400, cuda=150, max_declined=0.25)
 def test_random_factories(draw):
     size, options = some_size(draw), factory_options(draw)
     if options.get("dtype") not in DTYPES:

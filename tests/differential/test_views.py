@@ -39,7 +39,7 @@ def regrouped(draw, size):
 @differential(cpu=500, cuda=300, sharded=400)
 def test_reshapes(draw):
     # DTensor never returns from some views of empty tensors.
-    x = any_tensor(draw, draw.size(least=draw.mode == "sharded"))
+    x = any_tensor(draw, draw.size(least=int(draw.mode == "sharded")))
     size = draw.mostly(regrouped(draw, x.shape))
     if size and draw.chance(0.3):
         size[draw.randrange(len(size))] = -1
@@ -90,10 +90,10 @@ def roomy(draw):
 @differential(cpu=600, cuda=300, sharded=200)
 def test_aliases(draw):
     x = any_tensor(draw)
-    pairs = draw.tensor([*draw.size((0, 3)), draw.mostly(2)][:4], draw.dtype())
+    pairs = draw.tensor(draw.mostly([*draw.size((0, 3)), 2]), draw.dtype())
     calls = [
         call(form(draw, "alias"), x),
-        call(form(draw, "detach"), x),
+        call(form(draw, "detach"), x.detach()),
         call(form(draw, "_conj"), draw.tensor(None, draw.dtype(COMPLEXES, 0))),
         call(form(draw, "view.dtype"), draw.tensor(), draw.choice(DTYPES + RARE)),
         call(form(draw, "view_as_real"), any_tensor(draw, None, draw.dtype(COMPLEXES, 0.05))),
@@ -120,11 +120,12 @@ def draw_window(draw, x):
     start, end = draw.choice(bounds), draw.choice((*bounds, 2**63 - 1, 2**63 - 1))
     index, part = draw.randint(-length, max(length - 1, 0)), draw.randint(0, length)
     step = draw.mostly(draw.choice((1, 1, 1, 2, 3)))
+    other = (dim + draw.randint(1, max(n - 1, 1))) % max(n, 1)
     windows = [
         ("slice", (dim, start, end, step)),
         ("slice", (dim, start, end, step)),
         ("select", (dim, draw.mostly(index))),
-        ("diagonal", (draw.randint(-3, 3), dim, draw.dim(n))),
+        ("diagonal", (draw.randint(-3, 3), dim, draw.mostly(other))),
     ]
     return draw.choice(windows + [("unfold", (dim, part, step))] * (draw.mode != "sharded"))
 
@@ -146,7 +147,7 @@ def test_windows(draw):
     return call(form(draw, VIEWS.get(name, name)), x, *arguments)
 
 
-@differential(cpu=500, cuda=200, sharded=250)
+@differential(cpu=500, cuda=200, sharded=250, max_declined=0.2)
 def test_writes_to_windows(draw):
     if draw.mode != "sharded" and draw.chance(0.15):
         x, arguments = roomy(draw), strided_arguments(draw)

@@ -98,8 +98,8 @@ static void view_as_real(struct rule *r)
 static void view_as_complex(struct rule *r)
 {
     const struct tensor *self = tensor_arg(r, 0);
-    require(r, dtype_in(self->dtype, FLOATS), "self is %s, which has no complex counterpart",
-            dtype_name(self->dtype));
+    require(r, dtype_in(self->dtype, FULL_FLOATS | ONLY(FLOAT16)),
+            "self is %s, which cannot be viewed as complex", dtype_name(self->dtype));
     int last = self->ndim - 1;
     require(r, last >= 0 && self->size[last] == 2 && self->stride[last] == 1,
             "self needs a last dimension of size 2 and stride 1");

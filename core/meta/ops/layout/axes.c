@@ -50,10 +50,9 @@ static void transpose_matrix(struct rule *r)
 /* The dimensions that any overload of squeeze names. */
 static struct ints squeeze_dims(struct rule *r, const struct tensor *self)
 {
-    if (r->call->op->schema->parameter_count > 1) {
-        const struct value *dim = arg(r, 1);
+    const struct value *dim = named_arg(r, "dim");
+    if (dim->kind != VALUE_NIL)
         return dim->kind == VALUE_INTS ? dim->ints : (struct ints){1, &dim->integer};
-    }
     int64_t *all = NEW(r->scope, int64_t, self->ndim);
     for (int d = 0; d < self->ndim; d++)
         all[d] = d;

@@ -134,8 +134,8 @@ static void stack(struct rule *r)
     struct operands parts = nonempty_list(r);
     const struct tensor *first = parts.at[0];
     int dim = wrap_dim(r, int_arg(r, 1), first->ndim + 1);
-    /* Before the last dimension, the CPU kernel joins the tensors as they are and views that. */
-    bool by_view = dim < first->ndim && !follows_fake(r);
+    /* Before the last dimension, PyTorch joins the tensors as they are and views that. */
+    bool by_view = dim < first->ndim;
     const struct tensor **layers = NEW(r->scope, const struct tensor *, parts.count);
     for (int i = 0; i < parts.count; i++) {
         require(r, same_size(parts.at[i], first), "tensors[%d] has size %s, but tensors[0] has %s",
@@ -146,6 +146,7 @@ static void stack(struct rule *r)
     if (by_view) {
         struct tensor *stacked = unsqueezed(r, first, dim);
         stacked->size[dim] = parts.count;
+        r->flags |= OUT_CONTIGUOUS;
         result = viewed_as(r, result, sizes_of(stacked));
     }
     output_scratch(r, result);
@@ -179,7 +180,8 @@ static void block_diag(struct rule *r)
         columns = checked_add(r, columns, block->ndim ? block->size[block->ndim - 1] : 1);
         dtype = promote_types(dtype, block->dtype);
     }
-    output(r, INTS(rows, columns), dtype);
+    /* FakeTensor makes matrices first, so that a 0-d tensor has a full say in the dtype. */
+    output(r, INTS(rows, columns), follows_fake(r) ? dtype : result_type(r, blocks));
 }
 
 /* The tensor padded along `dim` to whole chunks, with each chunk flattened. */
@@ -191,7 +193,11 @@ static const struct tensor *in_chunks(struct rule *r, const struct tensor *part,
     int64_t rows = (part->size[dim] - 1) / chunks + 1;
     struct ints inner = {part->ndim - dim - 1, part->size + dim + 1};
     shape_add_all(r, &shape, INTS(chunks, rows * checked_product(r, inner)));
-    decline_if(r, !is_contiguous(part), "%s is not contiguous", name_of(r, part));
+    if (part->size[dim] % chunks == 0) {
+        const struct tensor *view = viewed_as(r, part, shape_sizes(&shape));
+        if (view)
+            return view;
+    }
     return scratch(r, shape_sizes(&shape), part->dtype);
 }
 
@@ -215,7 +221,7 @@ static void chunk_cat(struct rule *r)
 
 static const struct op_row rows[] = {
     {"cat", cat, .flags = SHARDS | OUT | CASTS | RARE_DTYPES},
-    {"stack", stack, .flags = SHARDS | RARE_DTYPES},
+    {"stack", stack, .flags = SHARDS | OUT | CASTS | RARE_DTYPES},
     {"hstack", stack_padded, OUT | CASTS, .kind = 1},
     {"vstack", stack_padded, OUT | CASTS, .kind = 2},
     {"dstack", stack_padded, OUT | CASTS, .kind = 3},

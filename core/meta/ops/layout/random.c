@@ -144,9 +144,11 @@ static void normal(struct rule *r)
     shape_broadcast(r, &shape, sizes_of(model));
     if (std)
         shape_broadcast(r, &shape, sizes_of(std));
-    decline_if(r, follows_fake(r) && !(is_contiguous(model) && (!std || is_contiguous(std))),
-               "FakeTensor's strides are not certain");
-    check_sampling(r, output(r, shape_sizes(&shape), model->dtype));
+    struct tensor *sample = scratch(r, shape_sizes(&shape), model->dtype);
+    /* FakeTensor scales and shifts a standard sample. */
+    if (follows_fake(r))
+        sample = promoted(r, OPERANDS(promoted(r, OPERANDS(std, sample)), mean));
+    check_sampling(r, output_scratch(r, sample));
 }
 
 static void poisson(struct rule *r)
@@ -170,35 +172,36 @@ static void randperm(struct rule *r)
 #define COUNTABLE (REALS | BOOLS)
 
 static const struct op_row rows[] = {
-    {"rand", sample_sized, 0, INEXACT, .kind = UNIFORM},
-    {"rand.generator", sample_sized, 0, INEXACT, .kind = UNIFORM},
+    {"rand", sample_sized, OUT, INEXACT, .kind = UNIFORM},
+    {"rand.generator", sample_sized, OUT, INEXACT, .kind = UNIFORM},
     {"rand_like", sample_like, SHARDS, INEXACT, .kind = UNIFORM},
     {"uniform", sample_into, FILL, INEXACT, .kind = UNIFORM},
-    {"randn", sample_sized, 0, INEXACT, .kind = NORMAL},
-    {"randn.generator", sample_sized, 0, INEXACT, .kind = NORMAL},
+    {"randn", sample_sized, OUT, INEXACT, .kind = NORMAL},
+    {"randn.generator", sample_sized, OUT, INEXACT, .kind = NORMAL},
     {"randn_like", sample_like, SHARDS, INEXACT, .kind = NORMAL},
     {"normal_", sample_into, SHARDS, INEXACT, .kind = NORMAL},
+    {"normal.out", sample_into, SHARDS, INEXACT, .kind = NORMAL},
     {"normal_functional", sample_into, 0, INEXACT, .kind = NORMAL},
-    {"normal.float_float", sample_sized, 0, INEXACT, .kind = NORMAL},
-    {"normal.Tensor_float", normal, 0, INEXACT, .kind = NORMAL},
-    {"normal.float_Tensor", normal, 0, INEXACT, .kind = NORMAL},
-    {"normal.Tensor_Tensor", normal, 0, INEXACT, .kind = NORMAL},
+    {"normal.float_float", sample_sized, OUT, INEXACT, .kind = NORMAL},
+    {"normal.Tensor_float", normal, OUT, INEXACT, .kind = NORMAL},
+    {"normal.float_Tensor", normal, OUT, INEXACT, .kind = NORMAL},
+    {"normal.Tensor_Tensor", normal, OUT, INEXACT, .kind = NORMAL},
     {"log_normal", sample_into, FILL, FLOATS, .kind = LOG_NORMAL},
     {"cauchy", sample_into, FILL, FLOATS, .kind = CAUCHY},
     {"exponential", sample_into, FILL, FLOATS, .kind = EXPONENTIAL},
     {"geometric", sample_into, FILL, REALS, .kind = GEOMETRIC},
-    {"bernoulli", bernoulli, SHARDS, FLOATS, .kind = BERNOULLI},
+    {"bernoulli", bernoulli, SHARDS | OUT, FLOATS, .kind = BERNOULLI},
     {"bernoulli.p", bernoulli, FILL, COUNTABLE, .kind = BERNOULLI},
     {"bernoulli.Tensor", bernoulli_by_tensor, INPLACE, COUNTABLE, .kind = BERNOULLI},
-    {"randint", sample_sized, 0, COUNTABLE, .kind = INTEGRAL},
-    {"randint.low", sample_sized, 0, COUNTABLE, .kind = INTEGRAL},
+    {"randint", sample_sized, OUT, COUNTABLE, .kind = INTEGRAL},
+    {"randint.low", sample_sized, OUT, COUNTABLE, .kind = INTEGRAL},
     {"randint_like", sample_like, SHARDS, COUNTABLE, .kind = INTEGRAL},
-    {"randint_like.low_dtype", sample_like, SHARDS, COUNTABLE, .kind = INTEGRAL},
+    {"randint_like.low_dtype", sample_like, SHARDS | OUT, COUNTABLE, .kind = INTEGRAL},
     {"random", sample_into, FILL, COUNTABLE, .kind = INTEGRAL},
     {"random.from", sample_into, FILL, COUNTABLE, .kind = INTEGRAL},
     {"random.to", sample_into, FILL, COUNTABLE, .kind = INTEGRAL},
     {"poisson", poisson, .flags = 0, FLOATS},
-    {"randperm", randperm, .flags = 0, REALS},
+    {"randperm", randperm, OUT, .dtypes = REALS},
 };
 
 FAMILY(random, rows);

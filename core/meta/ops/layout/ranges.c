@@ -4,8 +4,8 @@
 
 #include <math.h>
 
-/* Above this, a double no longer holds every integer. */
-#define EXACT_LIMIT 0x1p52
+/* Up to this, dividing integers as doubles and rounding up is exact. */
+#define EXACT_LIMIT 0x1p51
 
 struct range {
     double start, end, step;
@@ -25,18 +25,13 @@ static double range_bound(struct rule *r, const char *name, double absent, bool 
     return number;
 }
 
-static int64_t range_length(struct rule *r, struct range range, enum dtype dtype)
+static int64_t range_length(struct rule *r, struct range range)
 {
     require(r, range.step != 0, "step is zero");
     require(r, range.step > 0 ? range.end >= range.start : range.end <= range.start,
             "step leads away from end");
     double length = ceil((range.end - range.start) / range.step);
     require(r, length < 0x1p62, "the range has too many elements");
-    if (!range.whole && dtype == DTYPE_INT64)
-        decline_if(r,
-                   trunc(range.start) != range.start || trunc(range.end) != range.end ||
-                       trunc(range.step) != range.step,
-                   "no rule covers an int64 range with fractions");
     return (int64_t)length;
 }
 
@@ -49,7 +44,7 @@ static void arange(struct rule *r)
     range.step = range_bound(r, "step", 1, &range.whole);
     enum dtype dtype = chosen_dtype(r, range.whole ? DTYPE_INT64 : r->setting->default_dtype);
     require_kernel(r, dtype);
-    output_chosen(r, INTS(range_length(r, range, dtype)), dtype);
+    output_chosen(r, INTS(range_length(r, range)), dtype);
 }
 
 /* Whether the end point of a linspace or logspace is complex. */
@@ -80,6 +75,12 @@ static void spaced(struct rule *r)
     for (int i = 0; i < 2 && !follows_fake(r); i++)
         decline_if(r, is_number(arg(r, i)) && !number_fits(arg(r, i), dtype),
                    "an end point overflows the dtype %s", dtype_name(dtype));
+    const struct value *base = named_arg(r, "base");
+    if (steps == 1 && is_number(base) && !follows_fake(r)) {
+        double start = is_number(arg(r, 0)) ? number_arg(r, 0) : 0;
+        struct value only = {.kind = VALUE_FLOAT, .real = pow(number_of(base), start)};
+        decline_if(r, !number_fits(&only, dtype), "the only point overflows the dtype");
+    }
 }
 
 static void eye(struct rule *r)
@@ -118,19 +119,19 @@ static void triangle_indices(struct rule *r)
 }
 
 static const struct op_row rows[] = {
-    {"arange", arange, .dtypes = REALS},
-    {"arange.start", arange, .dtypes = REALS},
-    {"arange.start_step", arange, .dtypes = REALS},
-    {"linspace", spaced, .dtypes = NUMBERS},
-    {"linspace.Tensor_Tensor", spaced, .dtypes = NUMBERS},
-    {"linspace.Tensor_Scalar", spaced, .dtypes = NUMBERS},
-    {"linspace.Scalar_Tensor", spaced, .dtypes = NUMBERS},
-    {"logspace", spaced, .dtypes = NUMBERS},
-    {"logspace.Tensor_Tensor", spaced, .dtypes = NUMBERS},
-    {"logspace.Tensor_Scalar", spaced, .dtypes = NUMBERS},
-    {"logspace.Scalar_Tensor", spaced, .dtypes = NUMBERS},
-    {"eye", eye, .flags = 0},
-    {"eye.m", eye, .flags = 0},
+    {"arange", arange, OUT, .dtypes = REALS},
+    {"arange.start", arange, OUT, .dtypes = REALS},
+    {"arange.start_step", arange, OUT, .dtypes = REALS},
+    {"linspace", spaced, OUT, .dtypes = NUMBERS},
+    {"linspace.Tensor_Tensor", spaced, OUT, .dtypes = NUMBERS},
+    {"linspace.Tensor_Scalar", spaced, OUT, .dtypes = NUMBERS},
+    {"linspace.Scalar_Tensor", spaced, OUT, .dtypes = NUMBERS},
+    {"logspace", spaced, OUT, .dtypes = NUMBERS},
+    {"logspace.Tensor_Tensor", spaced, OUT, .dtypes = NUMBERS},
+    {"logspace.Tensor_Scalar", spaced, OUT, .dtypes = NUMBERS},
+    {"logspace.Scalar_Tensor", spaced, OUT, .dtypes = NUMBERS},
+    {"eye", eye, .flags = SHARDS | OUT},
+    {"eye.m", eye, .flags = SHARDS | OUT},
     {"tril_indices", triangle_indices, SMALL_INTS, .kind = LOWER},
     {"triu_indices", triangle_indices, SMALL_INTS, .kind = UPPER},
 };

@@ -1,4 +1,4 @@
-/* Copies with the elements moved or masked: flips, rolls, rotations and triangles. */
+/* Copies with the elements moved or masked: flips, rolls, rotations, triangles and diagonals. */
 #include "core/meta/ops/layout/joins.h"
 #include "core/meta/ops/layout/options.h"
 #include "core/meta/ops/layout/views.h"
@@ -60,19 +60,54 @@ static void rot90(struct rule *r)
     output_scratch(r, result);
 }
 
+/* FakeTensor masks the values and calls contiguous(), which keeps the strides of dimensions of size
+ * 1 if the others are in order. */
+static void output_masked(struct rule *r, struct ints mask_size, const struct tensor *values)
+{
+    const struct tensor *mask = scratch(r, mask_size, DTYPE_BOOL);
+    struct tensor *result = elementwise(r, OPERANDS(mask, values), DTYPE_NONE, values->dtype);
+    if (!follows_fake(r) || !is_contiguous(result))
+        set_format(result, FORMAT_CONTIGUOUS);
+    output_scratch(r, result);
+}
+
 static void triangle(struct rule *r)
 {
     const struct tensor *self = tensor_arg(r, 0);
     require(r, self->ndim >= 2, "self must have at least two dimensions");
-    output(r, sizes_of(self), self->dtype);
+    output_masked(r, (struct ints){2, self->size + self->ndim - 2}, self);
+}
+
+static void diag_embed(struct rule *r)
+{
+    const struct tensor *self = tensor_arg(r, 0);
+    int ndim = self->ndim + 1, last = existing_dim(r, -1, self);
+    int a = wrap_dim(r, int_arg(r, 2), ndim), b = wrap_dim(r, int_arg(r, 3), ndim);
+    require(r, a != b, "dim1 and dim2 are the same dimension");
+    int64_t offset = int_arg(r, 1),
+            side = advanced(r, self->size[last], offset, offset < 0 ? -1 : 1);
+    struct shape shape = {0};
+    shape_add_all(r, &shape, sizes_of(self));
+    shape.size[last] = side;
+    const struct tensor *padded = offset ? scratch(r, shape_sizes(&shape), self->dtype) : self;
+
+    /* The values run along the later of the two dimensions, and are broadcast along the other. */
+    const struct tensor *values = unsqueezed(r, padded, a < b ? a : b);
+    for (int d = ndim - 1; d > (a < b ? b : a); d--)
+        values = transposed(r, values, d, d - 1);
+    struct shape mask = {0};
+    for (int d = 0; d < ndim; d++)
+        shape_add(r, &mask, d == a || d == b ? side : 1);
+    output_masked(r, shape_sizes(&mask), values);
 }
 
 static const struct op_row rows[] = {
     {"flip", flip, .flags = SHARDS | OUT},
     {"roll", roll, .flags = SHARDS | OUT},
     {"rot90", rot90, .flags = OUT},
-    {"tril", triangle, .flags = SHARDS | INPLACE | OUT},
-    {"triu", triangle, .flags = SHARDS | INPLACE | OUT},
+    {"diag_embed", diag_embed, .flags = SHARDS | OUT},
+    {"tril", triangle, .flags = SHARDS | INPLACE | OUT | MAY_OVERLAP},
+    {"triu", triangle, .flags = SHARDS | INPLACE | OUT | MAY_OVERLAP},
 };
 
 FAMILY(rearrange, rows);

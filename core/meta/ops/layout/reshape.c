@@ -1,6 +1,7 @@
 /* The same elements in the same order, under other sizes. */
 #include "core/meta/ops/layout/dim_map.h"
 #include "core/meta/ops/layout/views.h"
+#include "core/meta/steps.h"
 
 enum { VIEW_ONLY, MAY_COPY };
 
@@ -24,61 +25,16 @@ static void add_inferred(struct rule *r, struct shape *shape, struct ints size, 
         shape->size[open] = elements / known;
 }
 
-/* What is left of the base's dimensions that a view has begun to use. */
-struct remainder {
-    int next_dim;
-    int64_t size, stride;
-};
-
-/* Merges in the base's next dimension. FakeTensor checks only neighbours, so a dimension of size 1
- * hides a gap. */
-static bool merge_next(struct rule *r, const struct tensor *base, struct remainder *rest,
-                       int64_t *outer_size, int64_t *outer_stride)
-{
-    int64_t size = base->size[rest->next_dim], stride = base->stride[rest->next_dim++];
-    bool adjacent = *outer_size == 1 || size == 1 || *outer_stride == advanced(r, 0, size, stride);
-    if (rest->size == 1 || (size != 1 && stride < rest->stride))
-        rest->stride = stride;
-    rest->size *= size;
-    *outer_size = size;
-    *outer_stride = stride;
-    return adjacent;
-}
-
-/* FakeTensor merges and splits from the left, so its dimensions of size 1 get other strides. */
-static struct tensor *viewed_by_refs(struct rule *r, const struct tensor *base, struct ints size)
-{
-    struct tensor *view = scratch_view(r, base, size, size);
-    bool simple = size.count == 1 ? base->ndim > 1 : size.count == 2 && base->ndim == 1;
-    if (base->ndim == 0 || numel(base) == 0 || (simple && is_contiguous(base))) {
-        set_format(view, FORMAT_CONTIGUOUS);
-        return view;
-    }
-
-    struct remainder rest = {.size = 1};
-    for (int d = 0; d < size.count; d++) {
-        if (rest.size == 1 && rest.next_dim < base->ndim) {
-            rest.size = base->size[rest.next_dim];
-            rest.stride = base->stride[rest.next_dim++];
-        }
-        int64_t outer_size = rest.size, outer_stride = rest.stride;
-        while (rest.size % size.at[d])
-            if (!merge_next(r, base, &rest, &outer_size, &outer_stride))
-                return NULL;
-        rest.size /= size.at[d];
-        view->stride[d] = advanced(r, 0, rest.size, rest.stride);
-    }
-    return view;
-}
-
 static struct tensor *regrouped(struct rule *r, const struct tensor *self, struct ints size)
 {
-    bool may_copy = r->row->kind == MAY_COPY, fake = follows_fake(r);
-    if (may_copy && (r->row->result == RETURNS_COPY || !viewed_as(r, self, size))) {
-        /* FakeTensor gives a copy new sizes through a view too. */
+    int64_t stride[MAX_DIMS];
+
+    require(r, sizes_fit(size, self->dtype), "the size %s is too large", ints_text(r, size));
+    if (r->row->kind == MAY_COPY && !view_strides(self, size, stride)) {
+        decline_if(r, follows_fake(r) && target_of(r, 0), "FakeTensor may not copy self");
         self = scratch(r, sizes_of(self), self->dtype);
     }
-    struct tensor *view = fake ? viewed_by_refs(r, self, size) : viewed_as(r, self, size);
+    struct tensor *view = viewed_as(r, self, size);
     require(r, view, "self, of size %s and strides %s, cannot be viewed with the size %s",
             ints_text(r, sizes_of(self)), ints_text(r, strides_of(self)), ints_text(r, size));
     return view;

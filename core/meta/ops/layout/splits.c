@@ -6,13 +6,33 @@ static int64_t divide_up(int64_t size, int64_t divisor)
     return size / divisor + (size % divisor != 0);
 }
 
+/* The out= forms return nothing, and copy each piece to its place in a list. */
+static void output_piece(struct rule *r, int64_t index, int64_t count, struct tensor *piece)
+{
+    /* The pieces of PyTorch's own copy of a conjugate view would share a new storage. */
+    decline_if(r, piece->storage < 0 && !is_sharded(r) && r->row->result == RETURNS_VIEW,
+               "self is a conjugate or negative view");
+    if (!(r->call->op->schema->flags & SCHEMA_OUT)) {
+        output_viewed(r, piece);
+        return;
+    }
+    struct values outs = named_arg(r, "out")->list;
+    decline_if(r, outs.count != count, "out does not have a tensor for each piece");
+    const struct tensor *out = outs.at[index].kind == VALUE_TENSOR ? outs.at[index].tensor : NULL;
+    decline_if(r,
+               !out || !same_size(out, piece) || out->dtype != piece->dtype ||
+                   !same_device(out->device, piece->device) || overlaps_itself(out) ||
+                   out->storage == piece->storage,
+               "out[%" PRId64 "] is not separate memory of its piece's size and dtype", index);
+}
+
 static void output_even_pieces(struct rule *r, const struct tensor *self, int dim, int64_t count,
                                int64_t length)
 {
     require_output_limit(r, count);
     for (int64_t i = 0; i < count; i++) {
         int64_t start = i * length, left = self->size[dim] - start;
-        output_viewed(r, narrowed(r, self, dim, start, left < length ? left : length));
+        output_piece(r, i, count, narrowed(r, self, dim, start, left < length ? left : length));
     }
 }
 
@@ -43,13 +63,15 @@ static void split_by_sizes(struct rule *r)
     const struct tensor *self = tensor_arg(r, 0);
     int dim = existing_dim(r, int_arg(r, 2), self);
     struct ints lengths = ints_arg(r, 1);
+    decline_if(r, !lengths.count && named_arg(r, "out")->list.count,
+               "out is longer than split_sizes");
     require_output_limit(r, lengths.count);
     int64_t start = 0;
     for (int i = 0; i < lengths.count; i++) {
         require(r, lengths.at[i] >= 0 && lengths.at[i] <= self->size[dim] - start,
                 "split_sizes %s do not fit a dimension of size %" PRId64, ints_text(r, lengths),
                 self->size[dim]);
-        output_viewed(r, narrowed(r, self, dim, start, lengths.at[i]));
+        output_piece(r, i, lengths.count, narrowed(r, self, dim, start, lengths.at[i]));
         start += lengths.at[i];
     }
     require(r, start == self->size[dim], "split_sizes %s do not add up to %" PRId64,
@@ -77,19 +99,20 @@ static void unbind(struct rule *r)
 {
     const struct tensor *self = tensor_arg(r, 0);
     int dim = existing_dim(r, int_arg(r, 1), self);
+    decline_if(r, !self->size[dim] && named_arg(r, "out")->list.count, "out is not empty");
     require_output_limit(r, self->size[dim]);
     const struct tensor *first = without_dims(r, self, DIM(dim));
     for (int64_t i = 0; i < self->size[dim]; i++) {
         struct tensor *piece = whole_view(r, first);
         piece->storage_offset = advanced(r, self->storage_offset, i, self->stride[dim]);
-        output_viewed(r, piece);
+        output_piece(r, i, self->size[dim], piece);
     }
     if (is_sharded(r))
         place_unbound(r, self, dim);
 }
 
 #define VIEW SHARDS | RARE_DTYPES
-#define COPY VIEW, .result = RETURNS_COPY
+#define COPY VIEW | OUT, .result = RETURNS_COPY
 
 static const struct op_row rows[] = {
     {"split.Tensor", split_evenly, .flags = VIEW},

@@ -196,19 +196,6 @@ static void window_backward(struct rule *r)
     localize_size_arg(r, 1);
 }
 
-static void diag_embed(struct rule *r)
-{
-    const struct tensor *self = tensor_arg(r, 0);
-    int ndim = self->ndim + 1, last = existing_dim(r, -1, self);
-    int rows = wrap_dim(r, int_arg(r, 2), ndim), columns = wrap_dim(r, int_arg(r, 3), ndim);
-    require(r, rows != columns, "dim1 and dim2 are the same dimension");
-    int64_t side = advanced(r, self->size[last], int_arg(r, 1), int_arg(r, 1) < 0 ? -1 : 1);
-    struct shape shape = {0};
-    for (int d = 0, own = 0; d < ndim; d++)
-        shape_add(r, &shape, d == rows || d == columns ? side : self->size[own++]);
-    output(r, shape_sizes(&shape), self->dtype);
-}
-
 #define VIEW SHARDS | RARE_DTYPES
 #define WRITE SHARDS | OUT | RARE_DTYPES
 #define COPY WRITE, .result = RETURNS_COPY
@@ -226,13 +213,12 @@ static const struct op_row rows[] = {
     {"diagonal_copy", view_window, COPY, .kind = DIAGONAL},
     {"diagonal_scatter", scatter_into_window, WRITE, .kind = DIAGONAL},
     {"diagonal_backward", window_backward, WRITE, .kind = DIAGONAL},
-    {"diag_embed", diag_embed, .flags = SHARDS | OUT},
     {"narrow", view_window, VIEW, .kind = NARROW},
     {"narrow_copy", view_window, COPY, .kind = NARROW},
     {"unfold", view_window, VIEW, .kind = UNFOLD},
     {"unfold_copy", view_window, COPY, .kind = UNFOLD},
     {"unfold_backward", window_backward, OUT, .kind = UNFOLD},
-    {"as_strided_scatter", scatter_into_window, WRITE, .kind = STRIDED},
+    {"as_strided_scatter", scatter_into_window, RARE_DTYPES, .kind = STRIDED},
 };
 
 FAMILY(windows, rows);
