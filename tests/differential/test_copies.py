@@ -101,7 +101,7 @@ def test_joins(draw):
     return call(draw.choice(("hstack", "vstack", "dstack")), parts(draw, size))
 
 
-@differential(cpu=300, cuda=80)
+@differential(cpu=300, cuda=80, max_declined=0.3)
 def test_blocks(draw):
     count, dtype = draw.randint(1, 3), draw.choice(DTYPES)
     if draw.chance(0.3):

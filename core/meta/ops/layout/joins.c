@@ -216,7 +216,10 @@ static void chunk_cat(struct rule *r)
                 "dim is negative, but the tensors differ in their number of dimensions");
         chunked[i] = in_chunks(r, part, existing_dim(r, int_arg(r, 1), part), chunks);
     }
-    output_scratch(r, concatenated(r, (struct operands){parts.count, chunked}, -1));
+    int ndim =
+        output_scratch(r, concatenated(r, (struct operands){parts.count, chunked}, -1))->ndim;
+    decline_if(r, follows_fake(r) && (ndim == 4 || ndim == 5),
+               "FakeTensor's memory format is not certain");
 }
 
 static const struct op_row rows[] = {

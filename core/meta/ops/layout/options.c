@@ -8,8 +8,7 @@ enum dtype chosen_dtype(const struct rule *r, enum dtype usual)
     const struct value *dtype = named_arg(r, "dtype");
     if (dtype->kind == VALUE_DTYPE)
         return (enum dtype)dtype->integer;
-    bool by_out = target_of(r, 0) && !(r->call->op->schema->flags & SCHEMA_GENERATED);
-    return by_out ? target_of(r, 0)->dtype : usual;
+    return target_of(r, 0) ? target_of(r, 0)->dtype : usual;
 }
 
 struct device target_device(struct rule *r, struct device device)

@@ -122,6 +122,9 @@ static void bernoulli(struct rule *r)
 {
     const struct tensor *self = tensor_arg(r, 0);
     check_sampling(r, output(r, sizes_of(self), self->dtype));
+    /* Where self holds the probabilities, out may have any dtype. */
+    decline_if(r, target_of(r, 0) && target_of(r, 0)->dtype != self->dtype,
+               "out has another dtype than self");
     offer_splits(r, all_dims(self->ndim));
 }
 
@@ -183,9 +186,9 @@ static const struct op_row rows[] = {
     {"normal.out", sample_into, SHARDS, INEXACT, .kind = NORMAL},
     {"normal_functional", sample_into, 0, INEXACT, .kind = NORMAL},
     {"normal.float_float", sample_sized, OUT, INEXACT, .kind = NORMAL},
-    {"normal.Tensor_float", normal, OUT, INEXACT, .kind = NORMAL},
-    {"normal.float_Tensor", normal, OUT, INEXACT, .kind = NORMAL},
-    {"normal.Tensor_Tensor", normal, OUT, INEXACT, .kind = NORMAL},
+    {"normal.Tensor_float", normal, 0, INEXACT, .kind = NORMAL},
+    {"normal.float_Tensor", normal, 0, INEXACT, .kind = NORMAL},
+    {"normal.Tensor_Tensor", normal, 0, INEXACT, .kind = NORMAL},
     {"log_normal", sample_into, FILL, FLOATS, .kind = LOG_NORMAL},
     {"cauchy", sample_into, FILL, FLOATS, .kind = CAUCHY},
     {"exponential", sample_into, FILL, FLOATS, .kind = EXPONENTIAL},

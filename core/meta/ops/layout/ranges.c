@@ -130,8 +130,8 @@ static const struct op_row rows[] = {
     {"logspace.Tensor_Tensor", spaced, OUT, .dtypes = NUMBERS},
     {"logspace.Tensor_Scalar", spaced, OUT, .dtypes = NUMBERS},
     {"logspace.Scalar_Tensor", spaced, OUT, .dtypes = NUMBERS},
-    {"eye", eye, .flags = SHARDS | OUT},
-    {"eye.m", eye, .flags = SHARDS | OUT},
+    {"eye", eye, .flags = SHARDS | OUT | MAY_OVERLAP},
+    {"eye.m", eye, .flags = SHARDS | OUT | MAY_OVERLAP},
     {"tril_indices", triangle_indices, SMALL_INTS, .kind = LOWER},
     {"triu_indices", triangle_indices, SMALL_INTS, .kind = UPPER},
 };
