@@ -104,6 +104,10 @@ static void view_as_complex(struct rule *r)
     require(r, last >= 0 && self->size[last] == 2 && self->stride[last] == 1,
             "self needs a last dimension of size 2 and stride 1");
     struct tensor *view = without_dims(r, self, DIM(last));
+    /* Here, unlike in view.dtype, a dimension of size 1 may have an odd stride. */
+    for (int d = 0; d < last; d++)
+        if (view->size[d] == 1)
+            view->stride[d] -= view->stride[d] % 2;
     retype(r, view, last, complex_dtype(self->dtype));
     output_viewed(r, view);
     offer_outside(r, last, 0, SUM_AVG);

@@ -68,6 +68,7 @@ static void spaced(struct rule *r)
     enum dtype usual = r->setting->default_dtype;
     decline_if(r, complex && !dtype_in(usual, FULL_FLOATS), "the default dtype has 16 bits");
     enum dtype dtype = output_chosen(r, INTS(steps), complex ? complex_dtype(usual) : usual)->dtype;
+    decline_if(r, complex && !is_complex(dtype) && target_of(r, 0), "out is not complex");
     kernel_require(r, !complex || is_complex(dtype), "an end point is complex, but dtype is %s",
                    dtype_name(dtype));
     if (steps > 1)
