@@ -42,7 +42,8 @@ static struct ints result_size(struct rule *r, const struct convolution *c)
 }
 
 static struct convolution checked_convolution(struct rule *r, const struct tensor *input,
-                                              const struct tensor *weight)
+                                              const struct tensor *weight,
+                                              const struct tensor *grad)
 {
     int rank = weight->ndim - 2;
     kernel_require(r, rank > 0, "weight must have at least 3 dimensions, but has size %s",
@@ -51,7 +52,7 @@ static struct convolution checked_convolution(struct rule *r, const struct tenso
                    "input must have %d dimensions, as weight has, but has size %s", weight->ndim,
                    ints_text(r, sizes_of(input)));
     decline_if(r, rank > MAX_RANK, "weight has over %d spatial dimensions", MAX_RANK);
-    struct convolution c = {.input = input, .weight = weight};
+    struct convolution c = {.input = input, .weight = weight, .grad_output = grad};
     c.window.kernel = spatial_sizes(weight, rank);
     c.window.stride = repeated_ints(r, "stride", rank, 1);
     c.window.padding = repeated_ints(r, "padding", rank, 0);
@@ -65,6 +66,8 @@ static struct convolution checked_convolution(struct rule *r, const struct tenso
     decline_if(r, input->size[0] == 0 && checked_product(r, spatial_sizes(input, rank)) == 0,
                "input is empty in several dimensions");
     require_images(r, input, rank);
+    decline_if(r, grad && weight->dtype != input->dtype, "weight is %s, but input is %s",
+               dtype_name(weight->dtype), dtype_name(input->dtype));
     require_dtype(r, weight, input->dtype);
     decline_if(r, !dtype_in(input->dtype, r->row->dtypes), "only some backends take %s",
                dtype_name(input->dtype));
@@ -88,17 +91,21 @@ static bool shards_whole_windows(struct rule *r, const struct mesh *mesh,
     return true;
 }
 
+static bool windows_tile_width(const struct convolution *c)
+{
+    const struct window *w = &c->window;
+    int last = w->kernel.count - 1;
+    return !c->transposed && w->padding.at[last] == 0 && w->dilation.at[last] == 1 &&
+           w->stride.at[last] == w->kernel.at[last];
+}
+
 /* Offers to shard the images by batch, and by width where the windows tile it. */
 static void offer_image_shards(struct rule *r, const struct convolution *c,
                                const struct tensor *result, const struct tensor *grad_weight,
                                const struct tensor *grad_bias)
 {
-    const struct window *w = &c->window;
-    int last = w->kernel.count - 1;
-    bool tiles = !c->transposed && w->padding.at[last] == 0 && w->dilation.at[last] == 1 &&
-                 w->stride.at[last] == w->kernel.at[last];
-    struct placement ways[] = {split(0), shard(last + 2)}, sum = partial(REDUCE_SUM);
-    for (int i = 0; i < 1 + tiles; i++)
+    struct placement ways[] = {split(0), shard(c->input->ndim - 1)}, sum = partial(REDUCE_SUM);
+    for (int i = 0; i < 1 + windows_tile_width(c); i++)
         OFFER(r, {result, ways[i]}, {c->input, ways[i]}, {c->grad_output, ways[i]},
               {grad_weight, sum}, {grad_bias, sum});
     r->sharding.filter = shards_whole_windows;
@@ -107,7 +114,7 @@ static void offer_image_shards(struct rule *r, const struct convolution *c,
 static void convolution(struct rule *r)
 {
     const struct tensor *input = tensor_arg(r, 0), *bias = optional_tensor_arg(r, 2);
-    struct convolution c = checked_convolution(r, input, tensor_arg(r, 1));
+    struct convolution c = checked_convolution(r, input, tensor_arg(r, 1), NULL);
     if (bias) {
         require_size(r, bias, INTS(c.output_size.at[1]));
         decline_if(r, bias->dtype != input->dtype, "only some backends convert bias from %s",
@@ -131,11 +138,38 @@ static void read_output_mask(struct rule *r, struct convolution *c)
     c->wants_bias = mask.at[2];
 }
 
+static bool any_input_is_sharded(const struct rule *r, const struct mesh *mesh)
+{
+    for (int i = 0; i < r->call->tensor_count; i++)
+        for (int m = 0; m < mesh->ndim; m++)
+            if (is_shard(r->call->tensors[i]->spec.placements[m]))
+                return true;
+    return false;
+}
+
+/* DTensor's candidates place masked gradients too, except the one that replicates, and it fails
+ * when it combines the two sorts. */
+static void check_masked_gradients(struct rule *r, const struct convolution *c)
+{
+    bool masks = !c->wants_input || !c->wants_weight || (!c->wants_bias && has_arg(r, 3));
+    if (!is_sharded(r) || !masks)
+        return;
+    const struct mesh *mesh = mesh_of(r, c->input);
+    if (mesh->ndim > 1 && (windows_tile_width(c) || any_input_is_sharded(r, mesh)))
+        refuse_sharding(r, "DTensor takes this output_mask only on a mesh of one dimension");
+}
+
+/* A gradient that oneDNN adds unasked keeps the height that a 1-D weight was given. */
+static struct ints grad_weight_size(struct rule *r, const struct convolution *c)
+{
+    bool with_height = !c->wants_weight && c->weight->ndim == 3;
+    return sizes_of(with_height ? one_pixel_high(r, c->weight) : c->weight);
+}
+
 static void convolution_backward(struct rule *r)
 {
     const struct tensor *grad = tensor_arg(r, 0), *input = tensor_arg(r, 1);
-    struct convolution c = checked_convolution(r, input, tensor_arg(r, 2));
-    c.grad_output = grad;
+    struct convolution c = checked_convolution(r, input, tensor_arg(r, 2), grad);
     read_output_mask(r, &c);
     expect_size(r, grad, c.output_size);
     decline_if(r, grad->dtype != input->dtype, "grad_output is %s, but input is %s",
@@ -151,12 +185,13 @@ static void convolution_backward(struct rule *r)
                c.wants_bias && (empty || follows_fake(r)) && !ints_equal(ints_arg(r, 3), bias_size),
                "bias_sizes must be %s", ints_text(r, bias_size));
 
+    check_masked_gradients(r, &c);
     struct backend_results results = {.has_grad_weight = c.wants_weight};
     if (!empty)
         results = backend_results(r, &c);
     struct tensor *grad_input =
         gradient_if(r, c.wants_input, sizes_of(input), input->dtype, results.output);
-    struct tensor *grad_weight = gradient_if(r, results.has_grad_weight, sizes_of(c.weight),
+    struct tensor *grad_weight = gradient_if(r, results.has_grad_weight, grad_weight_size(r, &c),
                                              input->dtype, results.grad_weight);
     if (grad_weight && empty && !follows_fake(r))
         set_preserved(grad_weight, c.weight);

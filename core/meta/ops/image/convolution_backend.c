@@ -10,7 +10,7 @@ static bool any_above_one(struct ints ints)
     return false;
 }
 
-bool has_large_output_padding(const struct convolution *c)
+static bool has_large_output_padding(const struct convolution *c)
 {
     for (int d = 0; d < c->output_padding.count; d++)
         if (c->output_padding.at[d] >= c->window.stride.at[d])
@@ -18,11 +18,9 @@ bool has_large_output_padding(const struct convolution *c)
     return false;
 }
 
-/* Backends take a 1-D convolution as a 2-D one of height 1. */
-static const struct tensor *with_height(struct rule *r, const struct tensor *t)
+const struct tensor *one_pixel_high(struct rule *r, const struct tensor *t)
 {
-    if (!t || t->ndim != 3)
-        return t;
+
     int64_t row = checked_mul(r, t->size[2], t->stride[2]);
     return scratch_view(r, t, INTS(t->size[0], t->size[1], 1, t->size[2]),
                         INTS(t->stride[0], t->stride[1], row, t->stride[2]));
@@ -31,10 +29,10 @@ static const struct tensor *with_height(struct rule *r, const struct tensor *t)
 static struct convolution as_backends_see(struct rule *r, struct convolution c)
 {
     if (c.input->ndim == 3) {
-        c.input = with_height(r, made_contiguous(r, c.input, FORMAT_CONTIGUOUS));
-        c.weight = with_height(r, c.weight);
-        c.grad_output = with_height(r, c.grad_output);
-        c.output_size = sizes_of(with_height(r, scratch(r, c.output_size, c.input->dtype)));
+        c.input = one_pixel_high(r, made_contiguous(r, c.input, FORMAT_CONTIGUOUS));
+        c.weight = one_pixel_high(r, c.weight);
+
+        c.output_size = sizes_of(one_pixel_high(r, scratch(r, c.output_size, c.input->dtype)));
     }
     return c;
 }
@@ -52,19 +50,14 @@ static enum memory_format entry_format(const struct convolution *c, enum backend
     return keeps ? format_of_either(c->input, c->weight) : FORMAT_CONTIGUOUS;
 }
 
-/* Each step looks at its operands' strides again, and sizes of 1 can make it see another format. */
+/* A backend looks at its operands' strides again, and sizes of 1 can make it see another format. */
 static struct backend_results onednn_results(struct rule *r, const struct convolution *c)
 {
     enum memory_format format = entry_format(c, ONEDNN);
     const struct tensor *input = made_contiguous(r, c->input, format);
     const struct tensor *weight = made_contiguous(r, c->weight, format);
     format = format_of_either(input, weight);
-    if (!c->grad_output)
-        return (struct backend_results){.output = format};
-
-    const struct tensor *grad = made_contiguous(r, c->grad_output, format);
-    return (struct backend_results){format_of_either(grad, weight), format_of_either(grad, input),
-                                    c->wants_weight || c->wants_bias};
+    return (struct backend_results){format, format, c->wants_weight || c->wants_bias};
 }
 
 static struct tensor *one_group(struct rule *r, const struct tensor *t, int dim, int64_t groups)
@@ -105,6 +98,8 @@ static struct backend_results native_results(struct rule *r, const struct convol
     struct ints size = c->grad_output ? sizes_of(input) : c->output_size;
     results.output = joined_format(r, size, 1, c->groups, format);
     bool plain = !c->transposed && !any_above_one(c->window.dilation);
+    decline_if(r, c->transposed && c->wants_weight && suggested_format(group_weight) != format,
+               "the kernel may refuse weight's strides");
     results.grad_weight = joined_format(r, sizes_of(weight), 0, c->groups,
                                         plain ? suggested_format(group_weight) : format);
     return results;
@@ -156,16 +151,14 @@ static struct backend_results cpu_results(struct rule *r, const struct convoluti
     return is_sharded(r) ? results_on_either(r, c) : results_on(r, c, NATIVE);
 }
 
-/* FakeTensor selects cuDNN if PyTorch was built with it, and else the native kernels. */
+/* FakeTensor keeps channels-last for cuDNN and the like, but only if PyTorch was built with them.
+ */
 static struct backend_results device_results(struct rule *r, const struct convolution *c)
 {
-    enum memory_format format = format_of_either(c->input, c->weight);
-    bool depthwise = !c->transposed && c->groups > 1 && c->groups == c->input->size[1];
-    bool builds_agree = r->device.type == DEVICE_CUDA && c->input->ndim == 4 && !depthwise &&
-                        c->input->dtype != DTYPE_FLOAT64;
-    decline_if(r, format != FORMAT_CONTIGUOUS && !builds_agree,
+    bool never_keeps = r->device.type == DEVICE_META || r->device.type == DEVICE_XLA;
+    decline_if(r, !never_keeps && format_of_either(c->input, c->weight) != FORMAT_CONTIGUOUS,
                "the results depend on the backends that PyTorch was built with");
-    return (struct backend_results){format, format, c->wants_weight};
+    return (struct backend_results){.has_grad_weight = c->wants_weight};
 }
 
 struct backend_results backend_results(struct rule *r, const struct convolution *c)

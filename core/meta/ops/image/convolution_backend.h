@@ -21,8 +21,8 @@ struct backend_results {
     bool has_grad_weight;
 };
 
-/* Whether output_padding is at least the stride somewhere, which only some backends take. */
-bool has_large_output_padding(const struct convolution *c);
+/* Backends take a 1-D convolution as a 2-D one: this is their view of a 3-D tensor. */
+const struct tensor *one_pixel_high(struct rule *r, const struct tensor *t);
 
 /* Declines the call where hosts select backends that disagree. The input must not be empty. */
 struct backend_results backend_results(struct rule *r, const struct convolution *c);

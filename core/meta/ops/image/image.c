@@ -1,26 +1,37 @@
 #include "core/meta/ops/image/image.h"
 
+bool has_empty_images(const struct tensor *tensor, int rank)
+{
+    for (int d = tensor->ndim == rank + 2; d < tensor->ndim; d++)
+        if (tensor->size[d] == 0)
+            return true;
+    return false;
+}
+
 void require_images(struct rule *r, const struct tensor *input, int rank)
 {
     kernel_require(r, input->ndim == rank + 1 || input->ndim == rank + 2,
                    "%s must have %d or %d dimensions, but has size %s", name_of(r, input), rank + 1,
                    rank + 2, ints_text(r, sizes_of(input)));
-    for (int d = input->ndim - rank - 1; d < input->ndim; d++)
-        kernel_require(r, input->size[d] > 0, "%s has size %s, but only its batch may be empty",
-                       name_of(r, input), ints_text(r, sizes_of(input)));
+    kernel_require(r, !has_empty_images(input, rank),
+                   "%s has size %s, but only its batch may be empty", name_of(r, input),
+                   ints_text(r, sizes_of(input)));
 }
 
 static void decline_if_any_is_empty(struct rule *r, const struct tensor *odd)
 {
+    bool empty = r->output_count && numel(r->outputs[0]) == 0;
     for (int i = 0; i < r->call->positional_tensor_count; i++)
-        decline_if(r, numel(r->call->tensors[i]) == 0, "%s is %s, and %s is empty", name_of(r, odd),
-                   dtype_name(odd->dtype), name_of(r, r->call->tensors[i]));
+        empty |= numel(r->call->tensors[i]) == 0;
+    decline_if(r, empty, "%s is %s, and a tensor is empty", name_of(r, odd),
+               dtype_name(odd->dtype));
 }
 
 void require_image_dtype(struct rule *r, const struct tensor *input)
 {
-    if (!dtype_in(input->dtype, r->row->dtypes))
-        decline_if_any_is_empty(r, input);
+    if (dtype_in(input->dtype, r->row->dtypes | (follows_fake(r) ? FLOATS : 0)))
+        return;
+    decline_if_any_is_empty(r, input);
     require_kernel(r, input->dtype);
 }
 
@@ -109,15 +120,31 @@ struct ints resized(struct rule *r, const struct tensor *image, struct ints spat
 
 enum memory_format kept_format(const struct rule *r, const struct tensor *input)
 {
-    bool keeps = is_kind(r, follows_fake(r) ? FAKE_KEEPS_FORMAT : KERNEL_KEEPS_FORMAT);
-    return keeps && input->ndim == rank_of(r) + 2 ? suggested_format(input) : FORMAT_CONTIGUOUS;
+    bool keeps = follows_fake(r) ? is_kind(r, FAKE_KEEPS_FORMAT) && input->ndim == rank_of(r) + 2
+                                 : is_kind(r, KERNEL_KEEPS_FORMAT);
+    return keeps ? suggested_format(input) : FORMAT_CONTIGUOUS;
+}
+
+bool fits_both_formats(struct rule *r, struct ints size)
+{
+    return is_contiguous_in(scratch(r, size, DTYPE_BOOL),
+                            size.count == 4 ? FORMAT_CHANNELS_LAST : FORMAT_CHANNELS_LAST_3D);
+}
+
+bool has_plain_strides(struct rule *r, const struct tensor *tensor)
+{
+    return ints_equal(strides_of(tensor), strides_of(scratch(r, sizes_of(tensor), DTYPE_BOOL)));
 }
 
 struct tensor *output_in(struct rule *r, struct ints size, enum dtype dtype,
                          enum memory_format format)
 {
+    const struct tensor *target = target_of(r, r->output_count);
     struct tensor *out = output(r, size, dtype);
     set_format(out, format);
+    decline_if(r,
+               target && same_size(target, out) && !ints_equal(strides_of(target), strides_of(out)),
+               "%s has other strides than the result", name_of(r, target));
     return out;
 }
 

@@ -32,7 +32,10 @@ static inline struct ints spatial_sizes(const struct tensor *image, int rank)
 
 /* Checks */
 
-/* Only the batch may be empty. */
+/* Whether a dimension other than the batch is empty. */
+bool has_empty_images(const struct tensor *tensor, int rank);
+
+/* Checks the number of dimensions, and that only the batch is empty. */
 void require_images(struct rule *r, const struct tensor *input, int rank);
 
 /* Kernels look at dtypes only when there is work to do, and not all at the same point: with an
@@ -75,6 +78,15 @@ struct ints resized(struct rule *r, const struct tensor *image, struct ints spat
 /* The input's memory format if the row keeps it, else contiguous. */
 enum memory_format kept_format(const struct rule *r, const struct tensor *input);
 
+/* Whether a dense tensor of this size is both contiguous and channels-last. Its strides for sizes
+ * of 1 then depend on every step that made it. */
+bool fits_both_formats(struct rule *r, struct ints size);
+
+/* Whether it is contiguous, down to its strides for sizes of 1. */
+bool has_plain_strides(struct rule *r, const struct tensor *tensor);
+
+/* Declines an out= argument of this size with other strides: kernels keep, replace, refuse or
+ * overrun those, each in its own way. */
 struct tensor *output_in(struct rule *r, struct ints size, enum dtype dtype,
                          enum memory_format format);
 

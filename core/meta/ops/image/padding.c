@@ -1,6 +1,7 @@
 /* Padding with a constant, a reflection or the edge. The amounts come in pairs, from the last
  * dimension backwards, and a negative one crops. */
 #include "core/meta/ops/image/image.h"
+#include "core/meta/steps.h"
 
 enum { REFLECTS = FAMILY_FLAG };
 
@@ -28,6 +29,11 @@ static const struct tensor *cropped(struct rule *r, const struct tensor *input, 
     return view;
 }
 
+static bool is_zero(const struct value *number)
+{
+    return number_of(number) == 0 && (number->kind != VALUE_COMPLEX || number->imag == 0);
+}
+
 static void constant_pad(struct rule *r)
 {
     const struct tensor *input = tensor_arg(r, 0);
@@ -44,13 +50,15 @@ static void constant_pad(struct rule *r)
 
     const struct tensor *rest = cropped(r, input, pad);
     if (grows) {
+        decline_if(r, !number_fits(arg(r, 2), input->dtype), "value may not fit in %s",
+                   dtype_name(input->dtype));
         output_in(r, padded_size(r, input, pad), input->dtype, suggested_format(input));
     } else {
         output_like(r, rest, input->dtype);
     }
 
     offer_splits(r, all_dims(input->ndim) & ~padded);
-    if (!padded || number_arg(r, 2) == 0)
+    if (!padded || is_zero(arg(r, 2)))
         offer_for_all(r, partial(REDUCE_SUM));
     offer_partials(r, (struct reduces){3, {REDUCE_AVG, REDUCE_MAX, REDUCE_MIN}}, NULL, 0);
 }
@@ -83,7 +91,7 @@ static void edge_pad(struct rule *r)
 static void edge_pad_backward(struct rule *r)
 {
     const struct tensor *grad = tensor_arg(r, 0), *input = tensor_arg(r, 1);
-    decline_if(r, numel(input) == 0 && input->size[0], "self has empty images");
+    decline_if(r, has_empty_images(input, rank_of(r)), "self has empty images");
     expect_size(r, grad, edge_padded_size(r, input));
     require_dtype(r, grad, input->dtype);
     output_gradient(r, input);

@@ -10,8 +10,8 @@ static void offer_batch_and_channels(struct rule *r, bool channels)
 
 static void output_pooled(struct rule *r, const struct tensor *input, struct ints size)
 {
-    require_image_dtype(r, input);
     output_in(r, size, input->dtype, kept_format(r, input));
+    require_image_dtype(r, input);
     if (!is_kind(r, AVERAGES))
         output_in(r, size, DTYPE_INT64, kept_format(r, input));
 
@@ -22,19 +22,15 @@ static void output_pooled(struct rule *r, const struct tensor *input, struct int
         offer_for_all(r, split(1));
 }
 
-/* Returns the indices, or NULL where the op averages. */
-static const struct tensor *check_gradient(struct rule *r, const struct tensor *grad,
-                                           const struct tensor *input)
+static void check_gradient(struct rule *r, const struct tensor *grad, const struct tensor *input)
 {
     require_image_dtype(r, input);
     require_dtype(r, grad, input->dtype);
     if (is_kind(r, AVERAGES))
-        return NULL;
-    const struct tensor *indices =
-        tensor_arg(r, r->call->op->schema->parameter_count - 1 - !!target_of(r, 0));
+        return;
+    const struct tensor *indices = r->call->tensors[r->call->positional_tensor_count - 1];
     require_dtype(r, indices, DTYPE_INT64);
     expect_size(r, indices, sizes_of(grad));
-    return indices;
 }
 
 /* Sliding windows */
@@ -73,16 +69,28 @@ static struct ints sliding_size(struct rule *r, const struct tensor *input)
     return resized(r, input, window_positions(r, &window, spatial));
 }
 
+/* The 3-D maximum's kernel takes a 4-D tensor for a batch of 2-D images if its strides suggest so.
+ */
+static bool misleads_kernel(const struct rule *r, const struct tensor *tensor)
+{
+    return !follows_fake(r) && rank_of(r) == 3 && !is_kind(r, AVERAGES) &&
+           suggested_format(tensor) == FORMAT_CHANNELS_LAST;
+}
+
 static void sliding(struct rule *r)
 {
     const struct tensor *input = tensor_arg(r, 0);
-    output_pooled(r, input, sliding_size(r, input));
+    struct ints size = sliding_size(r, input);
+    require(r, !misleads_kernel(r, input), "self is channels-last, but has no batch dimension");
+    output_pooled(r, input, size);
 }
 
 static void sliding_backward(struct rule *r)
 {
     const struct tensor *grad = tensor_arg(r, 0), *input = tensor_arg(r, 1);
     expect_size(r, grad, sliding_size(r, input));
+    decline_if(r, misleads_kernel(r, input) || misleads_kernel(r, grad),
+               "self or grad_output is channels-last, but has no batch dimension");
     check_gradient(r, grad, input);
     struct tensor *out = output_gradient(r, input);
     offer_batch_and_channels(r, grad->ndim >= 4);
@@ -94,7 +102,7 @@ static void sliding_backward(struct rule *r)
 static void adaptive(struct rule *r)
 {
     const struct tensor *input = tensor_arg(r, 0);
-    decline_if(r, is_kind(r, AVERAGES) && numel(input) == 0 && input->size[0] != 0,
+    decline_if(r, is_kind(r, AVERAGES) && has_empty_images(input, rank_of(r)),
                "self has empty images");
     require_images(r, input, rank_of(r));
     output_pooled(r, input, resized(r, input, exact_ints(r, "output_size", rank_of(r), 0)));
@@ -164,8 +172,8 @@ static void unpool(struct rule *r)
 {
     const struct tensor *input = tensor_arg(r, 0), *indices = tensor_arg(r, 1);
     int rank = rank_of(r);
-    struct ints size =
-        resized(r, input, (require_images(r, input, rank), exact_ints(r, "output_size", rank, 0)));
+    require_images(r, input, rank);
+    struct ints size = resized(r, input, exact_ints(r, "output_size", rank, 0));
     if (rank == 3) {
         exact_ints(r, "stride", rank, 1);
         exact_ints(r, "padding", rank, INT64_MIN);
@@ -174,13 +182,12 @@ static void unpool(struct rule *r)
     require_dtype(r, indices, DTYPE_INT64);
     decline_if(r, numel(input) && !checked_product(r, size), "output_size is empty");
     require_image_dtype(r, input);
-    bool keeps = r->device.type == DEVICE_CPU;
+    bool keeps = r->device.type == DEVICE_CPU && !(follows_fake(r) && fits_both_formats(r, size));
     output_in(r, size, input->dtype, keeps ? kept_format(r, input) : FORMAT_CONTIGUOUS);
     offer_batch_and_channels(r, true);
 }
 
 #define FLAGS (SMALL_INTS | OUT)
-#define LONG_OR_FLOATS (ONLY(INT64) | FLOATS)
 
 static const struct op_row rows[] = {
     {"max_pool2d_with_indices", sliding, FLAGS | SHARDS, REALS, .kind = 2 | KEEPS_FORMAT},
@@ -188,11 +195,13 @@ static const struct op_row rows[] = {
     {"max_pool2d_with_indices_backward", sliding_backward, FLAGS | SHARDS, FLOATS,
      .kind = 2 | KEEPS_FORMAT},
     {"max_pool3d_with_indices_backward", sliding_backward, FLAGS, FLOATS, .kind = 3 | KEEPS_FORMAT},
-    {"avg_pool2d", sliding, FLAGS | SHARDS, LONG_OR_FLOATS, .kind = 2 | AVERAGES | KEEPS_FORMAT},
-    {"avg_pool3d", sliding, FLAGS | SHARDS, LONG_OR_FLOATS, .kind = 3 | AVERAGES},
-    {"avg_pool2d_backward", sliding_backward, FLAGS, LONG_OR_FLOATS,
+    {"avg_pool2d", sliding, FLAGS | SHARDS, ONLY(INT64) | FLOATS,
      .kind = 2 | AVERAGES | KEEPS_FORMAT},
-    {"avg_pool3d_backward", sliding_backward, FLAGS, LONG_OR_FLOATS, .kind = 3 | AVERAGES},
+    {"avg_pool3d", sliding, FLAGS | SHARDS, ONLY(INT64) | FULL_FLOATS, .kind = 3 | AVERAGES},
+    {"avg_pool2d_backward", sliding_backward, FLAGS, ONLY(INT64) | FLOATS,
+     .kind = 2 | AVERAGES | KEEPS_FORMAT},
+    {"avg_pool3d_backward", sliding_backward, FLAGS, ONLY(INT64) | FULL_FLOATS,
+     .kind = 3 | AVERAGES},
 
     {"adaptive_max_pool2d", adaptive, FLAGS | SHARDS, FLOATS, .kind = 2 | KEEPS_FORMAT},
     {"adaptive_max_pool3d", adaptive, FLAGS | SHARDS, FLOATS, .kind = 3},
@@ -202,7 +211,7 @@ static const struct op_row rows[] = {
     {"_adaptive_avg_pool3d", adaptive, FLAGS | SHARDS, FLOATS, .kind = 3 | AVERAGES},
     {"_adaptive_avg_pool2d_backward", adaptive_backward, FLAGS | SHARDS, FLOATS,
      .kind = 2 | AVERAGES | KEEPS_FORMAT},
-    {"_adaptive_avg_pool3d_backward", adaptive_backward, FLAGS, FLOATS, .kind = 3 | AVERAGES},
+    {"_adaptive_avg_pool3d_backward", adaptive_backward, SMALL_INTS, FLOATS, .kind = 3 | AVERAGES},
 
     {"fractional_max_pool2d", fractional, FLAGS | SHARDS, FLOATS, .kind = 2},
     {"fractional_max_pool3d", fractional, FLAGS | SHARDS, FLOATS, .kind = 3},

@@ -1,0 +1,122 @@
+/* Resizing a batch of images by interpolation. */
+#include "core/meta/ops/image/image.h"
+#include "core/meta/ops/pointwise/elementwise.h"
+
+/* How FakeTensor comes by its result, where that shows. */
+enum {
+    DECOMPOSES = FAMILY_FLAG,
+    WIDE_ON_CUDA = FAMILY_FLAG << 1, /* on CUDA it keeps channels-last from 16 channels on */
+    LINEAR = DECOMPOSES | WIDE_ON_CUDA,
+    CONVERTS = FAMILY_FLAG << 2, /* it ends with Tensor.contiguous(format) */
+};
+
+static struct ints upsampled_size(struct rule *r, const struct tensor *input)
+{
+    int rank = rank_of(r);
+    kernel_require(r, input->ndim == rank + 2, "the input must have %d dimensions, but has size %s",
+                   rank + 2, ints_text(r, sizes_of(input)));
+    for (int d = 2; d < input->ndim; d++)
+        kernel_require(r, input->size[d] > 0, "the input has empty images: its size is %s",
+                       ints_text(r, sizes_of(input)));
+    return resized(r, input, exact_ints(r, "output_size", rank, 1));
+}
+
+static void offer_linear_per_image(struct rule *r)
+{
+    offer_splits(r, DIM(0) | DIM(1));
+    offer_partials(r, SUM_AVG, NULL, 0);
+}
+
+static enum memory_format decomposed_format(struct rule *r, const struct tensor *input,
+                                            struct ints size)
+{
+    decline_if(r, !is_floating(input->dtype), "self is %s", dtype_name(input->dtype));
+    enum memory_format format = suggested_format(converted(r, input, opmath_dtype(input->dtype)));
+    if (is_kind(r, WIDE_ON_CUDA) && r->device.type == DEVICE_CUDA && input->size[1] < 16)
+        format = FORMAT_CONTIGUOUS;
+    decline_if(r, fits_both_formats(r, size) && !has_plain_strides(r, input),
+               "the result's strides for sizes of 1 are not certain");
+    return format;
+}
+
+static enum memory_format fake_format(struct rule *r, const struct tensor *input, struct ints size)
+{
+    decline_if(r, numel(input) == 0, "self is empty");
+    if (is_kind(r, DECOMPOSES))
+        return decomposed_format(r, input, size);
+    return is_kind(r, CONVERTS) && fits_both_formats(r, size) ? FORMAT_CONTIGUOUS
+                                                              : kept_format(r, input);
+}
+
+/* Some kernels copy an input that keeps its size, whatever the dtype. */
+static void check_dtype(struct rule *r, const struct tensor *input, struct ints result_size)
+{
+    decline_if(r,
+               !follows_fake(r) && !dtype_in(input->dtype, r->row->dtypes) &&
+                   ints_equal(sizes_of(input), result_size),
+               "%s is %s, and keeps its size", name_of(r, input), dtype_name(input->dtype));
+    require_image_dtype(r, input);
+}
+
+static void upsample(struct rule *r)
+{
+    const struct tensor *input = tensor_arg(r, 0);
+    struct ints size = upsampled_size(r, input);
+    decline_if(r, input->size[1] == 0, "self has no channels");
+    check_dtype(r, input, size);
+    output_in(r, size, input->dtype,
+              follows_fake(r) ? fake_format(r, input, size) : kept_format(r, input));
+    offer_linear_per_image(r);
+}
+
+static void upsample_backward(struct rule *r)
+{
+    const struct tensor *grad = tensor_arg(r, 0);
+    struct ints input_size = exact_ints(r, "input_size", rank_of(r) + 2, 0);
+    require_size(r, grad, upsampled_size(r, scratch(r, input_size, grad->dtype)));
+    check_dtype(r, grad, input_size);
+    output_in(r, input_size, grad->dtype, kept_format(r, grad));
+    offer_linear_per_image(r);
+    localize_size_arg(r, 2);
+}
+
+#define FLAGS (SMALL_INTS | SHARDS | OUT)
+#define PIXELS (FLOATS | ONLY(UINT8))
+
+static const struct op_row rows[] = {
+    {"upsample_nearest1d", upsample, FLAGS, PIXELS, .kind = 1},
+    {"upsample_nearest2d", upsample, FLAGS, PIXELS, .kind = 2 | CONVERTS | KEEPS_FORMAT},
+    {"upsample_nearest3d", upsample, FLAGS, PIXELS, .kind = 3 | KEEPS_FORMAT},
+    {"_upsample_nearest_exact1d", upsample, FLAGS, PIXELS, .kind = 1},
+    {"_upsample_nearest_exact2d", upsample, FLAGS, PIXELS, .kind = 2 | CONVERTS | KEEPS_FORMAT},
+    {"_upsample_nearest_exact3d", upsample, FLAGS, PIXELS, .kind = 3 | KEEPS_FORMAT},
+    {"upsample_linear1d", upsample, FLAGS, FLOATS, .kind = 1 | LINEAR},
+    {"upsample_bilinear2d", upsample, FLAGS, PIXELS, .kind = 2 | LINEAR | KEEPS_FORMAT},
+    {"upsample_trilinear3d", upsample, FLAGS, FLOATS, .kind = 3 | LINEAR | KEEPS_FORMAT},
+    {"upsample_bicubic2d", upsample, FLAGS, PIXELS, .kind = 2 | DECOMPOSES | KEEPS_FORMAT},
+    {"_upsample_bilinear2d_aa", upsample, FLAGS, FULL_FLOATS | ONLY(UINT8),
+     .kind = 2 | KEEPS_FORMAT},
+    {"_upsample_bicubic2d_aa", upsample, FLAGS, FULL_FLOATS | ONLY(UINT8),
+     .kind = 2 | KEEPS_FORMAT},
+    {"_upsample_lanczos2d_aa", upsample, FLAGS, FULL_FLOATS | ONLY(UINT8),
+     .kind = 2 | KEEPS_FORMAT},
+
+    {"upsample_nearest1d_backward", upsample_backward, FLAGS, FLOATS, .kind = 1},
+    {"upsample_nearest2d_backward", upsample_backward, FLAGS, FLOATS, .kind = 2 | KEEPS_FORMAT},
+    {"upsample_nearest3d_backward", upsample_backward, FLAGS, FLOATS, .kind = 3},
+    {"_upsample_nearest_exact1d_backward", upsample_backward, FLAGS, FLOATS, .kind = 1},
+    {"_upsample_nearest_exact2d_backward", upsample_backward, FLAGS, FLOATS,
+     .kind = 2 | KEEPS_FORMAT},
+    {"_upsample_nearest_exact3d_backward", upsample_backward, FLAGS, FLOATS, .kind = 3},
+    {"upsample_linear1d_backward", upsample_backward, FLAGS, FLOATS, .kind = 1},
+    {"upsample_bilinear2d_backward", upsample_backward, FLAGS, FLOATS, .kind = 2 | KEEPS_FORMAT},
+    {"upsample_trilinear3d_backward", upsample_backward, FLAGS, FLOATS, .kind = 3 | KEEPS_FORMAT},
+    {"upsample_bicubic2d_backward", upsample_backward, FLAGS, FLOATS, .kind = 2},
+    {"_upsample_bilinear2d_aa_backward", upsample_backward, FLAGS, FULL_FLOATS,
+     .kind = 2 | KEEPS_FORMAT},
+    {"_upsample_bicubic2d_aa_backward", upsample_backward, FLAGS, FULL_FLOATS, .kind = 2},
+    {"_upsample_lanczos2d_aa_backward", upsample_backward, FLAGS, FULL_FLOATS,
+     .kind = 2 | FAKE_KEEPS_FORMAT},
+};
+
+FAMILY(upsampling, rows);
