@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch._prims_common import make_contiguous_strides_for
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 from torch.utils._python_dispatch import _disable_current_modes, is_traceable_wrapper_subclass
 from torch.utils.weak import WeakIdKeyDictionary
@@ -57,7 +58,7 @@ class _Numbers:
 _ids, _storages = _Numbers(), _Numbers()
 
 
-def _name(constant: object) -> str:
+def constant_name(constant: object) -> str:
     return str(constant).removeprefix("torch.")
 
 
@@ -76,23 +77,29 @@ def _storage_owner(tensor: torch.Tensor) -> object:
     return tensor.untyped_storage()
 
 
-def _describe_one(tensor: torch.Tensor) -> Descriptor:
+def layout_fields(tensor: torch.Tensor, extent: Callable[[Any], Any] = _extent) -> Descriptor:
+    """All of a descriptor but its identity."""
     _refuse_wrapped(lambda mark: WRAPPED_KINDS[mark][1](tensor), tensor.device)
-    descriptor = {
-        "size": [_extent(n) for n in tensor.shape],
-        "dtype": _name(tensor.dtype),
+    fields = {
+        "size": [extent(n) for n in tensor.shape],
+        "dtype": constant_name(tensor.dtype),
         "device": str(tensor.device),
-        "id": _ids.of(tensor),
     }
     if tensor.layout != torch.strided:
-        return descriptor | {"layout": _name(tensor.layout), "dense_dim": tensor.dense_dim()}
+        return fields | {"layout": constant_name(tensor.layout), "dense_dim": tensor.dense_dim()}
     lazy_bits = {"is_conj": tensor.is_conj(), "is_neg": tensor.is_neg()}
-    return descriptor | {
-        "stride": [_extent(n) for n in tensor.stride()],
-        "storage_offset": _extent(tensor.storage_offset()),
-        "storage": _storages.of(_storage_owner(tensor)),
+    return fields | {
+        "stride": [extent(n) for n in tensor.stride()],
+        "storage_offset": extent(tensor.storage_offset()),
         **{bit: True for bit, is_set in lazy_bits.items() if is_set},
     }
+
+
+def _describe_one(tensor: torch.Tensor) -> Descriptor:
+    descriptor = layout_fields(tensor) | {"id": _ids.of(tensor)}
+    if tensor.layout == torch.strided:
+        descriptor["storage"] = _storages.of(_storage_owner(tensor))
+    return descriptor
 
 
 def describe(tensors: Any) -> Any:
@@ -108,23 +115,33 @@ def describe(tensors: Any) -> Any:
     return [describe(t) for t in tensors] if isinstance(tensors, list | tuple) else tensors
 
 
-def _constant(name: str, kind: type[Any]) -> Any:
+def named_constant(name: str, kind: type[Any]) -> Any:
     constant = vars(torch).get(name.removeprefix("torch."))
     if not isinstance(constant, kind):
         raise ValueError(f"{name!r} is not a {kind.__name__}")
     return constant
 
 
-def _device(name: str) -> torch.device:
+def named_device(name: str) -> torch.device:
     spelt_out = re.fullmatch(r"device\(type='(\w+)'(?:, index=(\d+))?\)", name)
     return torch.device(":".join(filter(None, spelt_out.groups())) if spelt_out else name)
+
+
+def _concrete(extent: Any) -> int:
+    if not isinstance(extent, int):
+        raise TypeError(f"the symbolic size {extent} cannot be rebuilt from a descriptor")
+    return extent
 
 
 class Builder:
     """Builds tensors that keep the identity and the shared storage of their descriptors."""
 
-    def __init__(self, fake_mode: FakeTensorMode | None) -> None:
-        self.fake_mode = fake_mode
+    device = torch.device("meta")
+
+    def __init__(
+        self, fake_mode: FakeTensorMode | None, extent: Callable[[Any], Any] = _concrete
+    ) -> None:
+        self.fake_mode, self.extent = fake_mode, extent
         self.tensors: dict[int, torch.Tensor] = {}
         self.storages: dict[int, torch.UntypedStorage] = {}
 
@@ -139,10 +156,10 @@ class Builder:
         number = descriptor.get("id")
         if number in self.tensors:
             return self.tensors[number]
-        device = _device(descriptor.get("device", "cpu"))
-        dtype = _constant(descriptor["dtype"], torch.dtype)
-        layout = _constant(descriptor.get("layout", "strided"), torch.layout)
-        marks = descriptor | {"is_quantized": _name(dtype).startswith("q")}
+        device = named_device(descriptor.get("device", "cpu"))
+        dtype = named_constant(descriptor["dtype"], torch.dtype)
+        layout = named_constant(descriptor.get("layout", "strided"), torch.layout)
+        marks = descriptor | {"is_quantized": constant_name(dtype).startswith("q")}
         _refuse_wrapped(marks.get, device)
         size = [self.extent(n) for n in descriptor["size"]]
         with _disable_current_modes():
@@ -156,16 +173,12 @@ class Builder:
             self.tensors[number] = tensor
         return tensor
 
-    def extent(self, value: Any) -> Any:
-        if not isinstance(value, int):
-            raise TypeError(f"the symbolic size {value} cannot be rebuilt from a descriptor")
-        return value
-
     def strided(self, descriptor: Descriptor, size: list[Any], dtype: torch.dtype) -> torch.Tensor:
-        tensor = torch.empty(size, dtype=dtype, device="meta")
-        stride = [self.extent(n) for n in descriptor.get("stride", tensor.stride())]
+        tensor = torch.empty(0, dtype=dtype, device=self.device)
+        given = [self.extent(n) for n in descriptor.get("stride", ())]
+        stride = given or make_contiguous_strides_for(size)
         offset = self.extent(descriptor.get("storage_offset", 0))
-        storage = torch.UntypedStorage(0, device="meta")
+        storage = tensor.untyped_storage()
         if descriptor.get("storage") is not None:
             storage = self.storages.setdefault(descriptor["storage"], storage)
         tensor.set_(storage, offset, size, stride)  # grows the storage to fit
@@ -187,7 +200,7 @@ class Builder:
             return aten._sparse_compressed_tensor_with_dims(
                 0, dense_dim, size, [], torch.int64, **options
             )
-        raise TypeError(f"a {_name(layout)} tensor cannot be rebuilt from a descriptor")
+        raise TypeError(f"a {constant_name(layout)} tensor cannot be rebuilt from a descriptor")
 
 
 def materialize(descriptors: Any, mode: FakeTensorMode | str = "fake") -> Any:
