@@ -53,7 +53,6 @@ static bool read_norm(struct text *text, struct placement *placement)
         return false;
     memcpy(digits, text->at, text->length - 1);
     placement->norm = strtod(digits, &end);
-    placement->norm_is_float = digits[strspn(digits, "-0123456789")] != '\0';
     text->at += end - digits;
     text->length -= (size_t)(end - digits);
     return end != digits && !isnan(placement->norm);
@@ -110,12 +109,12 @@ static char *write_integer(char *at, int64_t value)
     return at + 1;
 }
 
-/* As Python prints it: the fewest digits that read back the same. */
+/* The fewest digits that read back the same, so 2.0 is written as 2. */
 static char *write_norm(char *at, struct placement placement)
 {
     double norm = placement.norm;
     if (norm == trunc(norm) && fabs(norm) < 1e16)
-        return at + sprintf(at, placement.norm_is_float ? "%.1f" : "%.0f", norm);
+        return at + sprintf(at, "%.0f", norm);
     for (int digits = 1;; digits++) {
         int length = sprintf(at, "%.*g", digits, norm);
         if (digits == 17 || strtod(at, NULL) == norm)

@@ -31,10 +31,9 @@ enum reduce {
 /* All zeros is Replicate. */
 struct placement {
     uint8_t kind;
-    uint8_t reduce;     /* partials; REDUCE_SUM for a norm */
-    uint8_t mask_ndim;  /* MaskP */
-    bool norm_is_float; /* _NormP(2.0) equals _NormP(2), but is written as it came */
-    int32_t dim;        /* shards: the tensor dimension; MaskP: the offset dimension */
+    uint8_t reduce;    /* partials; REDUCE_SUM for a norm */
+    uint8_t mask_ndim; /* MaskP */
+    int32_t dim;       /* shards: the tensor dimension; MaskP: the offset dimension */
     union {
         int64_t split_factor;
         double norm;
@@ -68,9 +67,9 @@ static inline struct placement partial(enum reduce reduce)
     return (struct placement){.kind = PLACE_PARTIAL, .reduce = reduce};
 }
 
-static inline struct placement norm_partial(double norm, bool is_float)
+static inline struct placement norm_partial(double norm)
 {
-    return (struct placement){.kind = PLACE_NORM_PARTIAL, .norm = norm, .norm_is_float = is_float};
+    return (struct placement){.kind = PLACE_NORM_PARTIAL, .norm = norm};
 }
 
 static inline struct placement mask_partial(int ndim, const int64_t *shape, int dim)

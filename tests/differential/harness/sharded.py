@@ -88,7 +88,7 @@ def placement_text(p):
     if type(p) is _MaskPartial:
         shape = ",".join(map(str, p.offset_shape))
         return f"MaskP({p.reduce_op},[{shape}],{p.offset_dim})"
-    return str(p)
+    return f"_NormP({p.norm_type:g})" if type(p) is _NormPartial else str(p)
 
 
 def placed(spec, meshes):

@@ -17,7 +17,7 @@ static const char *const placements[] = {
     "P(product)",
     "_S(1,128)",
     "_NormP(2)",
-    "_NormP(2.0)",
+    "_NormP(2.5)",
     "_NormP(-0.1)",
     "_NormP(inf)",
     "MaskP(sum,[32000,4096],0)",

@@ -81,7 +81,7 @@ static struct placement draw_placement(struct trial *t, bool in_candidate, bool 
         return strided && below(t, 2) ? strided_shard(dim, 2) : shard(dim);
     if (roll < 80)
         return replicate();
-    return roll < 99 ? partial(below(t, 2) ? REDUCE_SUM : below(t, 3)) : norm_partial(2, false);
+    return roll < 99 ? partial(below(t, 2) ? REDUCE_SUM : below(t, 3)) : norm_partial(2);
 }
 
 static void draw_trial(struct trial *t)

@@ -53,12 +53,12 @@ _WRITERS: dict[type, Callable[[Any], str]] = {
     Shard: lambda placement: f"S({placement.dim})",
     _StridedShard: _strided_text,
     Partial: lambda placement: f"P({placement.reduce_op})",
-    _NormPartial: lambda placement: f"_NormP({placement.norm_type})",
+    _NormPartial: lambda placement: f"_NormP({str(placement.norm_type).removesuffix('.0')})",
     _MaskPartial: _mask_text,
 }
 
 
-def _text(placement: Placement) -> str:
+def placement_text(placement: Placement) -> str:
     writer = _WRITERS.get(type(placement))
     if writer is None:
         raise Declined(f"placement of type {type(placement).__name__}")
@@ -103,6 +103,6 @@ def layout_of(placements: tuple[Placement, ...]) -> Layout:
     if layout is None:
         if len(_layouts) >= REMEMBERED:
             _layouts.clear()
-        named = layout_named(tuple(map(_text, placements)))
+        named = layout_named(tuple(map(placement_text, placements)))
         layout = _layouts[id(placements)] = Layout(placements, *named[1:])
     return layout

@@ -21,7 +21,8 @@ static void require_inexact(struct rule *r, enum dtype dtype)
 
 static bool widens(enum dtype wanted, enum dtype input)
 {
-    return wanted == DTYPE_NONE || (is_complex(wanted) == is_complex(input) && promote_types(input, wanted) == wanted);
+    return wanted == DTYPE_NONE ||
+           (is_complex(wanted) == is_complex(input) && promote_types(input, wanted) == wanted);
 }
 
 /* Real, and as wide as the "dtype" argument, which must not narrow the input. */
@@ -29,8 +30,8 @@ static enum dtype norm_dtype(struct rule *r, enum dtype input)
 {
     require_inexact(r, input);
     enum dtype wanted = (enum dtype)named_arg(r, "dtype")->integer;
-    require(r, widens(wanted, input),
-            "dtype is %s, which does not widen self's %s", dtype_name(wanted), dtype_name(input));
+    require(r, widens(wanted, input), "dtype is %s, which does not widen self's %s",
+            dtype_name(wanted), dtype_name(input));
     return real_dtype(wanted == DTYPE_NONE ? input : wanted);
 }
 
@@ -55,13 +56,14 @@ static void vector_norm(struct rule *r)
     else if (order == 0)
         offer_reduction(r, reduction, partial(REDUCE_SUM));
     else
-        offer_reduction(r, reduction, norm_partial(order, false));
+        offer_reduction(r, reduction, norm_partial(order));
 }
 
 /* The older op gives its result the very dtype asked for, which then cannot be complex. */
 static void norm(struct rule *r)
 {
-    kernel_require(r, !is_complex((enum dtype)named_arg(r, "dtype")->integer), "dtype must not be complex");
+    kernel_require(r, !is_complex((enum dtype)named_arg(r, "dtype")->integer),
+                   "dtype must not be complex");
     vector_norm(r);
 }
 
@@ -69,7 +71,9 @@ static void powsum(struct rule *r)
 {
     struct reduction reduction = reduction_args(r);
     enum dtype input = reduction.input->dtype, dtype = requested_dtype(r, input);
-    decline_if(r, !is_inexact(input) || !is_inexact(dtype) || is_complex(input) != is_complex(dtype), "self and dtype are not both floating-point or both complex");
+    decline_if(r,
+               !is_inexact(input) || !is_inexact(dtype) || is_complex(input) != is_complex(dtype),
+               "self and dtype are not both floating-point or both complex");
     order_arg(r, 1);
     output_reduced(r, reduction, real_dtype(dtype));
     offer_linear_reduction(r, reduction, REDUCE_SUM);
@@ -103,12 +107,12 @@ static void renorm(struct rule *r)
 }
 
 static const struct op_row rows[] = {
-    {"linalg_vector_norm", vector_norm, .flags = SHARDS | OUT },
+    {"linalg_vector_norm", vector_norm, .flags = SHARDS | OUT},
     {"norm.Scalar", norm, .flags = SHARDS | OUT},
     {"norm.ScalarOpt_dtype", norm, .flags = SHARDS | OUT},
     {"norm.ScalarOpt_dim", norm, .flags = SHARDS | OUT},
     {"norm.ScalarOpt_dim_dtype", norm, .flags = SHARDS | OUT},
-    {"linalg__powsum", powsum, .flags = SHARDS },
+    {"linalg__powsum", powsum, .flags = SHARDS},
     {"dist", dist, .flags = OUT},
     {"renorm", renorm, .flags = INPLACE | OUT},
 };
