@@ -23,7 +23,7 @@ def test_nll_loss(draw):
     return call(f"{name}_backward", grad, *args, draw.tensor([], dtype))
 
 
-@differential(cpu=700, cuda=60, max_declined=0.15)
+@differential(cpu=700, cuda=60, max_declined=0.4)
 def test_pairwise_losses(draw):
     size, dtype, reduction = draw.size(), draw.dtype(other=0.05), draw.randrange(3)
 
@@ -69,12 +69,13 @@ def test_margin_losses(draw):
 
 @differential(cpu=120, cuda=0)
 def test_ctc_loss(draw):
-    steps, batch, classes = draw.size(3, least=1)
+    # The backward kernel writes out of bounds for targets that the steps cannot spell.
+    steps, batch, classes = draw.length(6), draw.length(1), draw.length(2)
     log_probs = draw.tensor([steps, batch, classes], draw.dtype(FLOATS[:2], 0.1))
     lengths = [draw.randint(0, 3) for _ in range(batch)]
     size = draw.choice(([batch, 3], [sum(lengths)]))
     forward = draw.chance(0.7)
-    targets = draw.laid_out(torch.randint(classes, draw.mostly(size) if forward else size))
+    targets = draw.laid_out(torch.randint(1, classes, draw.mostly(size) if forward else size))
     args = (log_probs, targets, [draw.mostly(steps) if forward else steps] * batch, lengths)
     if forward or log_probs.dtype not in FLOATS[:2]:
         return call("_ctc_loss", *args, draw.mostly(0))

@@ -1,4 +1,4 @@
-"""Layer, RMS, group and batch normalization, with their backward ops."""
+"""Layer, RMS, group, batch and weight normalization, with their backward ops."""
 
 import math
 
@@ -41,7 +41,7 @@ def test_layer_norm(draw):
 @differential(cpu=200, cuda=30, sharded=30, max_declined=0.2)
 def test_layer_norm_backward(draw):
     x, parameters, shape, saved = draw_layer(draw)
-    grad, mask = draw.tensor(x.shape, x.dtype), draw_mask(draw, 3)
+    grad, mask = draw.tensor(x.shape, draw.mostly(x.dtype)), draw_mask(draw, 3)
     mean, rstd = (draw.tensor(saved, parameters) for _ in range(2))
     weight, bias = (optional(draw, shape, parameters) for _ in range(2))
     if draw.mode != "cpu" and draw.chance(0.4):
@@ -57,7 +57,7 @@ def test_group_norm(draw):
     weight, bias = (optional(draw, size[1:2], parameters) for _ in range(2))
     if draw.mode == "sharded" or draw.chance():
         return call("native_group_norm", x, weight, bias, *sizes, draw.mostly(groups), 1e-5)
-    grad, mask = draw.tensor(size, dtype), draw_mask(draw, 3)
+    grad, mask = draw.tensor(size, draw.mostly(dtype)), draw_mask(draw, 3)
     mean, rstd = (torch.ones(size[0], groups, dtype=parameters) for _ in range(2))
     return call("native_group_norm_backward", grad, x, mean, rstd, weight, *sizes, groups, mask)
 
@@ -87,6 +87,8 @@ def test_batch_norm(draw):
             call("_batch_norm_with_update_functional", x, *affine, *running, *rates),
             call("_batch_norm_no_update", x, *affine, *running, *rates),
         ]
+    if draw.mode == "cuda":
+        calls[-1] = call("cudnn_batch_norm", x, vector(), affine[1], *tracked, training, *rates)
     return draw.choice(calls)
 
 
@@ -99,5 +101,19 @@ def test_batch_norm_backward(draw):
     rest = (*running, *saved, training, 1e-5, draw_mask(draw, 3))
     if draw.mode != "sharded" and draw.chance(0.3):
         reserve = torch.empty(0, dtype=torch.uint8)
+        if draw.mode == "cuda" and training:
+            return call("cudnn_batch_norm_backward", x, grad, vector(), *rest[:4], 1e-5, reserve)
         return call("batch_norm_backward", grad, x, vector(), *rest, reserve)
     return call("native_batch_norm_backward", grad, x, draw.choice((None, vector())), *rest)
+
+
+@differential(cpu=100, cuda=20, max_declined=0.2)
+def test_weight_norm(draw):
+    size, dtype = draw.size((2, 4), least=1), draw.dtype(other=0.05)
+    dim = draw.choice((0, len(size) - 1))
+    norms = [n if d == dim else 1 for d, n in enumerate(size)]
+    v, g = draw.tensor(size, dtype).contiguous(), draw.tensor(norms, dtype).contiguous()
+    if draw.chance():
+        return call("_weight_norm_interface", v, g, dim)
+    saved = torch.ones(norms, dtype=torch.promote_types(dtype, torch.float32))
+    return call("_weight_norm_interface_backward", torch.ones(size, dtype=dtype), v, g, saved, dim)

@@ -84,7 +84,8 @@ static void check_running(struct rule *r, const struct batch *batch)
 
 static void output_reserve(struct rule *r, const struct batch *batch)
 {
-decline_if(r, follows_fake(r) && !(batch->weight && batch->bias && batch->running_mean), "FakeTensor cannot run this op with a parameter left out");
+    decline_if(r, follows_fake(r) && !(batch->weight && batch->bias && batch->running_mean),
+               "FakeTensor cannot run this op with a parameter left out");
     decline_if(r, r->device.type == DEVICE_CUDA, "cuDNN decides the size of the reserve");
     output(r, INTS(0), DTYPE_UINT8);
 }
@@ -136,10 +137,24 @@ static void batch_norm(struct rule *r)
     }
 }
 
-static const struct tensor *fake_gradient(struct rule *r, const struct batch *batch)
+/* What autograd records on cuda. FakeTensor gives it an empty workspace. */
+static void cudnn_batch_norm(struct rule *r)
+{
+    decline_if(r, !follows_fake(r), "there is no CPU kernel");
+    const struct tensor *weight = tensor_arg(r, 1);
+    batch_norm(r);
+    for (int i = 1; i <= 2 && !bool_arg(r, 5); i++) {
+        r->outputs[i]->size[0] = 0;
+        r->outputs[i]->dtype = weight->dtype;
+    }
+    output(r, INTS(0), DTYPE_UINT8);
+}
+
+static const struct tensor *fake_gradient(struct rule *r, const struct tensor *grad,
+                                          const struct batch *batch)
 {
     enum dtype wide = opmath_dtype(batch->input->dtype);
-    const struct tensor *step = converted(r, tensor_arg(r, 0), wide);
+    const struct tensor *step = converted(r, grad, wide);
     const struct tensor *statistic = channel_statistic(r, batch->input);
     if (batch->training) {
         const struct tensor *centered = combined(r, converted(r, batch->input, wide), statistic);
@@ -148,26 +163,23 @@ static const struct tensor *fake_gradient(struct rule *r, const struct batch *ba
     return combined(r, step, statistic);
 }
 
-static void batch_norm_backward(struct rule *r)
+/* Every backward op has the weight and the four statistics at the same positions. */
+static void gradients(struct rule *r, const struct tensor *grad, const struct tensor *input,
+                      bool training, const int64_t *mask)
 {
-    const struct tensor *grad = tensor_arg(r, 0), *input = tensor_arg(r, 1);
     struct batch batch = {input,
                           optional_tensor_arg(r, 2),
                           NULL,
                           optional_tensor_arg(r, 3),
                           optional_tensor_arg(r, 4),
-                          bool_arg(r, 7)};
+                          training};
     const struct tensor *save_mean = optional_tensor_arg(r, 5),
                         *save_var = optional_tensor_arg(r, 6);
-    const struct tensor *mean = batch.training ? save_mean : batch.running_mean;
-    const struct tensor *spread = batch.training ? save_var : batch.running_var;
-    const int64_t *mask = output_mask(r, 3);
+    const struct tensor *mean = training ? save_mean : batch.running_mean;
+    const struct tensor *spread = training ? save_var : batch.running_var;
     decline_if(r, !mean || !spread, "the mean or the variance is missing");
     check_channels(r, input, OPERANDS(batch.weight, mean, spread));
-    decline_if(r,
-               !same_size(grad, input) ||
-                   (follows_fake(r) ? !is_floating(grad->dtype) : grad->dtype != input->dtype),
-               "grad_out does not have input's size and dtype");
+    check_gradient(r, grad, input);
     enum dtype parameters = parameter_dtype(
         r, input,
         OPERANDS(batch.weight, batch.running_mean, batch.running_var, save_mean, save_var));
@@ -175,7 +187,7 @@ static void batch_norm_backward(struct rule *r)
     /* FakeTensor computes the input's gradient even where it is not asked for. */
     struct tensor *out = output_if(r, mask[0] || follows_fake(r), sizes_of(input), input->dtype);
     if (follows_fake(r)) {
-        set_preserved(out, fake_gradient(r, &batch));
+        set_preserved(out, fake_gradient(r, grad, &batch));
         parameters = batch.weight ? batch.weight->dtype : input->dtype;
     } else if (out) {
         bool alike = exact_format(grad) != FORMAT_PRESERVE &&
@@ -187,6 +199,17 @@ static void batch_norm_backward(struct rule *r)
     offer_channels(r, OPERANDS(out, grad, input));
     if (!mask[0])
         leave_unplaced(r, out);
+}
+
+static void batch_norm_backward(struct rule *r)
+{
+    gradients(r, tensor_arg(r, 0), tensor_arg(r, 1), bool_arg(r, 7), output_mask(r, 3));
+}
+
+static void cudnn_batch_norm_backward(struct rule *r)
+{
+    decline_if(r, !follows_fake(r), "there is no CPU kernel");
+    gradients(r, tensor_arg(r, 1), tensor_arg(r, 0), true, INTS(true, true, true).at);
 }
 
 static const struct op_row rows[] = {
@@ -201,6 +224,8 @@ static const struct op_row rows[] = {
     {"_batch_norm_no_update", batch_norm, 0, FLOATS, .kind = RESERVES},
     {"native_batch_norm_backward", batch_norm_backward, SHARDS, .dtypes = FLOATS},
     {"batch_norm_backward", batch_norm_backward, .dtypes = FLOATS},
+    {"cudnn_batch_norm", cudnn_batch_norm, .dtypes = FLOATS},
+    {"cudnn_batch_norm_backward", cudnn_batch_norm_backward, .dtypes = FLOATS},
 };
 
 FAMILY(batch_norm, rows);

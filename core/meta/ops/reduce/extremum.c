@@ -76,7 +76,7 @@ static void overall_median(struct rule *r)
 }
 
 static const struct op_row rows[] = {
-    {"max", overall_extreme, SHARDS | OUT , REALS | BOOLS, .partial = REDUCE_MAX},
+    {"max", overall_extreme, SHARDS | OUT, REALS | BOOLS, .partial = REDUCE_MAX},
     {"min", overall_extreme, SHARDS | OUT, REALS | BOOLS, .partial = REDUCE_MIN},
     {"amax", extreme, SHARDS | OUT, REALS | BOOLS, .partial = REDUCE_MAX, .kind = OUT_NOT_SHARDED},
     {"amin", extreme, SHARDS | OUT, REALS | BOOLS, .partial = REDUCE_MIN, .kind = OUT_NOT_SHARDED},

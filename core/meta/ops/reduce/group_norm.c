@@ -67,13 +67,16 @@ static void group_norm(struct rule *r)
 /* The decomposition scales grad_out and the input as [N, group, C / group, HxW], and adds them. */
 static const struct tensor *fake_gradient(struct rule *r, int64_t groups, enum dtype wide)
 {
-    const struct tensor *grad = converted(r, tensor_arg(r, 0), wide), *input = converted(r, tensor_arg(r, 1), wide);
-    decline_if(r, !is_contiguous(tensor_arg(r, 2)) || !is_contiguous(tensor_arg(r, 3)), "mean or rstd is not contiguous");
+    const struct tensor *grad = converted(r, tensor_arg(r, 0), wide),
+                        *input = converted(r, tensor_arg(r, 1), wide);
+    decline_if(r, !is_contiguous(tensor_arg(r, 2)) || !is_contiguous(tensor_arg(r, 3)),
+               "mean or rstd is not contiguous");
     int64_t batch = input->size[0], members = input->size[1] / groups;
     struct ints grouped = INTS(batch, groups, members, spatial_size(r, input->ndim, input->size));
     const struct tensor *by_channel = scratch(r, INTS(batch, groups, members, 1), wide);
     const struct tensor *by_group = scratch(r, INTS(batch, groups, 1, 1), wide);
-    const struct tensor *sum = combined(r, combined(r, reshaped(r, grad, grouped), by_channel), combined(r, reshaped(r, input, grouped), by_group));
+    const struct tensor *sum = combined(r, combined(r, reshaped(r, grad, grouped), by_channel),
+                                        combined(r, reshaped(r, input, grouped), by_group));
     return reshaped(r, combined(r, sum, by_group), sizes_of(input));
 }
 
@@ -85,26 +88,29 @@ static void group_norm_backward(struct rule *r)
     const int64_t *mask = output_mask(r, 3);
     int64_t groups = check_sizes(r, input, BACKWARD_SIZES_AT);
     decline_if(r,
-               input->size[1] % groups != 0 || !same_size(grad, input) || !same_size(mean, rstd) ||
+               input->size[1] % groups != 0 || !same_size(mean, rstd) ||
                    !ints_equal(sizes_of(mean), INTS(input->size[0], groups)) ||
                    !fits_channels(weight, input),
                "the arguments' sizes do not match");
-    decline_if(r, grad->dtype != input->dtype, "grad_out does not have input's dtype");
+    check_gradient(r, grad, input);
     enum dtype parameters = parameter_dtype(r, input, OPERANDS(mean, rstd, weight));
-    decline_if(r, !follows_fake(r) && !weight && parameters != input->dtype, "the precision is mixed, but there is no weight");
+    decline_if(r, !follows_fake(r) && !weight && parameters != input->dtype,
+               "the precision is mixed, but there is no weight");
     if (follows_fake(r))
-        parameters = result_type(r, OPERANDS(input, mean, rstd, weight));
+        parameters = result_type(r, OPERANDS(grad, input, mean, rstd, weight));
 
-    struct tensor *out = output_if(r, mask[0], sizes_of(input), follows_fake(r) ? parameters : input->dtype);
+    struct tensor *out =
+        output_if(r, mask[0], sizes_of(input), follows_fake(r) ? parameters : input->dtype);
     if (out)
-        set_preserved(out, follows_fake(r) ? fake_gradient(r, groups, opmath_dtype(parameters)) : contiguous_in(r, input, suggested_format(input)));
+        set_preserved(out, follows_fake(r) ? fake_gradient(r, groups, opmath_dtype(parameters))
+                                           : contiguous_in(r, input, suggested_format(input)));
     output_if(r, mask[1], INTS(input->size[1]), parameters);
     output_if(r, mask[2], INTS(input->size[1]), parameters);
 }
 
 static const struct op_row rows[] = {
-    {"native_group_norm", group_norm, SHARDS, .dtypes = FLOATS},
-    {"native_group_norm_backward", group_norm_backward, .dtypes = FLOATS},
+    {"native_group_norm", group_norm, SHARDS | OUT, .dtypes = FLOATS},
+    {"native_group_norm_backward", group_norm_backward, OUT, .dtypes = FLOATS},
 };
 
 FAMILY(group_norm, rows);

@@ -75,8 +75,9 @@ static struct shape bins_by_coordinate(struct rule *r)
     bool counted = arg(r, 1)->kind == VALUE_INTS;
     int count = counted ? ints_arg(r, 1).count : list_arg(r, 1).count;
     decline_if(r, self->ndim < 2 || count == 0, "self or bins has too few dimensions");
-weighted_input(r, count);
-require(r, self->size[self->ndim - 1] == count, "bins must have an element for each of the last dimension of self");
+    weighted_input(r, count);
+    require(r, self->size[self->ndim - 1] == count,
+            "bins must have an element for each of the last dimension of self");
 
     struct shape bins = {0};
     for (int i = 0; i < count; i++) {

@@ -5,17 +5,20 @@
 enum { RMS = 1 };
 
 struct layer {
-const struct tensor *input, *weight, *bias;
+    const struct tensor *input, *weight, *bias;
     struct ints normalized;
     struct reduction rows; /* gives the size of a statistic */
     int axis;              /* the first normalized dimension */
 };
 
 /* Layer norm's kernels check the sizes; RMS norm broadcasts whatever it is given. */
-static void check_size(struct rule *r, const struct tensor *tensor, bool fits, struct ints normalized)
+static void check_size(struct rule *r, const struct tensor *tensor, bool fits,
+                       struct ints normalized)
 {
-    decline_if(r, !fits && r->row->kind == RMS, "%s does not fit normalized_shape", name_of(r, tensor));
-    kernel_require(r, fits, "%s has size %s, but normalized_shape is %s", name_of(r, tensor), ints_text(r, sizes_of(tensor)), ints_text(r, normalized));
+    decline_if(r, !fits && r->row->kind == RMS, "%s does not fit normalized_shape",
+               name_of(r, tensor));
+    kernel_require(r, fits, "%s has size %s, but normalized_shape is %s", name_of(r, tensor),
+                   ints_text(r, sizes_of(tensor)), ints_text(r, normalized));
 }
 
 static void check_parameter(struct rule *r, const struct tensor *parameter, struct ints normalized)
@@ -34,9 +37,10 @@ static struct layer layer_args(struct rule *r, int position)
     const struct tensor *input = layer.input;
     int count = layer.normalized.count;
     layer.axis = input->ndim - count;
-    check_size(r, input, count > 0 && layer.axis >= 0 &&
-                       ints_equal((struct ints){count, input->size + layer.axis}, layer.normalized),
-                   layer.normalized);
+    check_size(r, input,
+               count > 0 && layer.axis >= 0 &&
+                   ints_equal((struct ints){count, input->size + layer.axis}, layer.normalized),
+               layer.normalized);
     check_parameter(r, layer.weight, layer.normalized);
     check_parameter(r, layer.bias, layer.normalized);
     layer.rows =
@@ -97,9 +101,7 @@ static void layer_norm(struct rule *r)
 static void check_saved(struct rule *r, const struct layer *layer, struct operands statistics)
 {
     const struct tensor *grad = tensor_arg(r, 0);
-    decline_if(r, !same_size(grad, layer->input), "grad_out does not have input's size");
-    decline_if(r, follows_fake(r) ? !is_floating(grad->dtype) : grad->dtype != layer->input->dtype,
-               "grad_out does not have input's dtype");
+    check_gradient(r, grad, layer->input);
     const struct tensor *expected = scratch_reduced(r, layer->rows, grad->dtype);
     for (int i = 0; i < statistics.count; i++)
         decline_if(r, !same_size(statistics.at[i], expected), "%s does not have size %s",
@@ -155,7 +157,7 @@ static void layer_norm_backward(struct rule *r)
         parameter_dtype(r, input, OPERANDS(layer.weight, layer.bias, mean, rstd));
     decline_if(r, !follows_fake(r) && !layer.weight && statistic != input->dtype,
                "the precision is mixed, but there is no weight");
-    
+
     output_if(r, mask[0], sizes_of(input), input->dtype);
     bool zeros = follows_fake(r) && !numel(input);
     parameter_gradient(r, layer.weight, mask[1], zeros ? input->dtype : DTYPE_NONE);
@@ -208,16 +210,17 @@ static void rms_norm_backward(struct rule *r)
     const int64_t *mask = output_mask(r, 2);
     check_saved(r, &layer, OPERANDS(rstd));
     parameter_dtype(r, input, OPERANDS(layer.weight, rstd));
-    
-output_if(r, mask[0], sizes_of(input), input->dtype);
-parameter_gradient(r, layer.weight, mask[1], input->dtype);
-if (numel(input)) set_fake_rms_gradients(r, &layer);
+
+    output_if(r, mask[0], sizes_of(input), input->dtype);
+    parameter_gradient(r, layer.weight, mask[1], input->dtype);
+    if (numel(input))
+        set_fake_rms_gradients(r, &layer);
     offer_rows(r, &layer, true);
 }
 
 static const struct op_row rows[] = {
-    {"native_layer_norm", layer_norm, SHARDS, .dtypes = FLOATS},
-    {"native_layer_norm_backward", layer_norm_backward, SHARDS, .dtypes = FLOATS},
+    {"native_layer_norm", layer_norm, SHARDS | OUT, .dtypes = FLOATS},
+    {"native_layer_norm_backward", layer_norm_backward, SHARDS | OUT, .dtypes = FLOATS},
     {"_fused_rms_norm", rms_norm, SHARDS, FLOATS, .kind = RMS},
     {"_fused_rms_norm_backward", rms_norm_backward, SHARDS, FLOATS, .kind = RMS},
 };

@@ -1,7 +1,10 @@
 #include "core/meta/ops/reduce/loss.h"
 
+#include "core/meta/ops/reduce/reduction.h"
+
 enum loss_reduction loss_reduction(struct rule *r)
 {
+    decline_overlapping_targets(r);
     int64_t reduction = named_arg(r, "reduction")->integer;
     decline_if(r, reduction < LOSS_NONE || reduction > LOSS_SUM,
                "reduction is not 0 (none), 1 (mean) or 2 (sum)");

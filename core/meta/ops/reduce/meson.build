@@ -11,5 +11,6 @@ families = [
   'softmax',
   'sum',
   'vector_norm',
+  'weight_norm',
 ]
 meta_sources += files('loss.c', 'normalization.c', 'reduction.c')

@@ -43,7 +43,7 @@ static struct nll nll_args(struct rule *r, int position)
                       optional_tensor_arg(r, position + 2), .reduction = loss_reduction(r)};
     nll.per_element = nll.reduction == LOSS_NONE && nll.self->ndim > 1;
     check_sizes(r, &nll);
-decline_overlapping_targets(r);
+
     decline_if(r,
                nll.target->dtype != DTYPE_INT64 &&
                    (nll.target->dtype == DTYPE_UINT8 || !numel(nll.target)),
@@ -107,9 +107,9 @@ static void nll_loss_backward(struct rule *r)
 
     struct tensor *out = output(r, sizes_of(self), self->dtype);
     if (r->row->kind == SPATIAL && !follows_fake(r)) {
-set_preserved(out, self);
-require(r, is_contiguous(out), "self must be contiguous");
-}
+        set_preserved(out, self);
+        require(r, is_contiguous(out), "self must be contiguous");
+    }
     offer_gradients(r, &nll);
 }
 
@@ -121,7 +121,8 @@ static int64_t check_ctc(struct rule *r, int position)
     struct ints input_lengths = ints_arg(r, position + 2),
                 target_lengths = ints_arg(r, position + 3);
     decline_if(r, follows_fake(r), "FakeTensor cannot run this op");
-    decline_if(r, !numel(log_probs) || overlaps_itself(targets), "log_probs is empty, or targets is expanded");
+    decline_if(r, !numel(log_probs) || overlaps_itself(targets),
+               "log_probs is empty, or targets is expanded");
     require_kernel(r, log_probs->dtype);
     require(r, log_probs->ndim == 3, "log_probs must have 3 dimensions");
     require(r, targets->ndim == 1 || targets->ndim == 2, "targets must have 1 or 2 dimensions");

@@ -22,6 +22,13 @@ enum dtype parameter_dtype(struct rule *r, const struct tensor *input, struct op
     return dtype == DTYPE_NONE ? input->dtype : dtype;
 }
 
+void check_gradient(struct rule *r, const struct tensor *grad, const struct tensor *input)
+{
+    bool fits = follows_fake(r) ? is_floating(grad->dtype) : grad->dtype == input->dtype;
+    decline_if(r, !fits || !same_size(grad, input), "%s does not have the size and dtype of %s",
+               name_of(r, grad), name_of(r, input));
+}
+
 const struct tensor *contiguous_in(struct rule *r, const struct tensor *tensor,
                                    enum memory_format format)
 {

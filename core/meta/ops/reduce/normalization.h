@@ -8,6 +8,9 @@
  * has float32 parameters, else the input's. */
 enum dtype parameter_dtype(struct rule *r, const struct tensor *input, struct operands parameters);
 
+/* Declines a gradient that is not like the input: the kernels do not check it. */
+void check_gradient(struct rule *r, const struct tensor *grad, const struct tensor *input);
+
 /* Tensor.contiguous(format): the tensor itself where it already is. NULL is passed through. */
 const struct tensor *contiguous_in(struct rule *r, const struct tensor *tensor,
                                    enum memory_format format);

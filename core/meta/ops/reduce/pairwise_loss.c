@@ -3,25 +3,35 @@
 #include "core/meta/ops/reduce/normalization.h"
 #include "core/meta/ops/reduce/reduction.h"
 
-/* FakeTensor goes through long chains of elementwise ops. Their strides are certain if the
- * operands agree on one order, or if the loss is reduced. */
+/* Whether the tensor's strides alone fix the memory order of any result that it comes first in. */
+static bool fixes_order(const struct tensor *tensor, const struct tensor *result)
+{
+    bool ones_count = tensor->ndim == 4 || tensor->ndim == 5;
+    for (int d = 0; d < tensor->ndim; d++)
+        if (tensor->stride[d] == 0 || (ones_count && tensor->size[d] == 1))
+            return false;
+    return same_size(tensor, result);
+}
+
+/* FakeTensor goes through a long chain of elementwise ops, which meets the operands in the order
+ * given. The strides are certain if the first one fixes them, or if all are laid out alike. */
 static struct tensor *fake_result(struct rule *r, struct operands operands, bool reduced)
 {
     struct tensor *result = promoted(r, operands);
+    const struct tensor *first = NULL;
+    bool alike = true;
     for (int i = 0; i < operands.count; i++) {
         const struct tensor *operand = operands.at[i];
-        if (!operand)
-            continue;
-        decline_if(r, !is_floating(operand->dtype), "%s is not floating-point",
+        decline_if(r, operand && !is_floating(operand->dtype), "%s is not floating-point",
                    name_of(r, operand));
-        if (reduced || operand->ndim == 0)
+        if (!operand || operand->ndim == 0)
             continue;
-        bool agrees = is_contiguous(operand) && is_contiguous(result) && result->ndim != 4 &&
-                      result->ndim != 5;
-        agrees = agrees || (same_size(operand, result) &&
-                            ints_equal(strides_of(operand), strides_of(result)));
-        decline_if(r, !agrees, "the strides of the result are not certain");
+        first = first ? first : operand;
+        alike = alike && same_size(operand, result) &&
+                ints_equal(strides_of(operand), strides_of(result));
     }
+    decline_if(r, !reduced && !alike && numel(result) > 0 && !fixes_order(first, result),
+               "the strides of the result are not certain");
     return result;
 }
 
@@ -69,7 +79,7 @@ static void mse_loss(struct rule *r)
 
 static void smooth_l1_loss(struct rule *r)
 {
-    kernel_require(r, number_arg(r, 3) >= 0, "beta must not be negative");
+    require(r, follows_fake(r) || number_arg(r, 3) >= 0, "beta must not be negative");
     mse_loss(r);
 }
 
@@ -179,17 +189,17 @@ static void cross_entropy_with_logits(struct rule *r)
 }
 
 static const struct op_row rows[] = {
-    {"mse_loss", mse_loss, .dtypes = FLOATS},
-    {"smooth_l1_loss", smooth_l1_loss, .dtypes = FLOATS},
-    {"huber_loss", huber_loss, .dtypes = FLOATS},
-    {"soft_margin_loss", soft_margin_loss, .dtypes = FLOATS},
-    {"binary_cross_entropy", cross_entropy, .dtypes = FLOATS},
-    {"binary_cross_entropy_with_logits", cross_entropy_with_logits, .dtypes = FLOATS},
-    {"mse_loss_backward", difference_backward, .dtypes = FLOATS},
-    {"smooth_l1_loss_backward", difference_backward, .dtypes = FLOATS},
-    {"huber_loss_backward", difference_backward, .dtypes = FLOATS},
-    {"soft_margin_loss_backward", soft_margin_loss_backward, .dtypes = FLOATS},
-    {"binary_cross_entropy_backward", cross_entropy_backward, .dtypes = FLOATS},
+    {"mse_loss", mse_loss, OUT, .dtypes = FLOATS},
+    {"smooth_l1_loss", smooth_l1_loss, OUT, .dtypes = FLOATS},
+    {"huber_loss", huber_loss, OUT, .dtypes = FLOATS},
+    {"soft_margin_loss", soft_margin_loss, OUT, .dtypes = FLOATS},
+    {"binary_cross_entropy", cross_entropy, OUT, .dtypes = FLOATS},
+    {"binary_cross_entropy_with_logits", cross_entropy_with_logits, OUT, .dtypes = FLOATS},
+    {"mse_loss_backward", difference_backward, OUT, .dtypes = FLOATS},
+    {"smooth_l1_loss_backward", difference_backward, OUT, .dtypes = FLOATS},
+    {"huber_loss_backward", difference_backward, OUT, .dtypes = FLOATS},
+    {"soft_margin_loss_backward", soft_margin_loss_backward, OUT, .dtypes = FLOATS},
+    {"binary_cross_entropy_backward", cross_entropy_backward, OUT, .dtypes = FLOATS},
 };
 
 FAMILY(pairwise_loss, rows);

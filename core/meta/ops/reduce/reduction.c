@@ -9,7 +9,7 @@ void decline_overlapping_targets(struct rule *r)
 
 struct reduction reduction_args(struct rule *r)
 {
-decline_overlapping_targets(r);
+    decline_overlapping_targets(r);
     const struct tensor *input = tensor_arg(r, 0);
     const struct value *dim = named_arg(r, "dim");
     struct reduction reduction = {input, all_dims(input->ndim),
@@ -98,9 +98,10 @@ void offer_reduction(struct rule *r, struct reduction reduction, struct placemen
     if (!is_sharded(r))
         return;
 
-    decline_if(r, target_of(r, 0) && (r->row->kind & OUT_NOT_SHARDED), "DTensor's strategy fails for this form");
+    decline_if(r, target_of(r, 0) && (r->row->kind & OUT_NOT_SHARDED),
+               "DTensor's strategy fails for this form");
 
-/* DTensor reads an empty list as no dimensions, although the op reduces them all. */
+    /* DTensor reads an empty list as no dimensions, although the op reduces them all. */
     dim_set reduced = reduction.listed_none ? 0 : reduction.dims;
     decline_if(r, reduction.listed_none && !reduction.keepdim && has_shards(r, reduction.input),
                "DTensor shards the result of an empty 'dim' along a dimension that it lacks");

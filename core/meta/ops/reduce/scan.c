@@ -4,12 +4,13 @@
 enum { LINEAR = 1 };
 enum { LAZY_DIM = 1 }; /* the kernel looks at "dim" only if there is work to do */
 
-
 static int scanned_dim(struct rule *r, const struct tensor *self)
 {
     decline_overlapping_targets(r);
-int64_t dim = named_arg(r, "dim")->integer, range = self->ndim ? self->ndim : 1;
-    decline_if(r, (dim < -range || dim >= range) && (follows_fake(r) || (numel(self) <= 1 && r->row->kind == LAZY_DIM)),
+    int64_t dim = named_arg(r, "dim")->integer, range = self->ndim ? self->ndim : 1;
+    decline_if(r,
+               (dim < -range || dim >= range) &&
+                   (follows_fake(r) || (numel(self) <= 1 && r->row->kind == LAZY_DIM)),
                "dim %" PRId64 " is out of range", dim);
     return wrap_dim(r, dim, self->ndim);
 }
@@ -55,7 +56,7 @@ static void sort(struct rule *r)
     const struct tensor *self = tensor_arg(r, 0);
     int dim = scanned_dim(r, self);
     require_kernel_for(r, self, self->dtype);
-decline_if(r, follows_fake(r) && target_of(r, 0), "FakeTensor gives the outs new strides");
+    decline_if(r, follows_fake(r) && target_of(r, 0), "FakeTensor gives the outs new strides");
     output_like(r, self, self->dtype);
     output_like(r, self, DTYPE_INT64);
     offer_other_dims(r, self, dim);

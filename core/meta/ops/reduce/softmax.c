@@ -8,7 +8,7 @@ static struct tensor *softmax_result(struct rule *r, const struct tensor *self, 
                                      enum dtype dtype)
 {
     decline_overlapping_targets(r);
-int range = self->ndim ? self->ndim : 1;
+    int range = self->ndim ? self->ndim : 1;
     kernel_require(r, given_dim >= -range && given_dim < range,
                    "dim %" PRId64 " is not in the range %d to %d", given_dim, -range, range - 1);
     require_kernel_for(r, self, dtype);

@@ -16,7 +16,8 @@ static void nansum(struct rule *r)
     const struct tensor *self = tensor_arg(r, 0);
     kernel_require(r, !is_complex(self->dtype), "self must not be complex");
     accumulate(r);
-    decline_if(r, is_floating(self->dtype) && !is_floating(r->outputs[0]->dtype), "dtype is not floating-point, but self is");
+    decline_if(r, is_floating(self->dtype) && !is_floating(r->outputs[0]->dtype),
+               "dtype is not floating-point, but self is");
     decline_cast_targets(r);
 }
 

@@ -1,0 +1,55 @@
+/* Weight normalization, w = v * g / |v|, fused for a g along the first or the last dimension. */
+#include "core/meta/ops/reduce/normalization.h"
+#include "core/meta/ops/reduce/reduction.h"
+
+/* The kernels assume all of this. Returns the reduction that gives the norms. */
+static struct reduction norms_of(struct rule *r, const struct tensor *v, const struct tensor *g)
+{
+    int64_t dim = named_arg(r, "dim")->integer;
+    decline_if(r, v->ndim < 2 || !numel(v) || (dim != 0 && dim != v->ndim - 1),
+               "v is empty or no matrix, or dim is not its first or last");
+    struct reduction norms = {v, all_dims(v->ndim) & ~DIM(dim), .keepdim = true};
+    decline_if(r, !same_size(g, scratch_reduced(r, norms, g->dtype)) || g->dtype != v->dtype,
+               "g does not have v's dtype, and one element for each norm");
+    decline_if(r, !is_contiguous(v) || !is_contiguous(g), "v or g is not contiguous");
+    require_kernel(r, v->dtype);
+    return norms;
+}
+
+static void weight_norm(struct rule *r)
+{
+    const struct tensor *v = tensor_arg(r, 0), *g = tensor_arg(r, 1);
+    struct reduction reduction = norms_of(r, v, g);
+    struct tensor *w = output(r, sizes_of(v), v->dtype);
+    if (!follows_fake(r)) {
+        output_like(r, g, opmath_dtype(g->dtype));
+        return;
+    }
+    enum dtype dtype = g->dtype == DTYPE_BFLOAT16 ? DTYPE_FLOAT32 : g->dtype;
+    set_preserved(w, combined(r, v, combined(r, g, output_reduced(r, reduction, dtype))));
+}
+
+static void weight_norm_backward(struct rule *r)
+{
+    const struct tensor *grad = tensor_arg(r, 0), *v = tensor_arg(r, 1), *g = tensor_arg(r, 2);
+    const struct tensor *norms = tensor_arg(r, 3);
+    norms_of(r, v, g);
+    check_gradient(r, grad, v);
+    decline_if(r,
+               !same_size(norms, g) || !is_contiguous(norms) ||
+                   (!follows_fake(r) && norms->dtype != opmath_dtype(g->dtype)),
+               "saved_norms is not as the forward op leaves it");
+    for (int i = 1; i <= 2; i++) {
+        const struct tensor *saved = tensor_arg(r, i);
+        struct tensor *out = output(r, sizes_of(saved), saved->dtype);
+        if (follows_fake(r))
+            set_iterated_by_refs(out, &saved, 1);
+    }
+}
+
+static const struct op_row rows[] = {
+    {"_weight_norm_interface", weight_norm, OUT, .dtypes = FLOATS},
+    {"_weight_norm_interface_backward", weight_norm_backward, OUT, .dtypes = FLOATS},
+};
+
+FAMILY(weight_norm, rows);
