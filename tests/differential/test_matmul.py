@@ -73,7 +73,7 @@ def test_grouped(draw):
     return call("_grouped_mm", a, b, offsets, None, draw.choice((None, draw.mostly(dtype))))
 
 
-@differential(cpu=300, cuda=60, max_declined=0.2)
+@differential(cpu=300, cuda=60, max_declined=0.3)
 def test_outer_product(draw):
     size, dtype = draw.size(2), draw.dtype()
     sizes = draw.broadcastable(size), size[:1], size[1:]

@@ -35,7 +35,9 @@ static void add_outer(struct rule *r)
     const struct tensor *addend = expanded(r, self, size);
     const struct tensor *column = scratch_view(r, a, INTS(a->size[0], 1), INTS(a->stride[0], 1));
     enum dtype dtype = result_type(r, OPERANDS(addend, a, b));
-    decline_if(r, follows_fake(r) && (self->dtype != dtype || dtype == DTYPE_BOOL),
+    decline_if(r,
+               follows_fake(r) &&
+                   (self->dtype != a->dtype || a->dtype != b->dtype || dtype == DTYPE_BOOL),
                "FakeTensor promotes these dtypes in its own way");
     require_coefficient_kind(r, "alpha", dtype);
     require_coefficient_kind(r, "beta", dtype);

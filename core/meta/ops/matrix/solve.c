@@ -1,4 +1,5 @@
 /* Linear systems: A X = B, or X A = B where an op is told that A is not on the left. */
+#include "core/meta/ops/layout/views.h"
 #include "core/meta/ops/matrix/batches.h"
 
 /* Checks the sizes, and returns those of the solutions. */
@@ -86,10 +87,8 @@ static void solve_triangular(struct rule *r)
     struct matrices x = solutions(r, a, b, bool_arg(r, 3));
 
     /* BLAS can conjugate A only while transposing it, so then it solves the transposed system. */
-    struct tensor *transposed = scratch_view(r, a.tensor, sizes_of(a.tensor), strides_of(a.tensor));
-    transposed->stride[a.batch.count] = a.tensor->stride[a.batch.count + 1];
-    transposed->stride[a.batch.count + 1] = a.tensor->stride[a.batch.count];
-    bool transposes = a.tensor->is_conj && is_contiguous(transposed) &&
+    const struct tensor *flipped = transposed(r, a.tensor, a.batch.count, a.batch.count + 1);
+    bool transposes = a.tensor->is_conj && is_contiguous(flipped) &&
                       checked_product(r, a.batch) == checked_product(r, x.batch);
 
     const struct tensor *out =
