@@ -64,14 +64,27 @@ def tolerances(draw, batch):
     return {name: draw.tensor(draw.broadcastable(batch), draw.dtype(), 0, 0.1) for name in names}
 
 
-@differential(cpu=700, cuda=120, sharded=120, max_declined=0.15)
+@differential(cpu=200, cuda=40, sharded=40, variants=0, max_declined=0.2)
+def test_unpacked_lu(draw):
+    batch, m, n, dtype = draw_operand(draw, square=draw.chance(0.3))
+    a = matrices(draw, [*batch, m, n], dtype)
+    # These kernels write out of bounds if the batch of an out= argument is permuted.
+    outs = {}
+    if draw.mode != "sharded" and draw.chance(0.3):
+        outs = {name: torch.empty(0, dtype=draw.mostly(dtype)) for name in "PLU"}
+    overload = ".out" if outs else ""
+    if draw.chance():
+        return call("linalg_lu" + overload, a, pivot=draw.chance(0.9), **outs)
+    wanted = draw.chance(0.8), draw.chance(0.8)
+    return call("lu_unpack" + overload, a, pivots(draw, [*batch, min(m, n)]), *wanted, **outs)
+
+
+@differential(cpu=500, cuda=80, sharded=80, max_declined=0.2)
 def test_any_matrices(draw):
     batch, m, n, dtype = draw_operand(draw, square=draw.chance(0.3))
     a = matrices(draw, [*batch, m, n], dtype)
     ops = {
         "linalg_lu_factor_ex": ([], {"pivot": draw.chance(0.9)}),
-        "linalg_lu": ([], {"pivot": draw.chance(0.9)}),
-        "lu_unpack": ([pivots(draw, [*batch, min(m, n)]), draw.chance(0.8), draw.chance(0.8)], {}),
         "linalg_qr": ([draw.choice(("reduced", "complete", "r") * 9 + ("full",))], {}),
         "_linalg_svd": ([draw.chance(), draw.chance(0.7)], {}),
         "linalg_pinv.atol_rtol_tensor": ([], tolerances(draw, batch) | {"hermitian": m == n}),

@@ -64,7 +64,11 @@ def test_margin_losses(draw):
     labels = draw_labels(draw, size[:-1] or draw.choice(([], [1])), classes)
     weight = draw.tensor(draw.mostly([classes]), dtype) if draw.chance() else None
     args = (x, labels, draw.choice((1, 2)), 1.0, weight, reduction)
-    return call("multi_margin_loss_backward", grad, *args) if backward else call("multi_margin_loss", *args)
+    return (
+        call("multi_margin_loss_backward", grad, *args)
+        if backward
+        else call("multi_margin_loss", *args)
+    )
 
 
 @differential(cpu=120, cuda=0)

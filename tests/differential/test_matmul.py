@@ -121,11 +121,13 @@ def draw_scales(draw, m, k, n):
     )
 
 
-@differential(cpu=40, cuda=120, sharded=100, max_declined=0.15)
+@differential(cpu=40, cuda=120, sharded=100, variants=0.15, max_declined=0.25)
 def test_scaled(draw):
     m, k, n = (draw.choice((16, 32, 32, 64, 64, 128, 128, 256, 256, 24)) for _ in range(3))
     float8s = (torch.float8_e4m3fn, torch.float8_e5m2)
-    a = draw.tensor([m, k], draw.dtype(float8s, 0.03), order=draw.choice(("contiguous",) * 9 + (None,)))
+    a = draw.tensor(
+        [m, k], draw.dtype(float8s, 0.03), order=draw.choice(("contiguous",) * 9 + (None,))
+    )
     b = draw.tensor([n, k], draw.choice(float8s), order="contiguous").T
     *sizes, dtype = draw_scales(draw, m, k, n)
     scales = (torch.ones(draw.mostly(size, 0.97)).to(draw.mostly(dtype, 0.97)) for size in sizes)

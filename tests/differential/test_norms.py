@@ -29,7 +29,7 @@ def draw_layer(draw):
     return draw.tensor(size, dtype), parameters, size[axis:], size[:axis] + [1] * len(size[axis:])
 
 
-@differential(cpu=300, cuda=40, sharded=40)
+@differential(cpu=300, cuda=40, sharded=40, max_declined=0.25)
 def test_layer_norm(draw):
     x, parameters, shape, _ = draw_layer(draw)
     weight, bias = (optional(draw, draw.mostly(shape, 0.98), parameters) for _ in range(2))
@@ -79,16 +79,14 @@ def test_batch_norm(draw):
         call("_native_batch_norm_legit", x, *affine, *running, training, *rates),
         call("_native_batch_norm_legit.no_stats", x, *affine, True, *rates),
         call("_native_batch_norm_legit_no_training", x, *affine, *running, *rates),
+        call("_native_batch_norm_legit_functional", x, *affine, *running, training, *rates),
         call("_batch_norm_with_update", x, *affine, *running, *rates),
+        call("_batch_norm_with_update_functional", x, *affine, *running, *rates),
     ]
-    if draw.mode == "cpu":
-        calls += [
-            call("_native_batch_norm_legit_functional", x, *affine, *running, training, *rates),
-            call("_batch_norm_with_update_functional", x, *affine, *running, *rates),
-            call("_batch_norm_no_update", x, *affine, *running, *rates),
-        ]
     if draw.mode == "cuda":
-        calls[-1] = call("cudnn_batch_norm", x, vector(), affine[1], *tracked, training, *rates)
+        calls[-2:] = [call("cudnn_batch_norm", x, vector(), affine[1], *tracked, training, *rates)]
+    if draw.mode == "cpu":
+        calls.append(call("_batch_norm_no_update", x, *affine, *running, *rates))
     return draw.choice(calls)
 
 

@@ -46,6 +46,7 @@ def test_sums(draw):
         calls += [
             call("count_nonzero", x, draw.choice((None, dim))),
             call("count_nonzero.dim_IntList", x, draw_dims(draw, x)),
+            call("hash_tensor", x, draw_dims(draw, x), keepdim=keepdim),
             call("trace", draw.tensor(draw.mostly(draw.size(2)), draw.dtype(DTYPES))),
         ]
     return draw.choice(calls)
@@ -68,7 +69,7 @@ def test_extremes(draw):
     return draw.choice(calls)
 
 
-@differential(cpu=500, cuda=50, sharded=60)
+@differential(cpu=500, cuda=50, sharded=60, max_declined=0.25)
 def test_vector_norms(draw):
     x, order, keepdim = draw.tensor(dtype=draw.dtype(INEXACT)), draw.choice(ORDERS), draw.chance()
     dims, dtype = optional_dims(draw, x), optional_dtype(draw, INEXACT)

@@ -124,8 +124,8 @@ static void offer_heads_and_batch(struct rule *r, const struct tensor *const *te
     for (int dim = HEADS; dim >= BATCH && is_sharded(r); dim--) {
         int candidate = offer(r, NULL, 0);
         for (size_t i = 0; i < count; i++) {
-            decline_if(r, tensors[i] && tensors[i]->ndim <= HEADS, "%s has no dimension of heads",
-                       name_of(r, tensors[i]));
+            decline_if(r, tensors[i] && tensors[i]->ndim <= HEADS,
+                       "an argument has no dimension of heads");
             place(r, candidate, tensors[i], split(dim));
         }
     }

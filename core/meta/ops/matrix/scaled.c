@@ -122,7 +122,14 @@ static void scaled_matmul(struct rule *r)
                    ints_text(r, sizes_of(a.matrix)), ints_text(r, sizes_of(b.matrix)));
     decline_if(r, r->device.type != DEVICE_CPU && r->device.type != DEVICE_CUDA,
                "no rule covers this kind of device");
-    if (!follows_fake(r))
+
+    /* The out= form has no meta kernel, so FakeTensor runs the real one. */
+    const struct tensor *target = target_of(r, 0);
+    decline_if(r,
+               target && (r->device.type != DEVICE_CPU || target->dtype != result ||
+                          !is_contiguous(target)),
+               "the rule covers only a contiguous CPU out of the result's dtype");
+    if (!follows_fake(r) || target)
         admit_cpu_call(r, a, b, result);
     require(r, dtype_in(a.matrix->dtype, NARROW_FLOATS) && dtype_in(b.matrix->dtype, NARROW_FLOATS),
             "self and mat2 must be float8 or float4");
@@ -136,7 +143,7 @@ static void scaled_matmul(struct rule *r)
 }
 
 static const struct op_row rows[] = {
-    {"_scaled_mm", scaled_matmul, .flags = SHARDS | RARE_DTYPES | SMALL_INTS},
+    {"_scaled_mm", scaled_matmul, .flags = SHARDS | OUT | RARE_DTYPES | SMALL_INTS},
 };
 
 FAMILY(scaled, rows);

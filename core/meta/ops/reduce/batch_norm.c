@@ -62,11 +62,12 @@ static const struct tensor *fake_normalized(struct rule *r, const struct batch *
 }
 
 /* The input and the first output are split by channel; everything else is a vector of channels. */
-static void offer_channels(struct rule *r, struct operands full)
+static int offer_channels(struct rule *r, struct operands full)
 {
     int candidate = offer_for_all(r, split(0));
     for (int i = 0; i < full.count; i++)
         place(r, candidate, full.at[i], split(1));
+    return candidate;
 }
 
 static void check_running(struct rule *r, const struct batch *batch)
@@ -82,12 +83,12 @@ static void check_running(struct rule *r, const struct batch *batch)
                "input has one value for each channel");
 }
 
-static void output_reserve(struct rule *r, const struct batch *batch)
+static const struct tensor *output_reserve(struct rule *r, const struct batch *batch)
 {
     decline_if(r, follows_fake(r) && !(batch->weight && batch->bias && batch->running_mean),
                "FakeTensor cannot run this op with a parameter left out");
     decline_if(r, r->device.type == DEVICE_CUDA, "cuDNN decides the size of the reserve");
-    output(r, INTS(0), DTYPE_UINT8);
+    return output(r, INTS(0), DTYPE_UINT8);
 }
 
 static void output_running(struct rule *r, const struct tensor *running, enum dtype computed)
@@ -126,15 +127,14 @@ static void batch_norm(struct rule *r)
     int64_t saved = batch.training || !on_cpu ? input->size[1] : 0;
     output(r, INTS(saved), statistic);
     output(r, INTS(saved), statistic);
-    offer_channels(r, OPERANDS(out, input));
-
-    if (kind & RESERVES)
-        output_reserve(r, &batch);
+    const struct tensor *reserve = kind & RESERVES ? output_reserve(r, &batch) : NULL;
     if (kind & RETURNS_RUNNING) {
         decline_if(r, follows_fake(r) && !batch.training, "the op does not train");
         output_running(r, tensor_arg(r, 3), wide);
         output_running(r, tensor_arg(r, 4), wide);
     }
+    decline_unlike_targets(r);
+    place(r, offer_channels(r, OPERANDS(out, input)), reserve, replicate());
 }
 
 /* What autograd records on cuda. FakeTensor gives it an empty workspace. */
@@ -213,16 +213,16 @@ static void cudnn_batch_norm_backward(struct rule *r)
 }
 
 static const struct op_row rows[] = {
-    {"native_batch_norm", batch_norm, SHARDS, .dtypes = FLOATS},
-    {"_native_batch_norm_legit", batch_norm, SHARDS, .dtypes = FLOATS},
-    {"_native_batch_norm_legit.no_stats", batch_norm, SHARDS, .dtypes = FLOATS},
-    {"_native_batch_norm_legit_no_training", batch_norm, SHARDS, .dtypes = FLOATS},
-    {"_native_batch_norm_legit_functional", batch_norm, 0, FLOATS, .kind = RETURNS_RUNNING},
-    {"_batch_norm_with_update", batch_norm, SHARDS, FLOATS, .kind = TRAINS | RESERVES},
-    {"_batch_norm_with_update_functional", batch_norm, 0, FLOATS,
+    {"native_batch_norm", batch_norm, SHARDS | OUT, .dtypes = FLOATS},
+    {"_native_batch_norm_legit", batch_norm, SHARDS | OUT, .dtypes = FLOATS},
+    {"_native_batch_norm_legit.no_stats", batch_norm, SHARDS | OUT, .dtypes = FLOATS},
+    {"_native_batch_norm_legit_no_training", batch_norm, SHARDS | OUT, .dtypes = FLOATS},
+    {"_native_batch_norm_legit_functional", batch_norm, SHARDS, FLOATS, .kind = RETURNS_RUNNING},
+    {"_batch_norm_with_update", batch_norm, SHARDS | OUT, FLOATS, .kind = TRAINS | RESERVES},
+    {"_batch_norm_with_update_functional", batch_norm, SHARDS, FLOATS,
      .kind = TRAINS | RESERVES | RETURNS_RUNNING},
     {"_batch_norm_no_update", batch_norm, 0, FLOATS, .kind = RESERVES},
-    {"native_batch_norm_backward", batch_norm_backward, SHARDS, .dtypes = FLOATS},
+    {"native_batch_norm_backward", batch_norm_backward, SHARDS | OUT, .dtypes = FLOATS},
     {"batch_norm_backward", batch_norm_backward, .dtypes = FLOATS},
     {"cudnn_batch_norm", cudnn_batch_norm, .dtypes = FLOATS},
     {"cudnn_batch_norm_backward", cudnn_batch_norm_backward, .dtypes = FLOATS},

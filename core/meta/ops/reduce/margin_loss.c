@@ -48,6 +48,7 @@ static void multi_margin_loss(struct rule *r)
     struct scores scores = single_label_args(r, 0);
     bool batched = scores.target->ndim > 0 || follows_fake(r);
     output_loss(r, scratch(r, batched ? INTS(scores.samples) : NO_INTS, scores.self->dtype));
+    decline_unlike_targets(r);
 }
 
 static void output_gradient(struct rule *r, struct scores scores)
@@ -58,6 +59,7 @@ static void output_gradient(struct rule *r, struct scores scores)
                "grad_output does not have the size of the loss");
     decline_other_dtype(r, scores.self, grad);
     output(r, sizes_of(scores.self), scores.self->dtype);
+    decline_unlike_targets(r);
 }
 
 static void multi_margin_loss_backward(struct rule *r)
@@ -78,6 +80,7 @@ static void multilabel_margin_loss(struct rule *r)
     bool batched = scores.self->ndim == 2 || follows_fake(r);
     output_loss(r, scratch(r, batched ? INTS(scores.samples) : NO_INTS, scores.self->dtype));
     output(r, sizes_of(scores.target), scores.self->dtype);
+    decline_unlike_targets(r);
 }
 
 static void multilabel_margin_loss_backward(struct rule *r)

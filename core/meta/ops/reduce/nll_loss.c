@@ -106,10 +106,12 @@ static void nll_loss_backward(struct rule *r)
     decline_other_dtype(r, self, total_weight);
 
     struct tensor *out = output(r, sizes_of(self), self->dtype);
-    if (r->row->kind == SPATIAL && !follows_fake(r)) {
+    if (r->row->kind == SPATIAL && !follows_fake(r) && !target_of(r, 0)) {
         set_preserved(out, self);
         require(r, is_contiguous(out), "self must be contiguous");
     }
+    if (r->row->kind == SPATIAL)
+        decline_unlike_targets(r);
     offer_gradients(r, &nll);
 }
 
@@ -179,7 +181,7 @@ static const struct op_row rows[] = {
     {"nll_loss_forward", nll_loss, SHARDS | OUT, .dtypes = FLOATS},
     {"nll_loss2d_forward", nll_loss, SHARDS | OUT, FLOATS, .kind = SPATIAL},
     {"nll_loss_backward", nll_loss_backward, SHARDS | OUT, .dtypes = FLOATS},
-    {"nll_loss2d_backward", nll_loss_backward, SHARDS, FLOATS, .kind = SPATIAL},
+    {"nll_loss2d_backward", nll_loss_backward, SHARDS | OUT, FLOATS, .kind = SPATIAL},
     {"_ctc_loss", ctc_loss, SMALL_INTS, .dtypes = FULL_FLOATS},
     {"_ctc_loss_backward", ctc_loss_backward, .dtypes = FULL_FLOATS},
 };

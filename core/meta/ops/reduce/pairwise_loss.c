@@ -75,6 +75,7 @@ static void mse_loss(struct rule *r)
     struct tensor *losses = promoted(r, operands);
     require_kernel_for(r, losses, losses->dtype);
     output_loss(r, losses);
+    decline_cast_targets(r);
 }
 
 static void smooth_l1_loss(struct rule *r)
@@ -99,6 +100,7 @@ static void huber_loss(struct rule *r)
     require(r, number_arg(r, 3) > 0, "delta must be positive");
     if (!fake_loss(r, OPERANDS(self, target)))
         output_loss(r, written_over(r, scratch_like(r, self, self->dtype), OPERANDS(self, target)));
+    decline_unlike_targets(r);
 }
 
 static void difference_backward(struct rule *r)
@@ -112,6 +114,7 @@ static void difference_backward(struct rule *r)
     decline_if(r, !is_floating(self->dtype), "self is not floating-point");
     output_scratch(
         r, written_over(r, scratch(r, sizes_of(self), self->dtype), OPERANDS(self, target, grad)));
+    decline_unlike_targets(r);
 }
 
 static void soft_margin_loss(struct rule *r)
@@ -122,6 +125,7 @@ static void soft_margin_loss(struct rule *r)
     decline_if(r, !is_floating(self->dtype), "self is not floating-point");
     require_factor(r, target, self);
     output_loss(r, promoted(r, OPERANDS(self)));
+    decline_unlike_targets(r);
 }
 
 static void soft_margin_loss_backward(struct rule *r)
@@ -136,6 +140,7 @@ static void soft_margin_loss_backward(struct rule *r)
     struct tensor *out = promoted(r, OPERANDS(target, promoted(r, OPERANDS(exponent))));
     require_factor(r, grad, out);
     output_scratch(r, out);
+    decline_unlike_targets(r);
 }
 
 /* The kernel squeezes its arguments, so it takes sizes that do not broadcast. */
@@ -153,8 +158,11 @@ static void cross_entropy(struct rule *r)
 {
     const struct tensor *self = tensor_arg(r, 0), *target = tensor_arg(r, 1);
     const struct tensor *weight = optional_tensor_arg(r, 2);
+    decline_if(r, target_of(r, 0) && loss_reduction(r) != LOSS_NONE,
+               "the kernel writes the losses to out before it reduces them");
     if (!fake_loss(r, OPERANDS(target, self, weight)))
         output_loss(r, like_probabilities(r, self, target, weight));
+    decline_unlike_targets(r);
 }
 
 static void cross_entropy_backward(struct rule *r)
@@ -167,6 +175,7 @@ static void cross_entropy_backward(struct rule *r)
     decline_if(r, numel(grad) != 1 && !same_size(grad, self), "grad_output has an unusual size");
     decline_other_dtype(r, self, grad);
     output_scratch(r, like_probabilities(r, self, target, weight));
+    decline_unlike_targets(r);
 }
 
 static void cross_entropy_with_logits(struct rule *r)

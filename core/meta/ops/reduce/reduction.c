@@ -85,6 +85,19 @@ void decline_cast_targets(struct rule *r)
     }
 }
 
+void decline_unlike_targets(struct rule *r)
+{
+    decline_cast_targets(r);
+    for (int i = 0; i < r->output_count; i++) {
+        const struct tensor *target = target_of(r, i), *result = r->outputs[i];
+        decline_if(
+            r,
+            target && result &&
+                !(same_size(target, result) && ints_equal(strides_of(target), strides_of(result))),
+            "%s has another size or other strides than the result", name_of(r, target));
+    }
+}
+
 static bool has_shards(struct rule *r, const struct tensor *input)
 {
     for (int m = 0; m < mesh_of(r, input)->ndim; m++)

@@ -39,6 +39,10 @@ void decline_overlapping_targets(struct rule *r);
 /* For kernels that treat a target of another dtype in ways of their own. Call it last. */
 void decline_cast_targets(struct rule *r);
 
+/* For kernels that write straight to a target's memory, or resize it in ways of their own: only one
+ * with its result's size, dtype and strides is certain. Call it last. */
+void decline_unlike_targets(struct rule *r);
+
 /* Offers to split each dimension of the input in turn. A reduced one leaves the outputs `pending`,
  * or is not offered if that is replicate(). */
 void offer_reduction(struct rule *r, struct reduction reduction, struct placement pending);

@@ -89,6 +89,15 @@ static void count_nonzero(struct rule *r)
     output_reduced(r, reduction_args(r), DTYPE_INT64);
 }
 
+static void hash(struct rule *r)
+{
+    struct reduction reduction = reduction_args(r);
+    decline_if(r, int_arg(r, 3) != 0, "no rule covers this mode");
+    require_elements(r, reduction);
+    require_kernel_for(r, reduction.input, reduction.input->dtype);
+    output_reduced(r, reduction, DTYPE_UINT64);
+}
+
 static void all_or_any(struct rule *r)
 {
     struct reduction reduction = reduction_args(r);
@@ -139,6 +148,7 @@ static const struct op_row rows[] = {
     {"logsumexp", logsumexp, .flags = SHARDS | OUT},
     {"count_nonzero", count_nonzero, .flags = OUT},
     {"count_nonzero.dim_IntList", count_nonzero, .flags = OUT},
+    {"hash_tensor", hash, .dtypes = REALS | BOOLS},
     {"all", all_or_any, .flags = SHARDS | OUT},
     {"all.dim", all_or_any, .flags = SHARDS | OUT},
     {"all.dims", all_or_any, .flags = SHARDS | OUT},

@@ -62,8 +62,9 @@ static void vector_norm(struct rule *r)
 /* The older op gives its result the very dtype asked for, which then cannot be complex. */
 static void norm(struct rule *r)
 {
-    kernel_require(r, !is_complex((enum dtype)named_arg(r, "dtype")->integer),
-                   "dtype must not be complex");
+    bool complex_result = is_complex((enum dtype)named_arg(r, "dtype")->integer);
+    decline_if(r, complex_result && target_of(r, 0), "dtype is complex");
+    kernel_require(r, !complex_result, "dtype must not be complex");
     vector_norm(r);
 }
 
