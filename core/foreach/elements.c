@@ -189,7 +189,7 @@ static void walk_elements(struct scope *scope, void *context)
     struct memo memo;
     memo_init(&memo, scope, w->list->setting, w->count, w->list->call->given);
     for (w->index = 0; w->index < w->count; w->index++) {
-        if (writes_shared_memory(w)) {
+        if (w->plan->keeps_offset || writes_shared_memory(w)) {
             w->answers[w->index] = answer_element(w);
             continue;
         }

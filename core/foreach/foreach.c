@@ -32,8 +32,7 @@ static int element_count(struct rule *list)
     const struct schema *schema = list->call->op->schema;
     int first = schema->parameters[0].type == TYPE_TENSORS ? 0 : 1;
     int count = list_arg(list, first).count;
-    if (is_op(list->call->op, "aten._foreach_copy.default") ||
-        is_op(list->call->op, "aten._foreach_copy.out"))
+    if (is_op(list->call->op->element, "aten.copy.default"))
         decline_if(list, !count || list_arg(list, 1).count != count,
                    "PyTorch does not check the lists' lengths");
     kernel_require(list, count > 0, "%s must have at least one tensor",
@@ -111,6 +110,7 @@ static void map_elements(struct rule *list, struct reply *reply)
         .row = element_row(list),
         .args = element_args(list, count),
         .free_mesh_arg = -1,
+        .keeps_offset = is_op(op->element, "aten.copy.default"),
         .refusals_are_unsure = follows_fake(list) && is_op(op, "aten._foreach_norm.Scalar"),
     };
     const struct element_answer *const *answers = answer_elements(list, &plan, count);

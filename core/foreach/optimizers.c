@@ -33,8 +33,8 @@ static void check_factor(struct rule *list, const char *name, bool must_be_float
     const struct value *value = named_arg(list, name);
     if (value->kind != VALUE_TENSOR)
         return;
-    decline_if(list, numel(value->tensor) != 1 || !is_floating(value->tensor->dtype),
-               "%s is not one floating-point number", name);
+    decline_if(list, numel(value->tensor) != 1 || !dtype_in(value->tensor->dtype, ORDERED),
+               "%s is not one real number", name);
     decline_if(list,
                value->tensor->device.type != DEVICE_CPU &&
                    !same_device(value->tensor->device, list->device),

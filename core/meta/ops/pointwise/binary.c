@@ -44,7 +44,9 @@ static void add(struct rule *r)
         r, follows_fake(r) && (r->call->op->schema->flags & SCHEMA_GENERATED) && r->call->given > 2,
         "FakeTensor cannot take alpha with out");
     bool scaled = number_arg(r, 2) != 1 || (r->row->kind == ADD && arg(r, 2)->kind != VALUE_INT);
-    if (r->row->kind == SUBTRACT_FROM)
+    if (r->row->kind != SUBTRACT_FROM && r->call->op->schema->parameters[1].type == TYPE_SCALAR)
+        check_alpha(r, pointwise(r, OPERANDS(a, b), "=01"));
+    else if (r->row->kind == SUBTRACT_FROM)
         check_alpha(r, pointwise(r, OPERANDS(b, a), scaled ? "*0(1)" : NULL));
     else
         check_alpha(r,
@@ -192,6 +194,8 @@ static void ldexp_rule(struct rule *r)
     const struct tensor *scale = base == DTYPE_FLOAT32 && !follows_fake(r)
                                      ? scratch(r, sizes_of(other), inexact_dtype(r, other->dtype))
                                      : promoted(r, OPERANDS(scratch(r, NO_INTS, base), other));
+    decline_if(r, dtype_in(scale->dtype, HALF_COMPLEXES), "no rule covers the dtype %s",
+               dtype_name(scale->dtype));
     pointwise(r, OPERANDS(self, scale), NULL);
 }
 

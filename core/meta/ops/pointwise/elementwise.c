@@ -1,5 +1,7 @@
 #include "core/meta/ops/pointwise/elementwise.h"
 
+#include "core/meta/steps.h"
+
 const struct tensor *number_operand(struct rule *r, enum value_kind kind)
 {
     static const enum dtype wrapped[] = {
@@ -136,9 +138,12 @@ struct tensor *elementwise(struct rule *r, struct operands operands, enum dtype 
 
     /* A meta kernel sees every tensor on the meta device, so it expands a 0-d CPU one too. */
     static const struct tensor on_meta = {.device.type = DEVICE_META};
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < count; i++) {
         if (seen[i]->ndim == 0)
             seen[i] = &on_meta;
+        else if (seen[i]->ndim < out->ndim) /* which gives a new dimension of size 1 a stride */
+            seen[i] = expanded(r, seen[i], sizes_of(out));
+    }
     set_iterated_by_refs(out, seen, count);
     return out;
 }

@@ -101,12 +101,12 @@ static void leaky_relu_backward(struct rule *r)
 
 static void rrelu_backward(struct rule *r)
 {
+    const struct tensor *grad = tensor_arg(r, 0), *noise = tensor_arg(r, 2);
+    decline_if(r,
+               grad->dtype != noise->dtype || grad->dtype != tensor_arg(r, 1)->dtype ||
+                   !is_floating(grad->dtype),
+               "no rule covers these dtypes");
     if (bool_arg(r, 5)) {
-        const struct tensor *grad = tensor_arg(r, 0), *noise = tensor_arg(r, 2);
-        decline_if(r,
-                   grad->dtype != noise->dtype || grad->dtype != tensor_arg(r, 1)->dtype ||
-                       !is_floating(grad->dtype),
-                   "no rule covers these dtypes");
         output_scratch(
             r, promoted(r, follows_fake(r) ? OPERANDS(grad, noise) : OPERANDS(noise, grad)));
         return;

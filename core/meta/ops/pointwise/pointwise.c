@@ -22,14 +22,14 @@ struct tensor *stepwise(struct rule *r, struct operands operands, enum dtype com
     struct tensor *single = elementwise(r, operands, common, result);
     if (!steps || !follows_fake(r))
         return single;
-    bool expands = *steps == '*';
+    bool expands = *steps == '*', widens = *steps != '=';
     const struct tensor *prepared[MAX_STEP_OPERANDS] = {0};
     for (int i = 0; i < operands.count; i++) {
-        prepared[i] = converted(r, operands.at[i], opmath_dtype(common));
+        prepared[i] = converted(r, operands.at[i], widens ? opmath_dtype(common) : common);
         if (expands && !stands_for_number(prepared[i]) && !same_size(prepared[i], single))
             prepared[i] = expanded(r, prepared[i], sizes_of(single));
     }
-    steps += expands;
+    steps += expands || !widens;
     return run_step(r, &steps, prepared, result);
 }
 
@@ -38,8 +38,7 @@ enum dtype computing_dtype(struct rule *r, struct operands operands)
     enum dtype common = result_type(r, operands);
     if (r->row->result == TO_FLOAT)
         common = inexact_dtype(r, common);
-    /* FakeTensor computes the half types in float32, also where the CPU has no kernel for them. */
-    require_kernel(r, follows_fake(r) && dtype_in(common, HALF_FLOATS) ? DTYPE_FLOAT32 : common);
+    require_kernel(r, common);
     return common;
 }
 

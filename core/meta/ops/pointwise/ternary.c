@@ -51,7 +51,10 @@ static void clamp(struct rule *r)
     struct operands operands = self_and_bounds(r);
     enum dtype dtype = computing_dtype(r, operands);
     if (stands_for_number(operands.at[1])) {
-        output_pointwise(r, stepwise(r, OPERANDS(operands.at[0]), dtype, dtype, "(0)0z"));
+        output_pointwise(r,
+                         stepwise(r, OPERANDS(operands.at[0]), dtype, dtype,
+                                  operands.count == 2 ? "((0)(0))0z"
+                                                      : "((((0)(0))0z)(((0)(0))0z))(((0)(0))0z)z"));
         for (int i = 1; i <= r->row->kind; i++)
             require_fit(r, i, dtype);
         return;
@@ -73,7 +76,7 @@ static void lerp(struct rule *r)
     }
     if (!is_number(arg(r, 2)))
         tensor_arg(r, 2);
-    enum dtype dtype = pointwise(r, OPERANDS(self, end, weight), NULL);
+    enum dtype dtype = pointwise(r, OPERANDS(self, end, weight), "=012");
     if (!weight)
         require_fit(r, 2, opmath_dtype(dtype));
 }
@@ -86,7 +89,7 @@ static void add_scaled(struct rule *r)
     const struct tensor *a = tensor_arg(r, 1), *b = tensor_arg(r, 2);
     kernel_require(r, r->row->kind != DIVIDES || is_inexact(a->dtype) || is_inexact(b->dtype),
                    "tensor1 and tensor2 are both integers");
-    require_fit(r, 3, opmath_dtype(pointwise(r, OPERANDS(tensor_arg(r, 0), a, b), NULL)));
+    require_fit(r, 3, opmath_dtype(pointwise(r, OPERANDS(tensor_arg(r, 0), a, b), "=012")));
 }
 
 static const struct op_row rows[] = {

@@ -94,11 +94,16 @@ static void frexp_rule(struct rule *r)
     output_pointwise(r, empty_like(r, self, DTYPE_INT32));
 }
 
+static void round_rule(struct rule *r)
+{
+    pointwise(r, OPERANDS(tensor_arg(r, 0)), "=0");
+}
+
 static void round_decimals(struct rule *r)
 {
     kernel_require(r, int_arg(r, 1) == 0 || is_floating(tensor_arg(r, 0)->dtype),
                    "self must be floating to be rounded to decimals");
-    unary(r);
+    round_rule(r);
 }
 
 static void mvlgamma(struct rule *r)
@@ -129,7 +134,7 @@ static const struct op_row rows[] = {
     {"ceil", unary, EXACT, .dtypes = REALS, .partial = RISING},
     {"floor", unary, EXACT, .dtypes = REALS, .partial = RISING},
     {"trunc", unary, EXACT, .dtypes = REALS, .partial = RISING},
-    {"round", unary, EXACT, .dtypes = REALS, .partial = RISING},
+    {"round", round_rule, EXACT, .dtypes = REALS, .partial = RISING},
     {"round.decimals", round_decimals, EXACT, .dtypes = REALS, .partial = RISING},
     {"frac", unary, EXACT, .dtypes = FLOATS},
 
