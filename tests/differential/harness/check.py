@@ -66,7 +66,12 @@ def listed_in_child(cases):
     covered_ops("metadata"), variants_by_base()  # cached here, for every child
     context = multiprocessing.get_context("fork")
     reader, writer = context.Pipe(duplex=False)
-    child = context.Process(target=lambda: writer.send(list(cases)))
+
+    def send_cases():
+        torch.set_num_threads(1)  # OpenMP forgets it on a fork
+        writer.send(list(cases))
+
+    child = context.Process(target=send_cases)
     child.start()
     writer.close()
     try:
