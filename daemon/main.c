@@ -9,7 +9,12 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-enum { EXIT_USAGE = 2, GRACE_MS = 5000 };
+enum {
+    EXIT_USAGE = 2,
+    GRACE_MS = 5000,        /* for clients to read their last answers */
+    WARM_UP_MS = 30 * 1000, /* for workers that have yet to start, on top of their timeout */
+    DRAIN_CHECK_MS = 250,
+};
 
 static const int stop_signals[] = {SIGTERM, SIGINT};
 enum { STOP_SIGNAL_COUNT = sizeof stop_signals / sizeof *stop_signals };
@@ -26,6 +31,8 @@ struct daemon {
     struct service service;
     struct rpc_server *server;
     bool stopping;
+    uv_timer_t drain;
+    uint64_t drain_ms, drain_end;
     uint64_t next_dropped_line, next_full_line;
 };
 
@@ -64,15 +71,35 @@ static void on_stopped(void *context)
     struct daemon *daemon = context;
     for (int i = 0; i < STOP_SIGNAL_COUNT; i++)
         uv_close((uv_handle_t *)&daemon->signals[i], NULL);
+    uv_close((uv_handle_t *)&daemon->drain, NULL);
+    pool_stop(daemon->service.fallback.pool);
+}
+
+/* The clients' grace starts once the workers are done, or have been given up on. */
+static void wait_for_workers(uv_timer_t *drain)
+{
+    struct daemon *daemon = drain->data;
+    struct pool *pool = daemon->service.fallback.pool;
+    if (!pool_has_work(pool))
+        return;
+    if (uv_now(&daemon->loop) >= daemon->drain_end)
+        pool_stop(pool);
+    rpc_server_stop(daemon->server, GRACE_MS);
 }
 
 /* The second time, nothing is waited for. */
 static void stop(struct daemon *daemon)
 {
-    if (!daemon->stopping)
-        listener_unlink(&daemon->listener);
-    rpc_server_stop(daemon->server, daemon->stopping ? 0 : GRACE_MS);
+    if (daemon->stopping) {
+        pool_stop(daemon->service.fallback.pool);
+        rpc_server_stop(daemon->server, 0);
+        return;
+    }
     daemon->stopping = true;
+    listener_unlink(&daemon->listener);
+    daemon->drain_end = uv_now(&daemon->loop) + daemon->drain_ms;
+    uv_timer_start(&daemon->drain, wait_for_workers, DRAIN_CHECK_MS, DRAIN_CHECK_MS);
+    rpc_server_stop(daemon->server, GRACE_MS);
 }
 
 static void on_signal(uv_signal_t *handle, int number)
@@ -103,6 +130,9 @@ static bool serve(struct daemon *daemon, const struct options *options)
         return false;
     }
     daemon->service.rpc = rpc_server_counters(daemon->server);
+    uv_timer_init(&daemon->loop, &daemon->drain);
+    daemon->drain.data = daemon;
+    daemon->drain_ms = options->pool.timeout_ms + WARM_UP_MS;
 
     /* Before the socket exists, so that no signal can leave it behind. */
     for (int i = 0; i < STOP_SIGNAL_COUNT; i++) {
@@ -147,7 +177,7 @@ int main(int argc, char **argv)
 
     struct daemon daemon = {0};
     int error = uv_loop_init(&daemon.loop);
-    if (error || !service_init(&daemon.service)) {
+    if (error || !service_init(&daemon.service, &daemon.loop, &options.pool)) {
         log_line("cannot start: %s", uv_strerror(error ? error : UV_ENOMEM));
         return EXIT_FAILURE;
     }

@@ -1,4 +1,17 @@
+subdir('pool')
+subdir('worker')
+
+daemon_sources = files(
+  'fallback.c',
+  'input_bytes.c',
+  'listener.c',
+  'log.c',
+  'main.c',
+  'options.c',
+  'service.c',
+  'stats.c',
+)
 daemon_dep = declare_dependency(
-  sources: files('listener.c', 'log.c', 'main.c', 'options.c', 'service.c', 'stats.c'),
+  sources: daemon_sources + pool_sources,
   dependencies: [rpc_dep, jemalloc_dep],
 )

@@ -28,7 +28,7 @@ static bool parse_text(const char *text, void *field)
 }
 
 /* Takes 512M, 1.5G, 512Mi, 512MB and "512 MiB"; every unit is a power of 1024. */
-static bool parse_size(const char *text, void *field)
+static bool read_size(const char *text, double least, size_t *size)
 {
     static const char prefixes[] = "KMGT";
     char *unit;
@@ -39,15 +39,72 @@ static bool parse_size(const char *text, void *field)
         bytes *= (double)(1ULL << (10 * (prefix - prefixes + 1)));
         unit += unit[1] == 'i' || unit[1] == 'I' ? 2 : 1;
     }
-    if ((*unit && strcasecmp(unit, "B") != 0) || !(bytes >= 0x1p20 && bytes < 0x1p62))
+    if ((*unit && strcasecmp(unit, "B") != 0) || !(bytes >= least && bytes < 0x1p62))
         return false;
-    *(size_t *)field = (size_t)bytes;
+    *size = (size_t)bytes;
     return true;
+}
+
+static bool parse_size(const char *text, void *field)
+{
+    return read_size(text, 0x1p20, field);
+}
+
+static bool parse_any_size(const char *text, void *field)
+{
+    return isdigit((unsigned char)*text) && read_size(text, 0, field);
+}
+
+/* Takes 30, 0.5 and 30s, and stores milliseconds. */
+static bool parse_seconds(const char *text, void *field)
+{
+    char *unit;
+    double seconds = strtod(text, &unit);
+    unit += strspn(unit, " ");
+    if ((*unit && strcmp(unit, "s") != 0) || !(seconds >= 0.001 && seconds <= 1e9))
+        return false;
+    *(uint64_t *)field = (uint64_t)(seconds * 1000 + 0.5);
+    return true;
+}
+
+static bool parse_count(const char *text, void *field)
+{
+    char *end;
+    long count = strtol(text, &end, 10);
+    *(int *)field = (int)count;
+    return end > text && !*end && count >= 0 && count <= MAX_WORKERS;
+}
+
+static bool parse_ceiling(const char *text, void *field)
+{
+    for (enum tier tier = 0; tier < TIER_COUNT; tier++) {
+        *(enum tier *)field = tier;
+        if (strcasecmp(text, tier == TIER_NATIVE ? "off" : tier_names[tier]) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* Adds to the list, so that the flag can be repeated. */
+static bool parse_names(const char *text, void *field)
+{
+    for (const unsigned char *at = (const unsigned char *)text; *at; at++)
+        if (isascii(*at) && !isalnum(*at) && !strchr("_-., ", *at))
+            return false;
+    char *list = field;
+    size_t used = strlen(list), room = NAME_LIST_BYTES - used;
+    return (size_t)snprintf(list + used, room, "%s,", text) < room;
 }
 
 static const struct kind path = {"PATH", "a path", parse_text};
 static const struct kind group = {"GROUP", "a group's name or number", parse_text};
 static const struct kind size = {"SIZE", "a size of at least 1M, such as 256M or 2G", parse_size};
+static const struct kind any_size = {"SIZE", "a size, such as 0 or 64M", parse_any_size};
+static const struct kind seconds = {"SECONDS", "a positive number of seconds", parse_seconds};
+static const struct kind count = {"N", "a whole number from 0 to 256", parse_count};
+static const struct kind ceiling = {"off|fake|eager", "off, fake or eager", parse_ceiling};
+static const struct kind modules = {"MODULE", "names of Python modules, not paths", parse_names};
+static const struct kind namespaces = {"NAME", "names of op namespaces", parse_names};
 
 #define FIELD(name) offsetof(struct options, name)
 
@@ -59,6 +116,27 @@ static const struct flag flags[] = {
      "Let this group connect too. Otherwise the socket is private to its user."},
     {"buffer-memory", "SHARDPROP_BUFFER_MEMORY", &size, FIELD(buffer_memory), "256M",
      "The most to hold in unfinished requests and unread answers, for all clients together."},
+    {"fallback", "SHARDPROP_FALLBACK", &ceiling, FIELD(pool.ceiling), "eager",
+     "How far a request that no C rule answers may go: nowhere, to FakeTensor and DTensor, or\n"
+     "      on to the real kernel."},
+    {"python", "SHARDPROP_PYTHON", &path, FIELD(pool.python), "python3",
+     "The Python, with PyTorch, that workers run."},
+    {"workers", "SHARDPROP_WORKERS", &count, FIELD(pool.workers), "2",
+     "The most workers at one time. 0 is the same as --fallback off."},
+    {"worker-memory", "SHARDPROP_WORKER_MEMORY", &size, FIELD(pool.worker_memory), "1G",
+     "What each worker may take beyond PyTorch itself."},
+    {"worker-timeout", "SHARDPROP_WORKER_TIMEOUT", &seconds, FIELD(pool.timeout_ms), "30",
+     "How long a worker may take for one request."},
+    {"worker-idle", "SHARDPROP_WORKER_IDLE", &seconds, FIELD(pool.idle_ms), "60",
+     "Stop a worker that has been idle this long, and unload PyTorch after ten times as long."},
+    {"worker-import", "SHARDPROP_WORKER_IMPORT", &modules, FIELD(pool.imports), NULL,
+     "Have workers import this module, for its custom ops. Repeat it, or use commas."},
+    {"eager-namespace", "SHARDPROP_EAGER_NAMESPACE", &namespaces, FIELD(pool.eager_namespaces),
+     NULL, "Let workers run this namespace's real kernels. Repeat it, or use commas."},
+    {"worker-gpu", "SHARDPROP_WORKER_GPU", &count, FIELD(pool.gpu), NULL,
+     "Let workers run kernels that exist only for CUDA on this GPU."},
+    {"cache-memory", "SHARDPROP_CACHE_MEMORY", &any_size, FIELD(pool.cache_memory), "64M",
+     "The most to keep of workers' answers."},
 };
 
 enum { FLAG_COUNT = sizeof flags / sizeof *flags, HELP = 'h', VERSION = 'V', FIRST_FLAG = 256 };
@@ -90,7 +168,8 @@ static bool set_option(struct options *options, const struct flag *flag, const c
     return false;
 }
 
-static enum options_outcome read_command_line(const char **given, int argc, char **argv)
+static enum options_outcome read_command_line(struct options *options, bool *given, int argc,
+                                              char **argv)
 {
     struct option known[FLAG_COUNT + 3] = {
         [FLAG_COUNT] = {"help", no_argument, NULL, HELP},
@@ -112,7 +191,9 @@ static enum options_outcome read_command_line(const char **given, int argc, char
             log_line("--help lists the flags");
             return OPTIONS_INVALID;
         default:
-            given[found - FIRST_FLAG] = optarg;
+            given[found - FIRST_FLAG] = true;
+            if (!set_option(options, &flags[found - FIRST_FLAG], optarg))
+                return OPTIONS_INVALID;
         }
     }
     if (optind == argc)
@@ -123,15 +204,17 @@ static enum options_outcome read_command_line(const char **given, int argc, char
 
 enum options_outcome options_parse(struct options *options, int argc, char **argv)
 {
-    const char *given[FLAG_COUNT] = {0};
-    enum options_outcome outcome = read_command_line(given, argc, argv);
+    *options = (struct options){.pool.gpu = NO_GPU};
+    bool given[FLAG_COUNT] = {0};
+    enum options_outcome outcome = read_command_line(options, given, argc, argv);
     if (outcome != OPTIONS_SERVE)
         return outcome;
 
-    *options = (struct options){0};
     for (int i = 0; i < FLAG_COUNT; i++)
-        if (!set_option(options, &flags[i], given[i]))
+        if (!given[i] && !set_option(options, &flags[i], NULL))
             return OPTIONS_INVALID;
+    if (!options->pool.workers)
+        options->pool.ceiling = TIER_NATIVE;
     if (options->socket_group && !options->socket) {
         log_line("--socket-group needs --socket, because the default folder is private");
         return OPTIONS_INVALID;

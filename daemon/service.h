@@ -1,18 +1,21 @@
 /* The daemon's methods. */
 #pragma once
 
+#include "daemon/fallback.h"
 #include "daemon/stats.h"
-#include "proto/responder.h"
 
 struct service {
     struct catalog *catalog;
     struct responder responder;
+    struct fallback fallback;
     struct stats stats;
     const struct rpc_counters *rpc; /* the owner sets it before the first call */
 };
 
-/* False if out of memory. */
-bool service_init(struct service *service);
+/* False if out of memory. The settings are borrowed. */
+bool service_init(struct service *service, uv_loop_t *loop, const struct pool_settings *settings);
+
+/* Once the fallback's pool has been stopped and the loop has ended. */
 void service_destroy(struct service *service);
 
 void service_answer(struct service *service, const struct rpc_exchange *exchange);

@@ -1,8 +1,8 @@
 /* The counters behind the `stats` method. */
 #pragma once
 
+#include "daemon/pool/pool.h"
 #include "daemon/rpc/server.h"
-#include "proto/decode.h"
 
 struct stats {
     uint64_t started; /* by uv_hrtime() */
@@ -11,4 +11,5 @@ struct stats {
 };
 
 /* Packs the method's result. */
-void stats_encode(struct buffer *out, const struct stats *stats, const struct rpc_counters *rpc);
+void stats_encode(struct buffer *out, const struct stats *stats, const struct rpc_counters *rpc,
+                  const struct pool *pool);

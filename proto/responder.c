@@ -55,6 +55,23 @@ bool responder_decode(struct responder *responder)
     return scope_try(&responder->scope, decode_step, responder);
 }
 
+static void read_request_step(struct scope *scope, void *context)
+{
+    struct opening *opening = context;
+    struct responder *responder = opening->responder;
+    msgpack_object request;
+    if (msgpack_unpack(opening->frame.at, opening->frame.length, NULL, &responder->zone,
+                       &request) != MSGPACK_UNPACK_SUCCESS)
+        scope_fail(scope, ERROR_LIMIT, "out of memory");
+    decode_request(scope, &request, &responder->request, &responder->tiers);
+}
+
+bool responder_read_request(struct responder *responder, struct text packed)
+{
+    responder_release(responder);
+    return scope_try(&responder->scope, read_request_step, &(struct opening){responder, packed});
+}
+
 static void propagate_step(struct scope *scope, void *context)
 {
     struct responder *responder = context;
@@ -74,7 +91,7 @@ enum error_code responder_write(struct responder *responder, struct buffer *out)
     if (responder->call.is_notification)
         return ERROR_NONE;
     if (error->code) {
-        rpc_write_error(out, responder->call.id, error, NULL);
+        rpc_write_errors(out, responder->call.id, error, 1);
     } else {
         rpc_begin_result(out, responder->call.id);
         encode_reply(out, &responder->request.setting, &responder->reply);
@@ -130,5 +147,5 @@ void respond_to_refused(const struct frame_scanner *scanner, struct text bytes, 
 {
     struct error error = {.code = scanner->code};
     snprintf(error.message, sizeof error.message, "%s", scanner->problem);
-    rpc_write_error(out, rpc_peek_id(bytes), &error, NULL);
+    rpc_write_errors(out, rpc_peek_id(bytes), &error, 1);
 }

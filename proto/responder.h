@@ -47,5 +47,9 @@ bool responder_decode(struct responder *responder);
 bool responder_propagate(struct responder *responder);
 enum error_code responder_write(struct responder *responder, struct buffer *out);
 
+/* In place of opening and decoding, for a request without a call around it. Its bytes must be
+ * within the limits of frame_scan(). */
+bool responder_read_request(struct responder *responder, struct text packed);
+
 /* Gives back what a large call took. responder_open() also does. */
 void responder_release(struct responder *responder);

@@ -106,30 +106,24 @@ void rpc_begin_result(struct buffer *out, uint64_t id)
     pack_nil(out);
 }
 
-static void pack_code_and_message(struct buffer *out, const struct error *error)
+void pack_errors(struct buffer *out, const struct error *errors, int count)
 {
-    pack_string(out, "code");
-    pack_string(out, error_code_name(error->code));
-    pack_string(out, "message");
-    pack_text(out, TEXT(error->message));
-}
-
-void pack_error(struct buffer *out, const struct error *error, const struct error *cause)
-{
-    pack_map(out, cause ? 3 : 2);
-    pack_code_and_message(out, error);
-    if (cause) {
-        pack_string(out, "cause");
-        pack_map(out, 2);
-        pack_code_and_message(out, cause);
+    for (int i = 0; i < count; i++) {
+        bool has_cause = i + 1 < count;
+        pack_map(out, 2 + has_cause);
+        pack_string(out, "code");
+        pack_string(out, error_code_name(errors[i].code));
+        pack_string(out, "message");
+        pack_text(out, TEXT(errors[i].message));
+        if (has_cause)
+            pack_string(out, "cause");
     }
 }
 
-void rpc_write_error(struct buffer *out, uint64_t id, const struct error *error,
-                     const struct error *cause)
+void rpc_write_errors(struct buffer *out, uint64_t id, const struct error *errors, int count)
 {
     begin(out, ANSWER, id);
-    pack_error(out, error, cause);
+    pack_errors(out, errors, count);
     pack_nil(out);
 }
 

@@ -28,12 +28,11 @@ void rpc_write_call(struct buffer *out, uint64_t id, const char *method, struct 
 /* Writes all of an answer but its result, which the caller packs next as one value. */
 void rpc_begin_result(struct buffer *out, uint64_t id);
 
-/* `cause` is an earlier tier's failure, or NULL. */
-void rpc_write_error(struct buffer *out, uint64_t id, const struct error *error,
-                     const struct error *cause);
+/* Each of the errors after the first is the cause of the one before it. */
+void rpc_write_errors(struct buffer *out, uint64_t id, const struct error *errors, int count);
 
 /* Only the error's map. */
-void pack_error(struct buffer *out, const struct error *error, const struct error *cause);
+void pack_errors(struct buffer *out, const struct error *errors, int count);
 
 struct rpc_answer {
     uint64_t id;

@@ -307,18 +307,13 @@ bool connection_accept(struct rpc_server *server)
 
 /* Deferring */
 
-static size_t deferred_size(struct text frame)
-{
-    return sizeof(struct rpc_deferred) + frame.length;
-}
-
 /* Dropping a client would not free its deferred calls, so they are bounded on the way in: to half
  * of the limit in all, and a client that has a sixteenth gets no more. */
-struct rpc_deferred *rpc_defer(const struct rpc_exchange *exchange)
+struct rpc_deferred *rpc_defer(const struct rpc_exchange *exchange, size_t state_size)
 {
     struct rpc_connection *connection = exchange->connection;
     struct rpc_server *server = connection->server;
-    size_t size = deferred_size(exchange->frame);
+    size_t size = sizeof(struct rpc_deferred) + state_size + exchange->frame.length;
     if (connection->deferred_bytes > server->buffer_limit / 16 ||
         server->deferred_bytes + size > server->buffer_limit / 2)
         return NULL;
@@ -326,8 +321,8 @@ struct rpc_deferred *rpc_defer(const struct rpc_exchange *exchange)
     if (!deferred)
         return NULL;
     struct text frame = exchange->frame;
-    frame.at = memcpy(deferred + 1, frame.at, frame.length);
-    *deferred = (struct rpc_deferred){frame, connection->pid, connection};
+    frame.at = memcpy((char *)deferred->state + state_size, frame.at, frame.length);
+    *deferred = (struct rpc_deferred){frame, connection->pid, connection, size};
     connection->deferred_bytes += size;
     server->deferred_bytes += size;
     server->counters.buffered += size;
@@ -346,7 +341,7 @@ void rpc_finish(struct rpc_deferred *deferred, const struct buffer *answer)
 {
     struct rpc_connection *connection = deferred->connection;
     struct rpc_server *server = connection->server;
-    size_t size = deferred_size(deferred->frame);
+    size_t size = deferred->size;
     send_answers(connection, answer);
     free(deferred);
     connection->deferred_bytes -= size;

@@ -65,11 +65,13 @@ struct rpc_deferred {
     struct text frame; /* a copy */
     pid_t pid;
     struct rpc_connection *connection;
+    size_t size;
+    max_align_t state[]; /* the handler's, uninitialized */
 };
 
 /* Only in the `call` handler. NULL if the client, or all together, have too much deferred already:
  * answer `busy` then. The client's other calls never wait for this one. */
-struct rpc_deferred *rpc_defer(const struct rpc_exchange *exchange);
+struct rpc_deferred *rpc_defer(const struct rpc_exchange *exchange, size_t state_size);
 
 /* Whether the client is known to have left, so that the work can be skipped. */
 bool rpc_abandoned(const struct rpc_deferred *deferred);

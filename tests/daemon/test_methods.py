@@ -41,9 +41,11 @@ def test_a_sharded_request(peer):
     assert (output["placements"], output["local_size"]) == (["S(0)", "P(sum)"], [4, 32])
 
 
-def test_only_permitted_tiers_answer(peer):
-    assert peer.call("propagate", mm() | {"tiers": ["native"]})["tier"] == "native"
-    assert peer.error("propagate", mm() | {"tiers": ["fake", "eager"]})["code"] == "unsupported"
+def test_only_permitted_tiers_answer(start_daemon):
+    with Peer(start_daemon("--fallback", "off").socket) as peer:
+        assert peer.call("propagate", mm() | {"tiers": ["fake", "native"]})["tier"] == "native"
+        error = peer.error("propagate", mm() | {"tiers": ["fake", "eager"]})
+    assert error["code"] == "unsupported" and "--fallback off" in error["message"]
 
 
 def test_stats_count_answers_and_errors(start_daemon):

@@ -38,7 +38,7 @@ static void on_call(void *context, const struct rpc_exchange *exchange)
     unsigned char answer = (unsigned char)rpc_peek_id(exchange->frame);
     if (mentions(exchange->frame, "defer")) {
         ck_assert_int_lt(deferred_count, MAX_DEFERRED);
-        deferred[deferred_count] = rpc_defer(exchange);
+        deferred[deferred_count] = rpc_defer(exchange, 0);
         if (deferred[deferred_count]) {
             deferred_count++;
             return;

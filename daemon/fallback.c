@@ -1,0 +1,195 @@
+#include "daemon/fallback.h"
+
+#include "daemon/input_bytes.h"
+
+#include <inttypes.h>
+
+bool fallback_init(struct fallback *fallback, uv_loop_t *loop, const struct catalog *catalog,
+                   const struct pool_settings *settings)
+{
+    *fallback = (struct fallback){.settings = settings};
+    if (!responder_init(&fallback->responder, catalog))
+        return false;
+    fallback->pool = pool_create(loop, settings);
+    if (!fallback->pool)
+        responder_destroy(&fallback->responder);
+    return fallback->pool;
+}
+
+void fallback_destroy(struct fallback *fallback)
+{
+    pool_destroy(fallback->pool);
+    responder_destroy(&fallback->responder);
+}
+
+/* C knows every aten op, so only a name in another namespace may be one that a worker has. */
+static bool may_be_custom(struct text op)
+{
+    const char *dot = memchr(op.at, '.', op.length);
+    return dot && !text_is((struct text){op.at, dot - op.at}, "aten");
+}
+
+bool native_declined(const struct error *error, struct text op)
+{
+    return error->code == ERROR_UNSUPPORTED ||
+           (error->code == ERROR_UNKNOWN_OP && may_be_custom(op));
+}
+
+/* Failing */
+
+static void try_next_tier(struct question *question);
+
+static enum error_code last_failure(const struct question *question)
+{
+    return question->failure_count ? question->failures->code : ERROR_NONE;
+}
+
+static void note_failure(struct question *question, const struct error *error)
+{
+    /* That a later tier has nothing to add must not hide that the answer depends on values. */
+    if (error->code == ERROR_UNSUPPORTED && last_failure(question) == ERROR_DATA_DEPENDENT)
+        return;
+    memmove(question->failures + 1, question->failures, (TIER_COUNT - 1) * sizeof *error);
+    question->failures[0] = *error;
+    question->failure_count += question->failure_count < TIER_COUNT;
+}
+
+static void give_up(struct question *question)
+{
+    question->done(question, &(struct outcome){.error_count = question->failure_count,
+                                               .errors = question->failures});
+}
+
+static void go_on_after(struct question *question, const struct error *error, bool declined)
+{
+    note_failure(question, error);
+    if (declined)
+        try_next_tier(question);
+    else
+        give_up(question);
+}
+
+/* C rules, when they are not the first tier */
+
+static void try_native(struct question *question)
+{
+    struct responder *responder = &question->fallback->responder;
+    struct buffer reply = {0};
+    if (responder_read_request(responder, question->request) && responder_propagate(responder))
+        encode_reply(&reply, &responder->request.setting, &responder->reply);
+    struct error error = responder->scope.error;
+    responder_release(responder);
+    if (reply.failed)
+        error = error_about(question->op, ERROR_BUSY, "the daemon is out of memory");
+    if (error.code)
+        go_on_after(question, &error, native_declined(&error, question->op));
+    else
+        question->done(question,
+                       &(struct outcome){.reply = {reply.data, reply.length}, .tier = TIER_NATIVE});
+    buffer_free(&reply);
+}
+
+/* Workers */
+
+static void on_outcome(struct ticket *ticket, const struct outcome *outcome)
+{
+    struct question *question = (void *)((char *)ticket - offsetof(struct question, ticket));
+    enum error_code code = outcome_code(outcome);
+    if (code == ERROR_NONE) {
+        question->done(question, outcome);
+        return;
+    }
+    for (int i = outcome->error_count - 1; i > 0; i--)
+        note_failure(question, &outcome->errors[i]);
+    go_on_after(question, outcome->errors,
+                code == ERROR_UNSUPPORTED || code == ERROR_DATA_DEPENDENT);
+}
+
+static void check_inputs(struct scope *scope, void *context)
+{
+    const struct fallback *fallback = context;
+    const struct request *request = &fallback->responder.request;
+    uint64_t needed = request->setting.mesh_count ? 0 : input_bytes(scope, request);
+    if (needed > fallback->settings->worker_memory)
+        scope_fail(scope, ERROR_MEMORY_CAP,
+                   "%.*s: the inputs need %" PRIu64 " bytes; the cap is %zu bytes: "
+                   "raise --worker-memory",
+                   TEXT_ARGS(request->op), needed, fallback->settings->worker_memory);
+}
+
+/* Saves waiting for a worker only to be told so. */
+static bool inputs_fit(struct question *question, struct error *error)
+{
+    struct responder *responder = &question->fallback->responder;
+    bool fit = responder_read_request(responder, question->request) &&
+               scope_try(&responder->scope, check_inputs, question->fallback);
+    *error = responder->scope.error;
+    responder_release(responder);
+    return fit;
+}
+
+static void try_workers(struct question *question, const struct tiers *tiers)
+{
+    struct error error;
+    if (tiers->count == 1 && tiers->at[0] == TIER_EAGER && !inputs_fit(question, &error)) {
+        go_on_after(question, &error, false);
+        return;
+    }
+    question->ticket = (struct ticket){
+        .key = {question->request, *tiers},
+        .op = question->op,
+        .asker = question->asker,
+        .done = on_outcome,
+    };
+    pool_submit(question->fallback->pool, &question->ticket);
+}
+
+/* The order */
+
+/* Names the operator's ceiling, if a tier above it might have answered. */
+static void blame_ceiling(struct question *question)
+{
+    enum tier ceiling = question->fallback->settings->ceiling;
+    bool forbidden = false;
+    for (int i = 0; i < question->tiers.count; i++)
+        forbidden |= question->tiers.at[i] > ceiling;
+    if (!forbidden || (question->failure_count && last_failure(question) != ERROR_UNSUPPORTED))
+        return;
+    struct error error = error_about(
+        question->op, ERROR_UNSUPPORTED, "%s",
+        ceiling == TIER_NATIVE ? "it needs a worker, and the daemon has none (--fallback off)"
+                               : "it needs the eager tier, which --fallback fake forbids");
+    note_failure(question, &error);
+}
+
+/* Worker tiers that follow one another go to one worker together. */
+static void try_next_tier(struct question *question)
+{
+    const struct tiers *asked = &question->tiers;
+    struct tiers together = {0};
+    for (; question->tried < asked->count && asked->at[question->tried] != TIER_NATIVE;
+         question->tried++)
+        if (asked->at[question->tried] <= question->fallback->settings->ceiling)
+            together.at[together.count++] = asked->at[question->tried];
+
+    if (together.count) {
+        try_workers(question, &together);
+    } else if (question->tried < asked->count) {
+        question->tried++;
+        try_native(question);
+    } else {
+        blame_ceiling(question);
+        give_up(question);
+    }
+}
+
+void fallback_ask(struct fallback *fallback, struct question *question,
+                  const struct error *declined)
+{
+    question->fallback = fallback;
+    if (declined) {
+        note_failure(question, declined);
+        question->tried++;
+    }
+    try_next_tier(question);
+}

@@ -1,0 +1,268 @@
+/* When processes start and stop, and which worker gets the next job. */
+#include "daemon/log.h"
+#include "daemon/pool/internal.h"
+#include "daemon/worker/sandbox.h"
+
+#include <stdlib.h>
+
+enum {
+    FIRST_START_DELAY_MS = 1000,
+    LONGEST_START_DELAY_MS = 60 * 1000,
+    FIRST_FORK_DELAY_MS = 10,
+    LONGEST_FORK_DELAY_MS = 2000,
+    PARENT_IDLE_FACTOR = 10, /* a worker starts in milliseconds, its parent in seconds */
+};
+
+static void dispatch(uv_timer_t *timer);
+
+static void dispatch_at(struct pool *pool, uint64_t time)
+{
+    uint64_t now = uv_now(pool->loop);
+    if (!pool->stopped)
+        uv_timer_start(&pool->dispatch, dispatch, time > now ? time - now : 0, 0);
+}
+
+void pool_schedule(struct pool *pool)
+{
+    dispatch_at(pool, 0);
+}
+
+/* The time after a delay that doubles with each failure. */
+static uint64_t back_off(const struct pool *pool, int *failures, uint64_t first, uint64_t longest)
+{
+    uint64_t delay = first << *failures;
+    *failures += delay < longest;
+    return uv_now(pool->loop) + (delay < longest ? delay : longest);
+}
+
+static void delay_forks(struct pool *pool)
+{
+    pool->next_fork =
+        back_off(pool, &pool->crashes_in_a_row, FIRST_FORK_DELAY_MS, LONGEST_FORK_DELAY_MS);
+}
+
+void pool_note_crash(struct pool *pool)
+{
+    pool->counters.crashed++;
+    delay_forks(pool);
+}
+
+void pool_note_answer(struct pool *pool, const struct report *report)
+{
+    pool->crashes_in_a_row = 0;
+    for (enum sandbox_layer layer = 0; layer < SANDBOX_LAYER_COUNT && !pool->layers_known; layer++)
+        if (!(report->layers >> layer & 1))
+            log_line("workers run without %s, which this system does not offer",
+                     sandbox_layer_name(layer));
+    pool->layers_known = true;
+    pool->layers = report->layers;
+}
+
+static void refuse_queue(struct pool *pool, enum error_code code, const char *why)
+{
+    for (struct job *job; (job = job_take(pool));)
+        job_refuse(pool, job, code, why);
+}
+
+/* The parent */
+
+static struct worker *numbered(struct pool *pool, uint32_t number)
+{
+    struct worker *worker = LIST_FIRST(&pool->workers);
+    while (worker && worker->number != number)
+        worker = LIST_NEXT(worker, among_all);
+    return worker;
+}
+
+static void end_workers(struct pool *pool, const char *how)
+{
+    while (!LIST_EMPTY(&pool->workers))
+        worker_ended(LIST_FIRST(&pool->workers), how);
+}
+
+static void on_ready(void *context)
+{
+    struct pool *pool = context;
+    if (pool->parent_state == PARENT_STARTING)
+        pool->parent_state = PARENT_READY;
+    pool->failed_starts = 0;
+    *pool->problem = '\0';
+    pool_schedule(pool);
+}
+
+static void on_forked(void *context, uint32_t number, pid_t pid)
+{
+    struct worker *worker = numbered(context, number);
+    if (worker)
+        worker_forked(worker, pid);
+}
+
+static void on_reaped(void *context, uint32_t number, const char *how)
+{
+    struct worker *worker = numbered(context, number);
+    if (worker)
+        worker_ended(worker, how);
+}
+
+static void note_failed_start(struct pool *pool, const char *reason)
+{
+    if (strcmp(reason, pool->problem) != 0)
+        log_line("workers cannot start, so only C rules answer: %s", reason);
+    snprintf(pool->problem, sizeof pool->problem, "%s", reason);
+    pool->next_start =
+        back_off(pool, &pool->failed_starts, FIRST_START_DELAY_MS, LONGEST_START_DELAY_MS);
+    pool_schedule(pool);
+}
+
+static void on_ended(void *context, const char *reason)
+{
+    struct pool *pool = context;
+    pool->parent = NULL;
+    if (pool->parent_state == PARENT_STARTING) {
+        note_failed_start(pool, reason);
+    } else if (pool->parent_state == PARENT_READY) {
+        log_line("the workers' parent is gone, and will be replaced when needed: %s", reason);
+        delay_forks(pool);
+    }
+    end_workers(pool, "died with its parent");
+    pool_schedule(pool);
+}
+
+static void start_parent(struct pool *pool)
+{
+    struct parent_handlers handlers = {pool, on_ready, on_forked, on_reaped, on_ended};
+    char reason[REASON_BYTES];
+    pool->parent_state = PARENT_STARTING;
+    pool->parent = parent_start(pool->loop, pool->settings, &handlers, reason);
+    if (!pool->parent)
+        note_failed_start(pool, reason);
+}
+
+static void dismiss_parent(struct pool *pool)
+{
+    pool->parent_state = PARENT_DISMISSED;
+    parent_kill(pool->parent, "it was not needed");
+}
+
+/* Dispatching */
+
+static struct worker *idle_worker(struct pool *pool)
+{
+    struct worker *worker = LIST_FIRST(&pool->workers);
+    while (worker && (worker->job || worker->retired))
+        worker = LIST_NEXT(worker, among_all);
+    return worker;
+}
+
+static bool may_fork_now(struct pool *pool)
+{
+    if (uv_now(pool->loop) >= pool->next_fork)
+        return true;
+    dispatch_at(pool, pool->next_fork);
+    return false;
+}
+
+static void hand_out_jobs(struct pool *pool)
+{
+    while (pool->counters.queued) {
+        struct worker *worker = idle_worker(pool);
+        if (!worker && (pool->worker_count >= pool->settings->workers || !may_fork_now(pool)))
+            return;
+        struct job *job = job_take(pool);
+        if (!job)
+            return;
+        if (worker || (worker = worker_start(pool)))
+            worker_run(worker, job);
+        else
+            job_refuse(pool, job, ERROR_BUSY, "the daemon is out of memory or file descriptors");
+    }
+}
+
+static void dispatch_without_parent(struct pool *pool)
+{
+    if (uv_now(pool->loop) < pool->next_start) {
+        char why[REASON_BYTES + 32];
+        snprintf(why, sizeof why, "workers cannot start: %s", pool->problem);
+        refuse_queue(pool, ERROR_UNSUPPORTED, why);
+    } else if (pool->counters.queued && may_fork_now(pool)) {
+        start_parent(pool);
+    }
+}
+
+static void dispatch(uv_timer_t *timer)
+{
+    struct pool *pool = timer->data;
+    if (!pool->parent) {
+        dispatch_without_parent(pool);
+        return;
+    }
+    if (pool->parent_state != PARENT_READY)
+        return;
+    hand_out_jobs(pool);
+    if (pool_has_work(pool) || pool->worker_count)
+        return;
+    uint64_t end = pool->last_work + PARENT_IDLE_FACTOR * pool->settings->idle_ms;
+    if (uv_now(pool->loop) >= end)
+        dismiss_parent(pool);
+    else
+        dispatch_at(pool, end);
+}
+
+/* The whole */
+
+struct pool *pool_create(uv_loop_t *loop, const struct pool_settings *settings)
+{
+    struct pool *pool = calloc(1, sizeof *pool);
+    if (!pool)
+        return NULL;
+    pool->loop = loop;
+    pool->settings = settings;
+    cache_init(&pool->cache, settings->cache_memory);
+    TAILQ_INIT(&pool->queue);
+    LIST_INIT(&pool->workers);
+    uv_timer_init(loop, &pool->dispatch);
+    pool->dispatch.data = pool;
+    return pool;
+}
+
+void pool_stop(struct pool *pool)
+{
+    if (pool->stopped)
+        return;
+    pool->stopped = true;
+    uv_close((uv_handle_t *)&pool->dispatch, NULL);
+    refuse_queue(pool, ERROR_BUSY, STOPPING_MESSAGE);
+    end_workers(pool, "was stopped");
+    if (pool->parent)
+        dismiss_parent(pool);
+}
+
+void pool_destroy(struct pool *pool)
+{
+    cache_clear(&pool->cache);
+    usage_clear(&pool->usage);
+    free(pool);
+}
+
+bool pool_has_work(const struct pool *pool)
+{
+    return pool->counters.queued || pool->counters.running;
+}
+
+void pool_status(const struct pool *pool, struct pool_status *status)
+{
+    *status = (struct pool_status){
+        .counters = pool->counters,
+        .settings = pool->settings,
+        .cache = &pool->cache,
+        .usage = &pool->usage,
+        .problem = *pool->problem ? pool->problem : NULL,
+        .layers_known = pool->layers_known,
+        .layers = pool->layers,
+        .parent = pool->parent ? parent_pid(pool->parent) : 0,
+    };
+    for (const struct worker *worker = LIST_FIRST(&pool->workers); worker;
+         worker = LIST_NEXT(worker, among_all))
+        if (worker->pid && !worker->retired)
+            status->workers[status->worker_count++] = worker->pid;
+}

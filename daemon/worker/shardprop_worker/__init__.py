@@ -1,0 +1,1 @@
+"""The processes that shardpropd starts for the ops that have no C rule."""
