@@ -8,8 +8,9 @@ import torch
 import torch.nn.functional as F
 from llama import Config, Llama, parallelize, train_step
 from torch.distributed.device_mesh import DeviceMesh
-from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
-from torch.distributed.tensor._dtensor_spec import DTensorSpec, ShardOrderEntry
+from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distribute_tensor
+from torch.distributed.tensor._dtensor_spec import DTensorSpec, ShardOrderEntry, TensorMeta
+from torch.distributed.tensor._op_schema import OpSchema
 from torch.distributed.tensor._ops._math_ops import _NormPartial
 from torch.distributed.tensor._redistribute import use_min_cost_redistribution_plan
 from torch.distributed.tensor.placement_types import _StridedShard
@@ -43,6 +44,7 @@ CALLS = {
     "out": lambda m: torch.add(sharded(m, (4,), S0, R), 2, out=sharded(m, (4,), S0, R)),
     "complex scalar": lambda m: sharded(m, (4,), S0, R) * 1j,
     "norm": lambda m: sharded(m, (4,), S0, R).norm() + sharded(m, (), _NormPartial(2), R),
+    "float norm": lambda m: torch.linalg.vector_norm(sharded(m, (4,), S0, R), 3.0),
     "mask": lambda m: F.embedding(tokens(m), sharded(m, (8, 4), R, S0)).sum(),
     "list on two meshes": lambda m: torch._foreach_norm(across_meshes(m)),
     "list in place": lambda m: torch._foreach_mul_(across_meshes(m), 0.5),
@@ -186,3 +188,35 @@ def test_recorded_misses_can_be_replayed(adapter, mesh, build, tmp_path):
     query = [build / "shardprop", "query", "--embedded", tmp_path / "misses"]
     replies = map(json.loads, subprocess.check_output(query).splitlines())
     assert [reply["outputs"][0]["placements"] for reply in replies] == [["S(1)", "R"]] * 2
+
+
+def test_a_cuda_mesh_is_described_with_its_hosts_devices(adapter, monkeypatch, tmp_path, caplog):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 4)
+    mesh = DeviceMesh("cuda", torch.arange(8).view(2, 4), _init_backend=False, _rank=6)
+    meta = TensorMeta(torch.Size([64, 64]), (64, 1), torch.bfloat16)
+    specs = DTensorSpec(mesh, (S0, S1), meta), DTensorSpec(mesh, (S1, S1), meta)
+    adapter.install(embedded=True, verify=True, record=tmp_path / "misses")
+    PROPAGATOR.propagate_op_sharding(OpSchema(aten.mm.default, specs, {}))
+    assert adapter.stats()["served"] and not adapter.stats()["differences"], caplog.text
+    assert json.loads((tmp_path / "misses").read_text())["meshes"] == [
+        {"shape": [2, 4], "device": "cuda", "devices_per_host": 4, "coordinate": [1, 2]}
+    ]
+
+
+def test_simulated_ranks_each_keep_their_local_size(adapter, mesh):
+    from torch.distributed._local_tensor import LocalTensorMode
+
+    adapter.install(embedded=True)
+    with LocalTensorMode(4):
+        tensor = distribute_tensor(torch.arange(30.0).view(5, 6), mesh, (R, S0), src_data_rank=None)
+        whole = tensor.view(5, 2, 3).full_tensor().reconcile()
+    assert torch.equal(whole, torch.arange(30.0).view(5, 2, 3))
+    assert adapter.stats()["left"]["aten.view.default"] == {"symbolic value": 1}
+
+
+def test_a_decomposed_op_is_cached_by_all_its_arguments(adapter, mesh):
+    op = aten.aminmax.default
+    assert op not in PROPAGATOR.op_single_dim_strategy_funcs | PROPAGATOR.op_strategy_funcs
+    adapter.install(embedded=True)
+    tensor = sharded(mesh, (4, 6))
+    assert [torch.aminmax(tensor, dim=dim).min.shape for dim in (0, 1, 0)] == [(6,), (4,), (6,)]
