@@ -34,6 +34,7 @@ python_sources = [
   'shardprop/torch/__init__.py',
   'shardprop/torch/_caches.py',
   'shardprop/torch/_descriptors.py',
+  'shardprop/torch/_fallback.py',
   'shardprop/torch/_hooks.py',
   'shardprop/torch/_link.py',
   'shardprop/torch/_meshes.py',

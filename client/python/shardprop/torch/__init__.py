@@ -63,6 +63,7 @@ def stats() -> dict[str, Any]:
     served: how many were answered, by tier.
     embedded: how many were put to the embedded rules rather than to a daemon.
     left: how many were left to DTensor, by op and then by reason.
+    fallbacks: how many kernels FakeTensor would have run here for those, by the tier that answered.
     differences: how many answers `verify` found to differ from DTensor's.
     """
     return _counts.snapshot()

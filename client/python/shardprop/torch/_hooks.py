@@ -7,9 +7,11 @@ from typing import Any
 
 import torch
 from torch._C._dynamo import eval_frame
+from torch._subclasses import fake_impls, fake_tensor
 from torch.distributed.tensor import DTensor, _redistribute
 from torch.distributed.tensor._op_schema import OpSchema
 
+from shardprop.torch._fallback import Fallback
 from shardprop.torch._link import Link
 from shardprop.torch._metadata import MetadataQuestion
 from shardprop.torch._report import Counts, Recorder, warn
@@ -23,9 +25,11 @@ def hook(link: Link, counts: Counts, recorder: Recorder | None, verify: bool) ->
     """Returns what undoes it. If it raises, nothing has changed."""
     propagator = DTensor._op_dispatcher.sharding_propagator
     server = Server(link, counts, recorder, verify)
+    fallback = Fallback(link, counts)
     with ExitStack() as changes:
+        _hook_fallback(changes, propagator, fallback)
         if re.fullmatch(rf"{re.escape(link.torch_version)}(\.post\d+)?(\+.*)?", torch.__version__):
-            _hook_sharding(changes, propagator, server)
+            _hook_sharding(changes, propagator, server, fallback)
             _hook_direct_metadata(changes, propagator, server)
         else:
             name = "_propagate_tensor_meta_non_cached"
@@ -53,6 +57,14 @@ def _hide_from_dynamo(function: Stock) -> Stock:
     return function
 
 
+def _hook_fallback(changes: ExitStack, propagator: Any, fallback: Fallback) -> None:
+    for module in (fake_tensor, fake_impls):
+        name = "run_fallback_kernel"
+        _replace(changes, module, name, fallback.in_place_of(getattr(module, name)))
+    name = "_propagate_tensor_meta_non_cached"
+    _replace(changes, propagator, name, _hide_from_dynamo(fallback.guarded(getattr(propagator, name))))
+
+
 def _metadata_hook(server: Server, stock: Stock) -> Stock:
     @_hide_from_dynamo
     def propagate_metadata(op_schema: OpSchema) -> Any:
@@ -67,14 +79,14 @@ def _hook_direct_metadata(changes: ExitStack, propagator: Any, server: Server) -
     _replace(changes, propagator, "_propagate_tensor_meta_cached", functools.lru_cache(serve))
 
 
-def _hook_sharding(changes: ExitStack, propagator: Any, server: Server) -> None:
+def _hook_sharding(changes: ExitStack, propagator: Any, server: Server, fallback: Fallback) -> None:
     # These name internals that only the checked version is known to have.
     from shardprop.torch._caches import CacheBound, Planners, clear_fast_path
     from shardprop.torch._meshes import forget_meshes
     from shardprop.torch._sharding import ShardingQuestion
     from shardprop.torch._strategies import Strategies
 
-    stock = propagator.propagate_op_sharding_non_cached
+    stock = fallback.guarded(propagator.propagate_op_sharding_non_cached)
     strategies = Strategies(propagator)
 
     def ask(schema: OpSchema) -> ShardingQuestion:

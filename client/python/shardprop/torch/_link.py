@@ -3,16 +3,21 @@
 import time
 from typing import Any
 
-from shardprop._connections import Connections, Path
+from shardprop import _native
+from shardprop._connections import Connections, Error, Path
 from shardprop.torch._report import Counts, warn
 
 FIRST_PAUSE_SECONDS = 1.0
 LONGEST_PAUSE_SECONDS = 60.0
+# A worker imports PyTorch and may wait its turn. The daemon limits the time that it then runs.
+WORKER_SECONDS = 300.0
+BUSY_PAUSE_SECONDS = 0.1
 
 
 class Link:
     def __init__(self, socket: Path | None, embedded: bool, timeout: float, counts: Counts) -> None:
         self._daemon = Connections(socket, embedded, timeout)
+        self._patient_daemon = Connections(socket, embedded, max(timeout, WORKER_SECONDS))
         self._embedded = Connections(None, True, None)
         self._uses_daemon = not embedded
         self._counts = counts
@@ -35,6 +40,27 @@ class Link:
                 self._pause_daemon(error)
         self._counts.embedded += 1
         return self._embedded.call("propagate", request, True)
+
+    def propagate_with_workers(self, request: dict[str, Any]) -> Any:
+        """Raises `Error`, or OSError for trouble with the daemon: workers have no substitute."""
+        try:
+            return self._embedded.call("propagate", _native.pack({**request, "tiers": ["native"]}))
+        except Error as error:
+            if error.code not in ("unsupported", "unknown_op"):
+                raise
+        if not self._uses_daemon:
+            raise ConnectionError("the embedded rules have no workers; use a daemon")
+        packed = _native.pack({**request, "tiers": ["fake", "eager"]})
+        deadline = time.monotonic() + WORKER_SECONDS
+        while True:
+            try:
+                return self._patient_daemon.call("propagate", packed)
+            except Error as error:
+                if error.code != "busy" or time.monotonic() > deadline:
+                    raise
+            finally:
+                self._patient_daemon.disconnect()  # By the next time, it may be another daemon.
+            time.sleep(BUSY_PAUSE_SECONDS)
 
     def _greet(self) -> None:
         theirs = self._daemon.call("hello")["torch"]

@@ -24,6 +24,7 @@ class Counts:
     def reset(self) -> None:
         self.served: Counter[str] = Counter()
         self.left: Counter[tuple[str, str]] = Counter()
+        self.fallbacks: Counter[str] = Counter()
         self.embedded = 0
         self.differences = 0
 
@@ -35,6 +36,7 @@ class Counts:
             "served": dict(self.served),
             "embedded": self.embedded,
             "left": left,
+            "fallbacks": dict(self.fallbacks),
             "differences": self.differences,
         }
 
@@ -49,6 +51,10 @@ class Counts:
             parts.append(f"{self.differences} DIFFERENT from DTensor")
         lines = [f"{misses} misses: {', '.join(parts)}"]
         lines += [f"  {count} {op}: {reason}" for (op, reason), count in self.left.most_common()]
+        lines += [
+            f"  {count} of FakeTensor's fallbacks went to the {tier} tier"
+            for tier, count in self.fallbacks.items()
+        ]
         sys.stderr.write("".join(f"shardprop: {who}: {line}\n" for line in lines))
 
 
