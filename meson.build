@@ -39,6 +39,18 @@ subdir('daemon')
 shardprop = executable('shardprop', dependencies: cli_dep, install: true)
 shardpropd = executable('shardpropd', dependencies: daemon_dep, install: true)
 
+# Meson always links cudart. After the static one it is not needed, so the probe runs on any host.
+cuda_dep = dependency(
+  'cuda',
+  modules: ['cudart_static', 'cudart'],
+  include_type: 'system',
+  required: get_option('cuda'),
+)
+probe_source = files('daemon/probe/probe.c')
+if cuda_dep.found()
+  executable('shardprop-probe', probe_source, dependencies: [cuda_dep, jansson_dep], install: true)
+endif
+
 check_dep = dependency('check', required: get_option('tests'))
 if check_dep.found()
   subdir('tests')

@@ -37,6 +37,7 @@ subdir('python')
 cli_dep = declare_dependency(
   sources: files(
     'cli/command.c',
+    'cli/devices.c',
     'cli/input.c',
     'cli/main.c',
     'cli/ops.c',

@@ -20,3 +20,12 @@ foreach name, suite : suites
     timeout: 300,
   )
 endforeach
+
+if cuda_dep.found()
+  executable(
+    'fake-probe',
+    probe_source,
+    'devices/fake_runtime.c',
+    dependencies: [cuda_dep.partial_dependency(compile_args: true), jansson_dep],
+  )
+endif

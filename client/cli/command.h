@@ -24,6 +24,7 @@ int query_command(const struct invocation *invocation);
 int run_command(const struct invocation *invocation);
 int ops_command(const struct invocation *invocation);
 int stats_command(const struct invocation *invocation);
+int devices_command(const struct invocation *invocation);
 
 /* Prints "shardprop: " and a line to stderr. Returns EXIT_FAILURE. */
 int complain(const char *format, ...) __attribute__((format(printf, 1, 2)));

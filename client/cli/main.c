@@ -59,6 +59,9 @@ static const struct command {
      "the ops whose names hold it."},
     {"stats", stats_command, SOCKET | JSON, NO_OPERANDS, "[--socket PATH] [--json]",
      "print the daemon's counters", "Prints them as indented JSON, or on one line with --json."},
+    {"devices", devices_command, JSON, NO_OPERANDS, "[--json]", "list this host's GPUs",
+     "Prints each GPU's memory, compute capability and peer links, or why there are none. It\n"
+     "makes no CUDA context, so it takes no memory from a trainer."},
 };
 
 enum {

@@ -21,6 +21,7 @@ def _show_only(gpu: int | None) -> None:
 def warm_up(options: Options) -> None:
     """Imports and runs, once, all that a request may need. PyTorch must not be imported yet."""
     _show_only(options.gpu)
+    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"  # CUDA must not start before a fork
     # Newer instruction sets change the strides of 16-bit convolutions, and hosts must agree.
     os.environ["ONEDNN_MAX_CPU_ISA"] = "AVX2"
     from . import order

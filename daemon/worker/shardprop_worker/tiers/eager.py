@@ -13,7 +13,9 @@ from .metadata import Observer
 from .options import Options
 
 # What kernels say about zeros, which they would not say about the caller's values.
-ABOUT_VALUES = re.compile(r"ZeroDivisionError|singular|positive-definite|failed to converge")
+ABOUT_VALUES = re.compile(
+    r"ZeroDivisionError|singular|positive-definite|failed to converge|[Pp]ivots (given|passed) to"
+)
 TRUST_SIZES = (torch.ops.aten._cummax_helper.default, torch.ops.aten._cummin_helper.default)
 
 

@@ -52,13 +52,14 @@ def _is_final(call: Call, tier: str, failure: Failure, options: Options) -> bool
 def _error(name: str, failures: list[tuple[str, Failure]], options: Options) -> dict[str, Any]:
     """Reports the last failure that says more than that a tier cannot answer."""
     telling = [found for found in failures if found[1].code != "unsupported"]
-    _, failure = chosen = (telling or failures)[-1]
+    _, failure = (telling or failures)[-1]
     message = f"{name}: {failure}"
     if failure.code == "memory_cap":
         message += f"; the cap is {options.memory_cap} bytes: raise --worker-memory"
-    error = {"code": failure.code, "message": message}
-    if others := [f"{found[0]}: {found[1]}" for found in failures if found is not chosen]:
-        error["cause"] = "; ".join(others)
+    error: dict[str, Any] = {"code": failure.code, "message": message}
+    for tier, other in failures:
+        if other is not failure:
+            error["cause"] = {"code": other.code, "message": f"{name}: the {tier} tier: {other}"}
     return error
 
 
