@@ -111,7 +111,8 @@ static void map_elements(struct rule *list, struct reply *reply)
         .args = element_args(list, count),
         .free_mesh_arg = -1,
         .keeps_offset = is_op(op->element, "aten.copy.default"),
-        .refusals_are_unsure = follows_fake(list) && is_op(op, "aten._foreach_norm.Scalar"),
+        .refusals_are_unsure =
+            follows_fake(list) && is_op(op->element, "aten.linalg_vector_norm.default"),
     };
     const struct element_answer *const *answers = answer_elements(list, &plan, count);
     if (op->schema->flags & SCHEMA_OUT)

@@ -48,18 +48,24 @@ static void threshold(struct rule *r)
     activation(r);
 }
 
-static void hardtanh(struct rule *r)
+static void cut_to_range(struct rule *r)
 {
     const struct tensor *self = tensor_arg(r, 0);
     require_kernel(r, self->dtype);
-    decline_unfit_scalars(r, self->dtype);
-    kernel_require(r,
-                   self->dtype != DTYPE_UINT8 || (number_arg(r, 1) >= 0 && number_arg(r, 2) >= 0),
-                   "self is unsigned, but a bound is negative");
     if (follows_fake(r) || target_of(r, 0))
         activation(r);
     else
         output_like(r, self, self->dtype);
+}
+
+static void hardtanh(struct rule *r)
+{
+    const struct tensor *self = tensor_arg(r, 0);
+    cut_to_range(r);
+    decline_unfit_scalars(r, self->dtype);
+    kernel_require(r,
+                   self->dtype != DTYPE_UINT8 || (number_arg(r, 1) >= 0 && number_arg(r, 2) >= 0),
+                   "self is unsigned, but a bound is negative");
 }
 
 static void log_sigmoid(struct rule *r)
@@ -162,10 +168,12 @@ static const struct op_row rows[] = {
     {"threshold", threshold, UNGUARDED, .dtypes = REALS, .partial = RISING, .kind = CUTS_OFF},
     {"hardshrink", activation, EXACT, .dtypes = FLOATS, .partial = RISING, .kind = CUTS_OFF},
     {"hardtanh", hardtanh, EXACT, .dtypes = REALS, .kind = CUTS_OFF},
+    {"relu6", cut_to_range, EXACT, .dtypes = REALS, .kind = CUTS_OFF},
     {"hardsigmoid", activation, EXACT, .dtypes = FLOATS, .kind = CUTS_OFF},
     {"hardswish", activation, EXACT | DECOMPOSED, .dtypes = FLOATS, .kind = SMOOTH},
     {"leaky_relu", activation, EXACT, .dtypes = FLOATS, .kind = BRANCHES},
     {"elu", activation, EXACT, .dtypes = FLOATS, .kind = BRANCHES},
+    {"selu", activation, EXACT, .dtypes = FLOATS, .kind = BRANCHES},
     {"celu", celu, EXACT, .dtypes = FLOATS, .kind = BRANCHES},
     {"softplus", activation, EXACT, .dtypes = FLOATS, .kind = BRANCHES},
     {"softshrink", softshrink, EXACT, .dtypes = FLOATS, .kind = BRANCHES},
@@ -173,7 +181,7 @@ static const struct op_row rows[] = {
     {"mish", activation, EXACT, .dtypes = FLOATS, .kind = SMOOTH},
     {"silu", unary_like_if_fake, EXACT, .dtypes = INEXACT},
     {"log_sigmoid_forward", log_sigmoid, 0, .dtypes = FLOATS},
-    {"_prelu_kernel", prelu, 0, .dtypes = FLOATS},
+    {"_prelu_kernel", prelu, DECOMPOSED | SHARDS, .dtypes = FLOATS},
     {"rrelu_with_noise", rrelu, SHARDS | INPLACE, .dtypes = FLOATS},
     {"glu", glu, OUT | CASTS, .dtypes = FLOATS},
     {"native_dropout", native_dropout, .flags = SHARDS},

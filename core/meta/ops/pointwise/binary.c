@@ -117,7 +117,9 @@ static void power_to_number(struct rule *r)
     }
     if (!is_trivial(arg(r, 1), 0) && !is_trivial(arg(r, 1), 1))
         require_kernel(r, dtype);
-    output_pointwise(r, elementwise(r, OPERANDS(base), dtype, dtype));
+    bool cloned = follows_fake(r) && is_trivial(arg(r, 1), 1) && is_dense(base);
+    output_pointwise(r, cloned ? scratch_like(r, base, dtype)
+                               : elementwise(r, OPERANDS(base), dtype, dtype));
     if (dtype_in(dtype, INTEGERS | HALF_FLOATS))
         require_fit(r, 1, dtype);
     else
@@ -233,6 +235,7 @@ static const struct op_row rows[] = {
     WITH_NUMBER("mul", binary, CASTING, .dtypes = SUMMABLE, .partial = MULTIPLICATIVE),
     WITH_NUMBER("div", binary, CASTING, .dtypes = INEXACT, .result = TO_FLOAT,
                 .partial = LINEAR_IN_FIRST),
+    WITH_NUMBER("true_divide", binary, CASTING | DECOMPOSED, .dtypes = INEXACT, .result = TO_FLOAT),
     {"div.Tensor_mode", divide, CASTING, .dtypes = REALS},
     {"div.Scalar_mode", divide, CASTING, .dtypes = REALS},
     {"floor_divide", floor_divide, CASTING | DECOMPOSED, .dtypes = REALS},
@@ -260,6 +263,9 @@ static const struct op_row rows[] = {
     WITH_NUMBER("bitwise_and", binary, CASTING, .dtypes = BITS),
     WITH_NUMBER("bitwise_or", binary, CASTING, .dtypes = BITS),
     WITH_NUMBER("bitwise_xor", binary, CASTING, .dtypes = BITS),
+    WITH_NUMBER("__and__", binary, CASTING | DECOMPOSED, .dtypes = BITS),
+    WITH_NUMBER("__or__", binary, CASTING | DECOMPOSED, .dtypes = BITS),
+    WITH_NUMBER("__xor__", binary, CASTING, .dtypes = BITS),
     {"bitwise_and.Scalar_Tensor", binary, CASTING, .dtypes = BITS},
     {"bitwise_or.Scalar_Tensor", binary, CASTING, .dtypes = BITS},
     {"bitwise_xor.Scalar_Tensor", binary, CASTING, .dtypes = BITS},
@@ -276,6 +282,8 @@ static const struct op_row rows[] = {
 
     {"maximum", binary, CASTING, .dtypes = ORDERED, .partial = LARGER_OF_BOTH},
     {"minimum", binary, CASTING, .dtypes = ORDERED, .partial = SMALLER_OF_BOTH},
+    {"max.other", binary, CASTING, .dtypes = ORDERED},
+    {"min.other", binary, CASTING, .dtypes = ORDERED},
     {"fmax", binary, CASTING, .dtypes = ORDERED, .partial = LARGER_OF_BOTH},
     {"fmin", binary, CASTING, .dtypes = ORDERED, .partial = SMALLER_OF_BOTH},
     {"logaddexp", logaddexp, CASTING, .dtypes = INEXACT, .partial = RISING_IN_BOTH},

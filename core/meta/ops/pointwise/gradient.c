@@ -152,6 +152,8 @@ static void glu_backward(struct rule *r)
     const struct tensor *half = glu_half(r, self, int_arg(r, 2));
     require_one_dtype(r, grad, self);
     require_kernel(r, self->dtype);
+    decline_if(r, numel(self) == 0 && !same_size(grad, half),
+               "grad_output may broadcast to an empty self");
     kernel_require(r, same_size(grad, half), "grad_output has size %s, but must have size %s",
                    ints_text(r, sizes_of(grad)), ints_text(r, sizes_of(half)));
     struct tensor *out = output(r, sizes_of(self), self->dtype);
@@ -185,9 +187,9 @@ static const struct op_row rows[] = {
     {"elu_backward", elu_backward, CASTING | DECOMPOSED, .dtypes = FLOATS, .kind = ELU},
     {"softplus_backward", gradient, CASTING | DECOMPOSED, .dtypes = FLOATS, .kind = SOFTPLUS},
     {"logit_backward", gradient, CASTING, .dtypes = FLOATS, .kind = LOGIT},
-    {"hardsigmoid_backward", gradient, CASTING | DECOMPOSED, .dtypes = FLOATS, .kind = HARDSIGMOID},
-    {"hardswish_backward", gradient, CASTING | DECOMPOSED, .dtypes = FLOATS, .kind = HARDSWISH},
-    {"hardtanh_backward", gradient, CASTING | DECOMPOSED, .dtypes = FLOATS, .kind = HARDTANH},
+    {"hardsigmoid_backward", gradient, CASTING, .dtypes = FLOATS, .kind = HARDSIGMOID},
+    {"hardswish_backward", gradient, CASTING, .dtypes = FLOATS, .kind = HARDSWISH},
+    {"hardtanh_backward", gradient, CASTING, .dtypes = FLOATS, .kind = HARDTANH},
     {"leaky_relu_backward", leaky_relu_backward, CASTING | DECOMPOSED, .dtypes = FLOATS,
      .kind = LEAKY},
     {"hardshrink_backward", gradient, CASTING, .dtypes = FLOATS, .kind = IN_CPP},

@@ -44,6 +44,11 @@ enum dtype computing_dtype(struct rule *r, struct operands operands)
 
 void output_pointwise(struct rule *r, struct tensor *result)
 {
+    bool has_device = false;
+    for (int i = 0; i < r->call->positional_tensor_count; i++)
+        has_device |= same_device(r->call->tensors[i]->device, r->device);
+    decline_if(r, !has_device && r->device.type != DEVICE_CPU,
+               "only the out argument is not on the CPU");
     output_scratch(r, result);
     offer_pointwise(r);
 }

@@ -101,6 +101,8 @@ static const struct op_row rows[] = {
     {"clamp_min", clamp, EXACT, .dtypes = REALS, .kind = 1},
     {"clamp_max", clamp, EXACT, .dtypes = REALS, .kind = 1},
     {"clamp.Tensor", clamp, CASTING, .dtypes = ORDERED, .kind = 2},
+    {"clip", clamp, EXACT, .dtypes = REALS, .kind = 2},
+    {"clip.Tensor", clamp, CASTING, .dtypes = ORDERED, .kind = 2},
     /* DTensor passes partials through the functional forms only. */
     {"clamp_min.Tensor", clamp, CASTING, .dtypes = ORDERED, .partial = LARGER_OF_BOTH, .kind = 1},
     {"clamp_min_.Tensor", clamp, CASTING, .dtypes = ORDERED, .kind = 1},
@@ -111,7 +113,7 @@ static const struct op_row rows[] = {
 
     {"lerp.Scalar", lerp, CASTING, .dtypes = INEXACT},
     {"lerp.Tensor", lerp, CASTING, .dtypes = INEXACT},
-    {"addcmul", add_scaled, CASTING, .dtypes = NUMBERS, .kind = MULTIPLIES},
+    {"addcmul", add_scaled, CASTING, .dtypes = NUMBERS | ONLY(COMPLEX32), .kind = MULTIPLIES},
     {"addcdiv", add_scaled, CASTING, .dtypes = INEXACT, .kind = DIVIDES},
 };
 

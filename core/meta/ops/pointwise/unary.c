@@ -82,6 +82,26 @@ static void isinf_rule(struct rule *r)
     pointwise(r, OPERANDS(magnitude, number_operand(r, VALUE_FLOAT)), NULL);
 }
 
+static void isfinite_rule(struct rule *r)
+{
+    const struct tensor *self = tensor_arg(r, 0);
+    decline_if(r, is_complex(self->dtype), "no rule covers a complex self");
+    if (!is_floating(self->dtype)) {
+        output_pointwise(r, empty_like(r, self, DTYPE_BOOL));
+        return;
+    }
+    const struct tensor *number = promoted(r, OPERANDS(self, self));
+    const struct tensor *bounded = promoted(r, OPERANDS(number, number_operand(r, VALUE_FLOAT)));
+    output_pointwise(r, elementwise(r, OPERANDS(number, bounded), DTYPE_NONE, DTYPE_BOOL));
+}
+
+static void square(struct rule *r)
+{
+    const struct tensor *self = tensor_arg(r, 0);
+    enum dtype dtype = computing_dtype(r, OPERANDS(self, number_operand(r, VALUE_INT)));
+    output_pointwise(r, elementwise(r, OPERANDS(self), dtype, dtype));
+}
+
 static void frexp_rule(struct rule *r)
 {
     const struct tensor *self = tensor_arg(r, 0);
@@ -120,6 +140,7 @@ static const struct op_row rows[] = {
     {"abs", polar_part, EXACT, .dtypes = NUMBERS},
     {"angle", polar_part, CASTING, .dtypes = INEXACT, .result = TO_FLOAT},
     {"neg", unary, EXACT, .dtypes = NUMBERS, .partial = NEGATION},
+    {"square", square, CASTING, .dtypes = NUMBERS},
     {"sign", unary, EXACT, .dtypes = ORDERED, .partial = RISING},
     {"sgn", unary, EXACT, .dtypes = ORDINARY_DTYPES, .partial = RISING},
     {"conj_physical", conj_physical, SHARDS, .dtypes = ORDINARY_DTYPES},
@@ -141,6 +162,7 @@ static const struct op_row rows[] = {
     {"logical_not", unary, CASTING, .dtypes = ORDINARY_DTYPES, .result = TO_BOOL},
     {"isnan", unary, EXACT, .dtypes = ORDINARY_DTYPES, .result = TO_BOOL},
     {"isinf", isinf_rule, EXACT, .dtypes = ORDINARY_DTYPES, .result = TO_BOOL},
+    {"isfinite", isfinite_rule, .flags = SHARDS},
     {"isposinf", unary, EXACT, .dtypes = ORDERED, .result = TO_BOOL},
     {"isneginf", unary, EXACT, .dtypes = ORDERED, .result = TO_BOOL},
     {"signbit", unary, EXACT, .dtypes = ORDERED, .result = TO_BOOL},
