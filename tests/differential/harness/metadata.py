@@ -77,7 +77,7 @@ def ask_kernel(call):
     }
 
 
-def ask_fake_cuda(call):
+def ask_fake_cuda(call, device_of=lambda _: "cuda:0"):
     mode = fake_tensor.FakeTensorMode(allow_fallback_kernels=False)
     mode.cache_enabled = False
     storages = {}
@@ -91,7 +91,7 @@ def ask_fake_cuda(call):
         meta.set_(storage, tensor.storage_offset(), tensor.shape, tensor.stride())
         torch._C._set_conj(meta, tensor.is_conj())
         torch._C._set_neg(meta, tensor.is_neg())
-        return fake_tensor.FakeTensor(mode, meta, torch.device("cuda:0"))
+        return fake_tensor.FakeTensor(mode, meta, torch.device(device_of(tensor)))
 
     fake_call = call.map(on_cuda)
     with mode:
