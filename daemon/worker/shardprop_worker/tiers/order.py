@@ -8,7 +8,7 @@ from typing import Any
 import shardprop
 import torch
 
-from . import allowlist, eager, fake, sharded
+from . import allowlist, eager, fake
 from .call import Call
 from .failure import Failure, failure_of
 from .options import Options
@@ -16,7 +16,14 @@ from .options import Options
 # Up to this size the real kernel is as cheap as FakeTensor, and settles what that is unsure of.
 SMALL_BYTES = 16 << 20
 
-_has_rule: set[str] = set()
+with shardprop.Client(embedded=True) as _rules:
+    HAS_RULE = {entry["op"] for entry in _rules.call("ops") if entry["metadata"]}
+    RULES_RELEASE = _rules.call("hello")["torch"]
+
+# Another release's DTensor may choose differently from the C rules, and ranks that differ hang.
+SHARDS = torch.__version__.partition("+")[0] == RULES_RELEASE
+if SHARDS:
+    from . import sharded
 
 
 def _kernel_has_last_word(call: Call, options: Options) -> bool:
@@ -27,7 +34,7 @@ def _kernel_has_last_word(call: Call, options: Options) -> bool:
 
 def _ordered(call: Call, permitted: list[str], options: Options) -> list[str]:
     # A C rule declines just the corners in which kernels and FakeTensor tend to part.
-    unsure = str(call.op) in _has_rule and call.input_bytes() <= SMALL_BYTES
+    unsure = str(call.op) in HAS_RULE and call.input_bytes() <= SMALL_BYTES
     if _kernel_has_last_word(call, options) and (unsure or allowlist.fake_differs(call.op)):
         return sorted(permitted, key=lambda tier: tier != "eager")
     return permitted
@@ -36,6 +43,11 @@ def _ordered(call: Call, permitted: list[str], options: Options) -> list[str]:
 def _run(call: Call, tier: str, options: Options) -> dict[str, Any]:
     allowlist.refuse_side_effects(call.op)
     torch.set_default_dtype(call.default_dtype)
+    if call.meshes and not SHARDS:
+        raise Failure(
+            "unsupported",
+            f"sharding needs PyTorch {RULES_RELEASE} in the workers, which have {torch.__version__}",
+        )
     if call.meshes:
         return sharded.answer(call, options, run_kernels=tier == "eager")
     return fake.answer(call) if tier == "fake" else eager.answer(call, options)
@@ -93,8 +105,6 @@ def warm_up(options: Options) -> None:
     warnings.simplefilter("ignore")
     logging.getLogger("torch").setLevel(logging.CRITICAL)
     logging.getLogger("torch._subclasses.fake_tensor").setLevel(logging.CRITICAL)
-    with shardprop.Client(embedded=True) as rules:
-        _has_rule.update(entry["op"] for entry in rules.call("ops") if entry["metadata"])
 
     plain = {"size": [4, 4], "dtype": "float32"}
     symbolic = plain | {"size": [{"symbol": "n", "hint": 4}, {"symbol": "u"}]}
@@ -105,5 +115,5 @@ def warm_up(options: Options) -> None:
         ("fake", {"op": "aten.mm.default", "args": [placed, placed], "meshes": [{"shape": [2]}]}),
     ]:
         error, _, _ = answer(request, [tier], options)
-        if error and error["code"] != "memory_cap":
+        if error and error["code"] not in ("memory_cap", "unsupported"):
             raise RuntimeError(f"this PyTorch does not fit the worker: {error['message']}")
