@@ -30,15 +30,20 @@ def image_differential(**counts):
     return make_test
 
 
-def image(draw, size, dtype, **values):
-    """A tensor that is channels-last more often than others are."""
-    return draw.tensor(size, dtype, order=draw.choice(ORDERS), **values)
+def image(draw, size, dtype):
+    """A tensor that is channels-last, with or without a batch, more often than others are."""
+    if size and draw.chance(0.1):
+        return draw.tensor([*size[1:], size[0]], dtype, order="contiguous").movedim(-1, 0)
+    return draw.tensor(size, dtype, order=draw.choice(ORDERS))
 
 
-def image_size(draw, rank, unbatched=0.25, least=0):
+def image_size(draw, rank, unbatched=0.25):
     """Channels and `rank` spatial sizes, mostly after a batch. Only the batch is often empty."""
-    rest = draw.size(rank + 1, least=least if draw.chance(0.2) else 1, most=8)
-    return rest if draw.chance(unbatched) else [draw.length(least), *rest]
+    rest = draw.size(rank + 1, least=1, most=8)
+    size = rest if draw.chance(unbatched) else [draw.length(), *rest]
+    if draw.chance(0.05):
+        size[draw.choice((0, draw.randrange(len(size))))] = 0
+    return size
 
 
 def per_dimension(draw, rank, usual, invalid=(0, -1)):

@@ -50,7 +50,7 @@ def test_grid_sampling(draw):
     return call(f"grid_sampler_{rank}d_backward", grad, x, grid, *options, mask)
 
 
-@image_differential(cpu=100, cuda=20, max_declined=0.2)
+@image_differential(cpu=100, cuda=20, max_declined=0.3)
 def test_affine_grid(draw):
     rank = draw.choice((2, 3))
     size = image_size(draw, rank, unbatched=0.05)

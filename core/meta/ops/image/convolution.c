@@ -56,7 +56,9 @@ static struct convolution checked_convolution(struct rule *r, const struct tenso
     c.window.kernel = spatial_sizes(weight, rank);
     c.window.stride = repeated_ints(r, "stride", rank, 1);
     c.window.padding = repeated_ints(r, "padding", rank, 0);
-    c.window.dilation = repeated_ints(r, "dilation", rank, 1);
+    c.window.dilation = repeated_ints(r, "dilation", rank, 0);
+    decline_if(r, !checked_product(r, c.window.dilation),
+               "only some backends take a dilation of 0");
     c.output_padding = repeated_ints(r, "output_padding", rank, 0);
     c.transposed = named_arg(r, "transposed")->integer;
     c.groups = named_arg(r, "groups")->integer;

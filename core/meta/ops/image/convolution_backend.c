@@ -20,7 +20,6 @@ static bool has_large_output_padding(const struct convolution *c)
 
 const struct tensor *one_pixel_high(struct rule *r, const struct tensor *t)
 {
-
     int64_t row = checked_mul(r, t->size[2], t->stride[2]);
     return scratch_view(r, t, INTS(t->size[0], t->size[1], 1, t->size[2]),
                         INTS(t->stride[0], t->stride[1], row, t->stride[2]));
@@ -31,7 +30,6 @@ static struct convolution as_backends_see(struct rule *r, struct convolution c)
     if (c.input->ndim == 3) {
         c.input = one_pixel_high(r, made_contiguous(r, c.input, FORMAT_CONTIGUOUS));
         c.weight = one_pixel_high(r, c.weight);
-
         c.output_size = sizes_of(one_pixel_high(r, scratch(r, c.output_size, c.input->dtype)));
     }
     return c;
@@ -98,7 +96,8 @@ static struct backend_results native_results(struct rule *r, const struct convol
     struct ints size = c->grad_output ? sizes_of(input) : c->output_size;
     results.output = joined_format(r, size, 1, c->groups, format);
     bool plain = !c->transposed && !any_above_one(c->window.dilation);
-    decline_if(r, c->transposed && c->wants_weight && suggested_format(group_weight) != format,
+    bool strict = c->transposed || (plain && !fits_both_formats(r, sizes_of(group_weight)));
+    decline_if(r, strict && c->wants_weight && suggested_format(group_weight) != format,
                "the kernel may refuse weight's strides");
     results.grad_weight = joined_format(r, sizes_of(weight), 0, c->groups,
                                         plain ? suggested_format(group_weight) : format);

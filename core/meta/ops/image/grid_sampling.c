@@ -33,6 +33,8 @@ static void sample(struct rule *r)
 {
     const struct tensor *input = tensor_arg(r, 0), *grid = tensor_arg(r, 1);
     struct ints size = check_sampling(r, input, grid);
+    decline_if(r, follows_fake(r) && rank_of(r) == 2 && size.at[2] * size.at[3] == 1,
+               "FakeTensor's strides for a single point are not certain");
 
     struct tensor *out = output_in(r, size, input->dtype, FORMAT_CONTIGUOUS);
     offer_for_all(r, split(0));

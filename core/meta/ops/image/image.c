@@ -142,6 +142,8 @@ struct tensor *output_in(struct rule *r, struct ints size, enum dtype dtype,
     const struct tensor *target = target_of(r, r->output_count);
     struct tensor *out = output(r, size, dtype);
     set_format(out, format);
+    if (target && target->dtype != dtype)
+        decline_if_any_is_empty(r, target);
     decline_if(r,
                target && same_size(target, out) && !ints_equal(strides_of(target), strides_of(out)),
                "%s has other strides than the result", name_of(r, target));

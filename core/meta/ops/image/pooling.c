@@ -8,6 +8,14 @@ static void offer_batch_and_channels(struct rule *r, bool channels)
     offer_splits(r, channels ? DIM(0) | DIM(1) : DIM(0));
 }
 
+/* Some kernels take the first dimension for a batch, which may be empty, even where it is not. */
+static void require_pooled_images(struct rule *r, const struct tensor *tensor)
+{
+    decline_if(r, tensor->ndim == rank_of(r) + 1 && tensor->size[0] == 0, "%s has no channels",
+               name_of(r, tensor));
+    require_images(r, tensor, rank_of(r));
+}
+
 static void output_pooled(struct rule *r, const struct tensor *input, struct ints size)
 {
     output_in(r, size, input->dtype, kept_format(r, input));
@@ -69,12 +77,29 @@ static struct ints sliding_size(struct rule *r, const struct tensor *input)
     return resized(r, input, window_positions(r, &window, spatial));
 }
 
-/* The 3-D maximum's kernel takes a 4-D tensor for a batch of 2-D images if its strides suggest so.
- */
+static bool is_kernel_of_3d_maximum(const struct rule *r)
+{
+    return !follows_fake(r) && rank_of(r) == 3 && !is_kind(r, AVERAGES);
+}
+
+/* That kernel takes a 4-D tensor for a batch of 2-D images if its strides suggest so. */
 static bool misleads_kernel(const struct rule *r, const struct tensor *tensor)
 {
-    return !follows_fake(r) && rank_of(r) == 3 && !is_kind(r, AVERAGES) &&
-           suggested_format(tensor) == FORMAT_CHANNELS_LAST;
+    return is_kernel_of_3d_maximum(r) && suggested_format(tensor) == FORMAT_CHANNELS_LAST;
+}
+
+/* It also gives results that have no batch dimension the channels-last order of this operand. */
+static void follow_unbatched_order(struct rule *r, const struct tensor *model)
+{
+    if (!is_kernel_of_3d_maximum(r) || model->ndim != 4 || is_contiguous(model))
+        return;
+    const int64_t *n = model->size, *s = model->stride;
+    if (!is_contiguous(
+            scratch_view(r, model, INTS(n[1], n[2], n[3], n[0]), INTS(s[1], s[2], s[3], s[0]))))
+        return;
+    decline_if(r, target_of(r, 0), "the kernel gives its out= arguments other strides");
+    for (int i = 0; i < r->output_count; i++)
+        set_order(r->outputs[i], (const int[]){0, 3, 2, 1});
 }
 
 static void sliding(struct rule *r)
@@ -83,6 +108,7 @@ static void sliding(struct rule *r)
     struct ints size = sliding_size(r, input);
     require(r, !misleads_kernel(r, input), "self is channels-last, but has no batch dimension");
     output_pooled(r, input, size);
+    follow_unbatched_order(r, input);
 }
 
 static void sliding_backward(struct rule *r)
@@ -93,6 +119,7 @@ static void sliding_backward(struct rule *r)
                "self or grad_output is channels-last, but has no batch dimension");
     check_gradient(r, grad, input);
     struct tensor *out = output_gradient(r, input);
+    follow_unbatched_order(r, grad);
     offer_batch_and_channels(r, grad->ndim >= 4);
     OFFER_PARTIALS(r, SUM_AVG, out, grad);
 }
@@ -104,14 +131,14 @@ static void adaptive(struct rule *r)
     const struct tensor *input = tensor_arg(r, 0);
     decline_if(r, is_kind(r, AVERAGES) && has_empty_images(input, rank_of(r)),
                "self has empty images");
-    require_images(r, input, rank_of(r));
+    require_pooled_images(r, input);
     output_pooled(r, input, resized(r, input, exact_ints(r, "output_size", rank_of(r), 0)));
 }
 
 static void adaptive_backward(struct rule *r)
 {
     const struct tensor *grad = tensor_arg(r, 0), *input = tensor_arg(r, 1);
-    require_images(r, grad, rank_of(r));
+    require_pooled_images(r, grad);
     decline_if(r, input->ndim != grad->ndim, "self and grad_output differ in dimensions");
     expect_size(r, grad, resized(r, input, spatial_sizes(grad, rank_of(r))));
     decline_if(r, numel(input) == 0 && numel(grad) != 0, "self has empty images");
@@ -140,7 +167,7 @@ static void fractional(struct rule *r)
     int rank = rank_of(r);
     struct ints kernel = exact_ints(r, "kernel_size", rank, 1);
     struct ints size = exact_ints(r, "output_size", rank, 0);
-    require_images(r, input, rank);
+    require_pooled_images(r, input);
     for (int d = 0; d < rank; d++) {
         decline_if(r, size.at[d] == 0, "output_size is empty");
         /* The 3-D kernel wants one element to spare. */
@@ -172,7 +199,7 @@ static void unpool(struct rule *r)
 {
     const struct tensor *input = tensor_arg(r, 0), *indices = tensor_arg(r, 1);
     int rank = rank_of(r);
-    require_images(r, input, rank);
+    require_pooled_images(r, input);
     struct ints size = resized(r, input, exact_ints(r, "output_size", rank, 0));
     if (rank == 3) {
         exact_ints(r, "stride", rank, 1);
