@@ -122,7 +122,7 @@ def test_rearrangements(draw):
     calls = [
         call("flip", x, draw.mostly(dims)),
         call("roll", x, shifts, dims),
-        ]
+    ]
     if draw.mode != "sharded":
         calls.append(call("rot90", x, draw.randint(-5, 5), draw.mostly(draw.dims(x.ndim, 2)[:2])))
     return draw.choice(calls)

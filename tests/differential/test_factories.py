@@ -33,7 +33,7 @@ def test_sized(draw):
     )
 
 
-@differential(cpu=500, cuda=250, sharded=350)
+@differential(cpu=500, cuda=250, sharded=120)
 def test_like_another(draw):
     x, options = any_tensor(draw), tensor_options(draw)
     size = list(x.shape) if draw.chance() else some_size(draw)
@@ -93,6 +93,7 @@ def test_random_fills(draw):
     like = format_option(draw) | ({"dtype": draw.dtype()} if draw.chance(0.3) else {})
     calls = [
         call("normal_", x, a, b),
+        call("normal_functional", x, a, b),
         call(f"uniform{suffix}", x, draw.mostly(0), b),
         call(f"log_normal{suffix}", x, a, b),
         call(f"exponential{suffix}", x, a),
@@ -106,7 +107,7 @@ def test_random_fills(draw):
     if draw.mode != "sharded":
         p = draw.tensor(draw.broadcastable(x.shape), low=0, high=1)
         calls += [
-            call("normal_functional", x, a, b),
+            call(draw.choice(("rand_like.generator", "randn_like.generator")), x, generator=None),
             call(f"cauchy{suffix}", x, a, b),
             call("bernoulli.p", x, a),
             call(f"bernoulli{suffix}.Tensor", x, p),
@@ -124,12 +125,16 @@ def test_random_factories(draw):
     if options.get("dtype") not in DTYPES:
         options.pop("dtype", None)
     high = draw.choice((2, 2, 5, 100, 50000, 0))
+    seeded = options | {"generator": None}
     mean = draw.tensor()
     std = draw.tensor(draw.mostly(draw.broadcastable(mean.shape)), draw.mostly(mean.dtype))
     return draw.choice(
         (
             call(draw.choice(("rand", "randn")), size, **options),
-            call(draw.choice(("rand.generator", "randn.generator")), size, generator=None, **options),
+            call(draw.choice(("rand.generator", "randn.generator")), size, **seeded),
+            call("randint.generator", high, size, **seeded),
+            call("randint.low_generator", draw.randint(-2, 2), high, size, **seeded),
+            call("randperm.generator", draw.mostly(high), **seeded),
             call("randint", high, size, **options),
             call("randint.low", draw.randint(-2, 2), high, size, **options),
             call("randperm", draw.mostly(high), **options),

@@ -1,8 +1,12 @@
 """Indexing, scatter and gather, and the ops whose sizes depend on values."""
 
+import pytest
 import torch
+from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
-from tests.differential.harness import DTYPES, FLOATS, call, differential
+from tests.differential.harness import DTYPES, FLOATS, Draw, call, differential
+from tests.differential.harness.check import SCALE, SEED, ask_rules, judge
+from tests.differential.harness.metadata import ask_fake_cuda, ask_kernel
 
 
 def index_dtype(draw):
@@ -47,8 +51,10 @@ def indexed_size(self, indices):
 @differential(cpu=900, cuda=100, sharded=100, variants=0.15, max_declined=0.2)
 def test_tensor_indices(draw):
     self = draw.tensor(draw.size((1, 5)), draw.choice(DTYPES))
-    indices = draw_indices(draw, self, masks=draw.mode == "cpu" and draw.chance(0.2))
-    if draw.chance(0.6):
+    takes = draw.chance(0.6)
+    # FakeTensor cannot count a mask's positions, but a put does not ask it to.
+    indices = draw_indices(draw, self, masks=(draw.mode == "cpu" or not takes) and draw.chance(0.3))
+    if takes:
         unsafe = draw.mode != "sharded" and draw.chance(0.1)
         return call("_unsafe_index.Tensor" if unsafe else "index.Tensor", self, indices)
     size = draw.broadcastable(indexed_size(self, indices))
@@ -56,6 +62,34 @@ def test_tensor_indices(draw):
         size = draw.mostly(size)
     op = draw.choice(("index_put",) * 3 + ("_index_put_impl_",))
     return call(op, self, indices, draw.tensor(size, draw.mostly(self.dtype)), draw.chance())
+
+
+def test_cpu_indices_keep_a_cuda_tensor_in_its_memory_order():
+    self = torch.ones(2, 3, 4, 5).contiguous(memory_format=torch.channels_last)
+    request, expected = ask_kernel(call("index.Tensor", self, [torch.tensor([1, 0, 1])]))
+    assert expected["outputs"][0]["stride"] == [60, 1, 15, 3]
+    request["args"][0]["device"] = expected["outputs"][0]["device"] = "cuda:0"
+    judge([(request, expected)], max_declined=0)
+
+    request["args"][0]["device"], request["args"][1][0]["device"] = "cpu", "cuda:0"
+    assert ask_rules([request])[0]["error"]["code"] == "op_error"
+
+
+@pytest.mark.parametrize("window", [slice(0, 3), slice(0, 1), slice(2, 3), slice(4, 7)])
+def test_gather_refuses_an_out_that_shares_memory(window):
+    def shared():
+        return torch.zeros(12, dtype=torch.int64)
+
+    a, b, index = shared(), shared(), torch.tensor([0, 1, 2])
+    calls = [
+        call("gather.out", a[:6], 0, index, out=a[window]),
+        call("gather.out", shared(), 0, b[1:6], out=b[window]),
+        call("gather.out", shared(), 0, index, out=shared()[window]),
+    ]
+    cases = [ask_kernel(gather) for gather in calls]
+    assert ["error" in expected for _, expected in cases] == [True, True, False]
+    judge(cases, max_declined=0)
+    assert all(r["error"]["code"] == "op_error" for r in ask_rules([c[0] for c in cases[:2]]))
 
 
 @differential(cpu=150, cuda=0)
@@ -160,6 +194,28 @@ def test_counted(draw):
             call("repeat_interleave.Tensor", counts, output_size=int(counts.real.sum())),
         )
     )
+
+
+def test_counted_on_cuda():
+    """FakeTensor has a symbol wherever the rule has one, unless the rule's bounds meet."""
+
+    def known(numbers):
+        return [n if isinstance(n, int) else None for n in numbers]
+
+    draws = (Draw(f"{SEED} counted {number}", "cuda") for number in range(int(60 * SCALE)))
+    cases = [ask_fake_cuda(test_counted.generator(draw), shape_env=ShapeEnv()) for draw in draws]
+    cases = [(request, expected) for request, expected in cases if expected]
+    replies = ask_rules([request for request, _ in cases])
+    answered = [(*case, r) for case, r in zip(cases, replies, strict=True) if "outputs" in r]
+    assert len(answered) > len(cases) / 2
+    for request, expected, reply in answered:
+        assert "outputs" in expected, (request, expected)
+        for want, got in zip(expected["outputs"], reply["outputs"], strict=True):
+            assert got["dtype"] == want["dtype"], request
+            for w, g in zip(known(want["size"]), known(got["size"]), strict=True):
+                assert g == w or (w is None and g in (0, 1)), request
+            dims = zip(known(got["size"]), known(want["stride"]), got["stride"], strict=True)
+            assert 0 in got["size"] or all(n == 1 or w in (g, None) for n, w, g in dims), request
 
 
 @differential(cpu=400, cuda=60, sharded=50, max_declined=0.2)

@@ -1,4 +1,4 @@
-"""Shards through chains of views, where flattening makes strided shards and unflattening meets them."""
+"""Shards through chains of views: flattening makes strided shards, and unflattening meets them."""
 
 import math
 

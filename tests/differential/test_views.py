@@ -143,7 +143,9 @@ def test_windows(draw):
         return call(form(draw, "narrow"), x, draw.dim(x.ndim), start, length)
     name, arguments = draw_window(draw, x)
     if name == "slice":
-        arguments = [None if i in (1, 2) and draw.chance(0.2) else a for i, a in enumerate(arguments)]
+        arguments = [
+            None if i in (1, 2) and draw.chance(0.2) else a for i, a in enumerate(arguments)
+        ]
     return call(form(draw, VIEWS.get(name, name)), x, *arguments)
 
 

@@ -77,8 +77,8 @@ def ask_kernel(call):
     }
 
 
-def ask_fake_cuda(call, device_of=lambda _: "cuda:0"):
-    mode = fake_tensor.FakeTensorMode(allow_fallback_kernels=False)
+def ask_fake_cuda(call, device_of=lambda _: "cuda:0", shape_env=None):
+    mode = fake_tensor.FakeTensorMode(allow_fallback_kernels=False, shape_env=shape_env)
     mode.cache_enabled = False
     storages = {}
 

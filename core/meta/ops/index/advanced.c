@@ -5,7 +5,7 @@
 
 #define MASK_DTYPES (ONLY(BOOL) | ONLY(UINT8))
 
-enum { CHECKED, UNSAFE };
+enum { TAKE, PUT, UNSAFE };
 
 /* The indices broadcast to one block of dimensions, which takes the place of those they index. */
 struct selection {
@@ -17,6 +17,7 @@ struct selection {
     struct shape result;
     int result_dim[MAX_DIMS]; /* for each dimension of self that is not indexed */
     int64_t most_selected;    /* the most that the masks can select; -1 if there is none */
+    bool has_misread_mask;    /* DTensor takes a mask of a put for positions along one dimension */
 };
 
 static void add_mask(struct rule *r, struct selection *s, const struct tensor *mask, int dim)
@@ -60,12 +61,15 @@ static void read_indices(struct rule *r, struct selection *s)
                        name_of(r, index));
             require_same_device(r, s->self, index);
         }
-        if (dtype_in(index->dtype, masks) && r->row->kind == CHECKED) {
+        if (!dtype_in(index->dtype, masks) || r->row->kind == UNSAFE) {
+            require_dtype_in(r, index, INDEX_DTYPES);
+        } else if (is_sharded(r) && r->row->kind == PUT) {
+            s->has_misread_mask = true;
+        } else {
             add_mask(r, s, index, dim);
             dim += index->ndim;
             continue;
         }
-        require_dtype_in(r, index, INDEX_DTYPES);
         /* FakeTensor does not look at the indices of a put. */
         decline_if(r, follows_fake(r) && !broadcasts_with(&s->block, index),
                    "the indices do not broadcast");
@@ -218,6 +222,8 @@ static void check_values(struct rule *r, const struct selection *s, const struct
                    "no rule covers filling through a mask in this way");
     }
     require_dtype_of(r, values, s->self);
+    if (s->has_misread_mask)
+        return;
 
     /* Along the masks, any size may be the number that they select. */
     struct shape result = s->result;
@@ -299,11 +305,11 @@ static void put_masked(struct rule *r)
 #define PUTS (MIXED_DEVICES | MAY_OVERLAP)
 
 static const struct op_row rows[] = {
-    {"index.Tensor", take_indexed, .flags = SHARDS | OUT | MIXED_DEVICES},
+    {"index.Tensor", take_indexed, SHARDS | OUT | MIXED_DEVICES, .kind = TAKE},
     {"_unsafe_index.Tensor", take_indexed, MIXED_DEVICES, .kind = UNSAFE},
-    {"index_put", put_indexed, .flags = PUTS | SHARDS | INPLACE | OUT},
-    {"_index_put_impl_", put_indexed, .flags = PUTS | SHARDS},
-    {"_unsafe_index_put", put_indexed, .flags = PUTS},
+    {"index_put", put_indexed, PUTS | SHARDS | INPLACE | OUT, .kind = PUT},
+    {"_index_put_impl_", put_indexed, PUTS | SHARDS, .kind = PUT},
+    {"_unsafe_index_put", put_indexed, PUTS, .kind = PUT},
     {"_unsafe_masked_index", take_masked, .kind = UNSAFE},
     {"_unsafe_masked_index_put_accumulate", put_masked, .kind = UNSAFE},
 };

@@ -68,18 +68,25 @@ static void unique_slices(struct rule *r, const struct tensor *self, int64_t giv
         order[d == dim ? self->ndim - 1 : next++] = d;
 
     struct tensor *out = output(r, shape_sizes(&shape), self->dtype);
-    set_order(out, order);
+    if (!follows_fake(r))
+        set_order(out, order);
     int64_t count = count_between(r, 1, self->size[dim]);
     if (count < 0)
         make_unknown(r, out, dim, count);
-    output(r, INTS(self->size[dim]), DTYPE_INT64);
-    counted_vector(r, count, DTYPE_INT64);
+
+    /* The CPU kernel fills these in unasked. */
+    bool inverse = !follows_fake(r) || named_arg(r, "return_inverse")->integer;
+    bool counts = !follows_fake(r) || named_arg(r, "return_counts")->integer;
+    output(r, INTS(inverse ? self->size[dim] : 0), DTYPE_INT64);
+    counted_vector(r, counts ? count : 0, DTYPE_INT64);
 }
 
 static void unique(struct rule *r)
 {
     const struct value *dim = named_arg(r, "dim");
-    decline_if(r, follows_fake(r), "the unrequested results differ from device to device");
+    bool from_end = r->row->kind == CONSECUTIVE && dim->integer < 0;
+    decline_if(r, follows_fake(r) && (from_end || r->row->kind == CONSECUTIVE_SLICES),
+               "FakeTensor has no reliable answer");
     bool plain_vector =
         r->row->kind == CONSECUTIVE && dim->integer == 0 && tensor_arg(r, 0)->ndim == 1;
     if (dim->kind == VALUE_NIL || plain_vector)
@@ -95,7 +102,7 @@ static void bincount(struct rule *r)
     require_kernel(r, self->dtype);
     kernel_require(r, least >= 0, "minlength is negative");
     kernel_require(r, self->ndim == 1, "self must be a vector");
-    decline_if(r, weights && (follows_fake(r) || !numel(self)),
+    decline_if(r, weights && (r->device.type > DEVICE_CUDA || !numel(self)),
                "the result's dtype is not certain");
     kernel_require(r, !weights || same_size(weights, self), "weights must be as long as self");
 

@@ -26,11 +26,25 @@ static int check_index(struct rule *r, const struct tensor *self, const struct t
     return dim;
 }
 
+/* The kernel looks for shared memory after it has resized out. */
+static void check_gather_overlap(struct rule *r, const struct tensor *result)
+{
+    const struct tensor *self = tensor_arg(r, 0), *index = tensor_arg(r, 2), *out = target_of(r, 0);
+    if (!out || follows_fake(r) || !numel(result))
+        return;
+    if (!same_size(out, result))
+        out = scratch_view(r, out, sizes_of(result), strides_of(result));
+    enum overlap overlap = overlap_of(out, self);
+    require(r, overlap != OVERLAP_FULL && overlap != OVERLAP_PARTIAL, "out overlaps self");
+    require(r, overlap_of(out, index) != OVERLAP_PARTIAL, "out partly overlaps index");
+}
+
 static void gather(struct rule *r)
 {
     const struct tensor *self = tensor_arg(r, 0), *index = tensor_arg(r, 2);
     int dim = check_index(r, self, index);
     const struct tensor *out = output(r, sizes_of(index), self->dtype);
+    check_gather_overlap(r, out);
 
     if (self->ndim && dim < index->ndim) {
         struct placement masked = mask_partial(self->ndim, self->size, dim);

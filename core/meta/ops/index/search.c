@@ -83,14 +83,14 @@ static void multinomial(struct rule *r)
 }
 
 static const struct op_row rows[] = {
-    {"searchsorted.Tensor", searchsorted, .dtypes = REALS},
-    {"searchsorted.Scalar", searchsorted, .dtypes = REALS},
-    {"bucketize.Tensor", bucketize, SHARDS, .dtypes = REALS},
+    {"searchsorted.Tensor", searchsorted, OUT, .dtypes = REALS},
+    {"searchsorted.Scalar", searchsorted, OUT, .dtypes = REALS},
+    {"bucketize.Tensor", bucketize, SHARDS | OUT, .dtypes = REALS},
     {"bucketize.Scalar", bucketize, .dtypes = REALS},
     {"isin.Tensor_Tensor", isin, .dtypes = REALS},
     {"isin.Tensor_Scalar", isin, .dtypes = REALS},
     {"isin.Scalar_Tensor", isin, .dtypes = REALS},
-    {"multinomial", multinomial, SHARDS, .dtypes = FLOATS},
+    {"multinomial", multinomial, SHARDS | OUT, .dtypes = FLOATS},
 };
 
 FAMILY(search, rows);

@@ -2,6 +2,7 @@
 #include "core/meta/ops/layout/joins.h"
 
 #include "core/meta/ops/layout/views.h"
+#include "core/meta/steps.h"
 
 static struct operands listed(struct rule *r)
 {
@@ -147,7 +148,10 @@ static void stack(struct rule *r)
         struct tensor *stacked = unsqueezed(r, first, dim);
         stacked->size[dim] = parts.count;
         r->flags |= OUT_CONTIGUOUS;
-        result = viewed_as(r, result, sizes_of(stacked));
+        /* FakeTensor too takes the kernel's view here. */
+        const struct tensor *joined = result;
+        result = scratch_view(r, joined, sizes_of(stacked), strides_of(stacked));
+        view_strides(joined, sizes_of(stacked), result->stride);
     }
     output_scratch(r, result);
     if (is_sharded(r))

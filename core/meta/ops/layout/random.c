@@ -178,13 +178,15 @@ static const struct op_row rows[] = {
     {"rand", sample_sized, OUT, INEXACT, .kind = UNIFORM},
     {"rand.generator", sample_sized, OUT, INEXACT, .kind = UNIFORM},
     {"rand_like", sample_like, SHARDS, INEXACT, .kind = UNIFORM},
+    {"rand_like.generator", sample_like, 0, INEXACT, .kind = UNIFORM},
     {"uniform", sample_into, FILL, INEXACT, .kind = UNIFORM},
     {"randn", sample_sized, OUT, INEXACT, .kind = NORMAL},
     {"randn.generator", sample_sized, OUT, INEXACT, .kind = NORMAL},
     {"randn_like", sample_like, SHARDS, INEXACT, .kind = NORMAL},
+    {"randn_like.generator", sample_like, 0, INEXACT, .kind = NORMAL},
     {"normal_", sample_into, SHARDS, INEXACT, .kind = NORMAL},
     {"normal.out", sample_into, SHARDS, INEXACT, .kind = NORMAL},
-    {"normal_functional", sample_into, 0, INEXACT, .kind = NORMAL},
+    {"normal_functional", sample_into, SHARDS, INEXACT, .kind = NORMAL},
     {"normal.float_float", sample_sized, OUT, INEXACT, .kind = NORMAL},
     {"normal.Tensor_float", normal, 0, INEXACT, .kind = NORMAL},
     {"normal.float_Tensor", normal, 0, INEXACT, .kind = NORMAL},
@@ -198,6 +200,8 @@ static const struct op_row rows[] = {
     {"bernoulli.Tensor", bernoulli_by_tensor, INPLACE, COUNTABLE, .kind = BERNOULLI},
     {"randint", sample_sized, OUT, COUNTABLE, .kind = INTEGRAL},
     {"randint.low", sample_sized, OUT, COUNTABLE, .kind = INTEGRAL},
+    {"randint.generator", sample_sized, OUT, COUNTABLE, .kind = INTEGRAL},
+    {"randint.low_generator", sample_sized, OUT, COUNTABLE, .kind = INTEGRAL},
     {"randint_like", sample_like, SHARDS, COUNTABLE, .kind = INTEGRAL},
     {"randint_like.low_dtype", sample_like, SHARDS | OUT, COUNTABLE, .kind = INTEGRAL},
     {"random", sample_into, FILL, COUNTABLE, .kind = INTEGRAL},
@@ -205,6 +209,7 @@ static const struct op_row rows[] = {
     {"random.to", sample_into, FILL, COUNTABLE, .kind = INTEGRAL},
     {"poisson", poisson, .flags = 0, FLOATS},
     {"randperm", randperm, OUT, .dtypes = REALS},
+    {"randperm.generator", randperm, OUT, .dtypes = REALS},
 };
 
 FAMILY(random, rows);

@@ -164,6 +164,8 @@ static void scatter_into_window(struct rule *r)
     const struct tensor *self = tensor_arg(r, 0), *source = tensor_arg(r, 1);
     decline_if(r, r->row->kind == STRIDED && overlaps_itself(self),
                "self overlaps itself, so its copy's storage may be too small");
+    decline_if(r, follows_fake(r) && target_of(r, 0) && source->dtype != self->dtype,
+               "FakeTensor may promote self and src, whose dtypes differ");
     const struct tensor *out = output_same_strides(r, self);
     struct window window = written_window(r, out);
     kernel_require(r, same_size(source, window.view), "src has size %s, but its place has size %s",
