@@ -24,11 +24,12 @@ static void add_mask(struct rule *r, struct selection *s, const struct tensor *m
 {
     decline_if(r, mask->ndim == 0 || is_sharded(r), "no rule covers this use of the mask %s",
                name_of(r, mask));
-    require(r,
-            dim + mask->ndim <= s->self->ndim &&
-                ints_equal(sizes_of(mask), (struct ints){mask->ndim, s->self->size + dim}),
-            "the mask %s has size %s, which does not fit self's %s at dimension %d",
-            name_of(r, mask), ints_text(r, sizes_of(mask)), ints_text(r, sizes_of(s->self)), dim);
+    kernel_require(r,
+                   dim + mask->ndim <= s->self->ndim &&
+                       ints_equal(sizes_of(mask), (struct ints){mask->ndim, s->self->size + dim}),
+                   "the mask %s has size %s, which does not fit self's %s at dimension %d",
+                   name_of(r, mask), ints_text(r, sizes_of(mask)), ints_text(r, sizes_of(s->self)),
+                   dim);
     s->indexed |= all_dims(mask->ndim) << dim;
     if (numel(mask) > s->most_selected)
         s->most_selected = numel(mask);

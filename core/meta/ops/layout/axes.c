@@ -160,7 +160,9 @@ static void repeat(struct rule *r)
         if (d >= added && repeats.at[d] == 1)
             link_dim(&map, d - added, d);
     }
-    output(r, shape_sizes(&shape), self->dtype);
+    const struct tensor *out = output(r, shape_sizes(&shape), self->dtype);
+    decline_if(r, follows_fake(r) && target_of(r, 0) && !numel(out) && added,
+               "FakeTensor may fail to give the result self's memory format");
     follow_dims(r, &map, MAY_GATHER);
 }
 

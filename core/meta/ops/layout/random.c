@@ -143,6 +143,7 @@ static void normal(struct rule *r)
     const struct tensor *model = mean ? mean : tensor_arg(r, 1);
     decline_if(r, std && (!is_floating(std->dtype) || std->dtype != model->dtype), "std is %s",
                dtype_name(std->dtype));
+    decline_if(r, follows_fake(r) && is_complex(model->dtype), "FakeTensor may fail on this mean");
     struct shape shape = {0};
     shape_broadcast(r, &shape, sizes_of(model));
     if (std)
@@ -208,8 +209,8 @@ static const struct op_row rows[] = {
     {"random.from", sample_into, FILL, COUNTABLE, .kind = INTEGRAL},
     {"random.to", sample_into, FILL, COUNTABLE, .kind = INTEGRAL},
     {"poisson", poisson, .flags = 0, FLOATS},
-    {"randperm", randperm, OUT, .dtypes = REALS},
-    {"randperm.generator", randperm, OUT, .dtypes = REALS},
+    {"randperm", randperm, OUT | MAY_OVERLAP, .dtypes = REALS},
+    {"randperm.generator", randperm, OUT | MAY_OVERLAP, .dtypes = REALS},
 };
 
 FAMILY(random, rows);
