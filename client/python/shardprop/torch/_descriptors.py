@@ -62,7 +62,7 @@ def constant_name(constant: object) -> str:
     return str(constant).removeprefix("torch.")
 
 
-def _extent(value: int | torch.SymInt) -> Any:
+def _extent(value: Any) -> Any:
     if isinstance(value, int):
         return value
     if value.node.expr.is_number:

@@ -43,7 +43,7 @@ class ZeroBuilder(Builder):
 
     def fill(self) -> None:
         for tensor in self.tensors.values():
-            tensor.untyped_storage().fill_(0)  # type: ignore[no-untyped-call]
+            tensor.untyped_storage().fill_(0)  # type: ignore[attr-defined]
 
 
 def _needs_gpu(op: Any) -> bool:

@@ -17,7 +17,8 @@ OUT_OF_MEMORY = re.compile(
 NO_KERNEL = re.compile(
     r"Could not run '|no fake impl|no meta kernel|There was no fake|not linked with support for"
     r"|not compiled with|[Cc]annot (access|copy out of|be called on) (data|meta)"
-    r"|out of bounds for storage|no Meta kernel|No CUDA GPUs|no NVIDIA driver|pinned memory|pin_memory"
+    r"|out of bounds for storage|no Meta kernel|No CUDA GPUs|no NVIDIA driver"
+    r"|pinned memory|pin_memory"
 )
 NEEDS_VALUES = (
     fake_tensor.DataDependentOutputException,

@@ -22,7 +22,9 @@ class Observer:
             for d in call.descriptors
             if "layout" not in self._fields(inputs[d["id"]])
         ]
-        self._storages = {tensor.untyped_storage(): d for tensor, d in strided}
+        self._storages: dict[object, Descriptor] = {
+            tensor.untyped_storage(): d for tensor, d in strided
+        }
         self._new_storages: dict[object, int] = {}
         self._before = {number: self._fields(tensor) for number, tensor in inputs.items()}
 
@@ -56,7 +58,7 @@ class Observer:
         described = self._fields(value)
         given = self._descriptors.get(id(value))
         owner = value if "layout" in described else value.untyped_storage()
-        base = given if "layout" in described else self._storages.get(owner)  # type: ignore[call-overload]
+        base = given if "layout" in described else self._storages.get(owner)
         if given:
             described["id"] = given["id"]
         if base:

@@ -46,7 +46,7 @@ def _run(call: Call, tier: str, options: Options) -> dict[str, Any]:
     if call.meshes and not SHARDS:
         raise Failure(
             "unsupported",
-            f"sharding needs PyTorch {RULES_RELEASE} in the workers, which have {torch.__version__}",
+            f"sharding needs PyTorch {RULES_RELEASE} in the workers, not {torch.__version__}",
         )
     if call.meshes:
         return sharded.answer(call, options, run_kernels=tier == "eager")

@@ -139,7 +139,7 @@ def answer(call: Call, options: Options, run_kernels: bool) -> dict[str, Any]:
     """With `run_kernels`, an op that has no meta kernel gets its layout from the real one."""
     ran = []
 
-    class Mode(FakeTensorMode):
+    class Mode(FakeTensorMode):  # type: ignore[no-untyped-call]
         def can_run_unsafe_fallback(self, func: Any) -> bool:
             if run_kernels:
                 allowlist.require_runnable(func, options)
