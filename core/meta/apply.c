@@ -85,6 +85,11 @@ static void find_device(struct rule *r)
         if (!(r->flags & MIXED_DEVICES))
             require_same_device(r, first, input);
     }
+
+    /* Only some kernels move 0-d CPU inputs to the device of their out= argument. */
+    decline_if(
+        r, first && first->slot > 0 && first == target_of(r, 0) && first->device.type != DEVICE_CPU,
+        "%s is the only tensor on its device", name_of(r, first));
 }
 
 static bool has_symbols(const struct tensor *tensor)

@@ -10,7 +10,7 @@ LAPACK = (torch.float32, torch.float32, torch.float64, *COMPLEXES)
 def draw_batch(draw):
     batch = draw.size(draw.choice((0, 0, 1, 1, 2, 2, 3)), most=8)
     # The LU kernels step through pivots by the last batch stride, which is arbitrary at size 1.
-    return [*batch, 2] if draw.mode == "cpu" and batch[-1:] == [1] else batch
+    return [*batch, 2] if batch[-1:] == [1] else batch
 
 
 def matrices(draw, size, dtype):
@@ -120,16 +120,14 @@ SOLVERS = (
     "cholesky_solve",
     "triangular_solve",
 )
+# These CPU kernels can run past their pivots if A is broadcast.
+FRAGILE_SOLVERS = ("linalg_ldl_solve", "_linalg_solve_ex")
 
 
-@differential(cpu=900, cuda=120, sharded=120, max_declined=0.2)
-def test_systems(draw):
+def draw_system(draw, name, broadcasts):
     batch, n, k, dtype = draw_operand(draw, square=False)
-    name = draw.choice(SOLVERS)
     left = name in SOLVERS[3:] or draw.chance(0.6)
-    # These kernels can run past their pivots if A is broadcast.
-    whole = draw.mode == "cpu" and name in ("linalg_ldl_solve", "_linalg_solve_ex")
-    a_batch = batch if whole else draw.broadcastable(batch)
+    a_batch = draw.broadcastable(batch) if broadcasts else batch
     a = matrices(draw, [*a_batch, n, n], dtype)
     b = matrices(draw, draw.broadcastable(batch) + ([n, k] if left else [k, n]), dtype)
     if name == "_linalg_solve_ex":
@@ -144,6 +142,17 @@ def test_systems(draw):
     if name == "linalg_solve_triangular":
         return call(name, a, b, left=left, **flags(draw, "upper", "unitriangular"))
     return call(name, b, a, draw.chance())
+
+
+@differential(cpu=900, cuda=100, sharded=100, max_declined=0.2)
+def test_systems(draw):
+    name = draw.choice(SOLVERS)
+    return draw_system(draw, name, broadcasts=name not in FRAGILE_SOLVERS)
+
+
+@differential(cpu=0, cuda=20, sharded=20, variants=0, max_declined=0.2)
+def test_broadcast_systems(draw):
+    return draw_system(draw, draw.choice(FRAGILE_SOLVERS), broadcasts=True)
 
 
 @differential(cpu=200, cuda=0, max_declined=0.3)

@@ -2,7 +2,8 @@
 
 import torch
 
-from tests.differential.harness import FLOATS, call, differential
+from tests.differential.harness import FLOATS, Call, call, differential
+from tests.differential.harness.variants import results_of, variants_by_base
 
 
 def draw_labels(draw, size, classes):
@@ -23,7 +24,18 @@ def test_nll_loss(draw):
     return call(f"{name}_backward", grad, *args, draw.tensor([], dtype))
 
 
-@differential(cpu=700, cuda=60, max_declined=0.4)
+def sometimes_with_out(draw, functional):
+    """Some of these kernels write past the end of an out that is not like their result."""
+    (op,) = variants_by_base()[functional.op]
+    results = draw.chance(0.3) and results_of(functional)
+    if not results or results[0].is_meta:
+        return functional
+    resizes = functional.op.__name__.split(".")[0] in ("mse_loss", "smooth_l1_loss")
+    out = torch.empty(0, dtype=results[0].dtype) if resizes and draw.chance() else results[0]
+    return Call(op, functional.args, {op._schema.arguments[-1].name: out})
+
+
+@differential(cpu=700, cuda=60, variants=0, max_declined=0.4)
 def test_pairwise_losses(draw):
     size, dtype, reduction = draw.size(), draw.dtype(other=0.05), draw.randrange(3)
 
@@ -33,11 +45,13 @@ def test_pairwise_losses(draw):
     def weight():
         return operand(draw.mostly(draw.broadcastable(size))) if draw.chance() else None
 
+    # With integers and a beta of 0, the backward kernel divides by zero.
+    betas = (1.0, 1.0, 0.5, 0.0, -1.0) if dtype in FLOATS else (1.0,)
     name, *rest = draw.choice(
         [
             ("mse_loss", reduction),
-            ("smooth_l1_loss", reduction, draw.choice((1.0, 1.0, 0.5, 0.0, -1.0))),
-            ("huber_loss", reduction, draw.choice((1.0, 1.0, 0.5, 0.0, -1.0))),
+            ("smooth_l1_loss", reduction, draw.choice(betas)),
+            ("huber_loss", reduction, draw.choice(betas)),
             ("soft_margin_loss", reduction),
             ("binary_cross_entropy", weight(), reduction),
             ("binary_cross_entropy_with_logits", weight(), weight(), reduction),
@@ -45,8 +59,9 @@ def test_pairwise_losses(draw):
     )
     x, target = operand(size), operand(draw.broadcastable(size) if draw.chance(0.1) else size)
     if name.endswith("logits") or draw.chance():
-        return call(name, x, target, *rest)
-    return call(f"{name}_backward", operand([] if reduction else size), x, target, *rest)
+        return sometimes_with_out(draw, call(name, x, target, *rest))
+    grad = operand([] if reduction else size)
+    return sometimes_with_out(draw, call(f"{name}_backward", grad, x, target, *rest))
 
 
 @differential(cpu=300, cuda=20, max_declined=0.15)

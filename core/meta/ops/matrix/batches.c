@@ -96,11 +96,10 @@ void output_unwanted(struct rule *r, enum dtype dtype)
  * agree where all arguments fit as they are, or all are empty. */
 static void admit_unstructured_targets(struct rule *r)
 {
+    decline_cast_targets(r);
     bool all_fit = true, all_empty = true;
     const struct tensor *target;
     for (int i = 0; i < r->output_count && (target = target_of(r, i)); i++) {
-        decline_if(r, target->dtype != r->outputs[i]->dtype, "%s has another dtype than its result",
-                   name_of(r, target));
         all_fit = all_fit && same_size(target, r->outputs[i]);
         all_empty = all_empty && !numel(target);
     }
@@ -110,7 +109,7 @@ static void admit_unstructured_targets(struct rule *r)
 void finish_batched(struct rule *r, struct ints batch)
 {
     offer_splits(r, all_dims(batch.count));
-    admit_targets(r);
+    decline_overlapping_targets(r);
     if (!(r->call->op->schema->flags & SCHEMA_STRUCTURED))
         admit_unstructured_targets(r);
 }

@@ -124,7 +124,7 @@ static int last_of(struct rule *r, struct dims signal)
 static void finish_transform(struct rule *r, struct tensor *out, struct dims signal)
 {
     output_scratch(r, out);
-    admit_targets(r);
+    decline_overlapping_targets(r);
     const struct tensor *target = target_of(r, 0);
     decline_if(r, target && target->dtype != out->dtype, "out has another dtype than the result");
     offer_splits(r, all_dims(out->ndim) & ~set_of(signal));

@@ -16,7 +16,7 @@ struct tensor *product(struct rule *r, const struct tensor *a, const struct tens
     input_dims(r, a, JOINED(r, batch, m, k));
     input_dims(r, b, JOINED(r, batch, k, n));
     addend_dims(r, addend, result);
-    admit_targets(r);
+    decline_overlapping_targets(r);
     struct tensor *out = output_dims(r, result, dtype);
 
     /* A product is linear in each operand. */

@@ -37,14 +37,11 @@ void admit_coefficients(struct rule *r, enum dtype dtype)
     decline_if(
         r, !number_fits(named_arg(r, "alpha"), dtype) || !number_fits(named_arg(r, "beta"), dtype),
         "alpha or beta does not fit the dtype %s", dtype_name(dtype));
-}
 
-void admit_targets(struct rule *r)
-{
-    const struct tensor *target;
-    for (int i = 0; (target = target_of(r, i)); i++)
-        decline_if(r, overlaps_itself(target), "several elements of %s share memory",
-                   name_of(r, target));
+    /* With nothing to multiply, kernels scale self by beta as an elementwise op would. */
+    decline_if(
+        r, has_empty_input(r) && !is_inexact(dtype) && named_arg(r, "beta")->kind == VALUE_FLOAT,
+        "an input is empty, and beta is not an integer");
 }
 
 void sort_dims_by_stride(int *dims, int count, const int64_t *stride, enum direction direction)

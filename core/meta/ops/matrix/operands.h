@@ -1,7 +1,7 @@
 /* Checks that the matrix families share. */
 #pragma once
 
-#include "core/meta/rule.h"
+#include "core/meta/targets.h"
 
 /* The dtypes that BLAS and LAPACK have. */
 #define LAPACK_DTYPES (FULL_FLOATS | COMPLEXES)
@@ -19,9 +19,6 @@ enum dtype operand_dtype(struct rule *r, const struct tensor *a, const struct te
 
 /* Declines an alpha or beta that a kernel may fail to convert to the dtype. */
 void admit_coefficients(struct rule *r, enum dtype dtype);
-
-/* Declines a target whose elements share memory: BLAS and LAPACK refuse only some of those. */
-void admit_targets(struct rule *r);
 
 enum direction { INNERMOST_FIRST = 1, OUTERMOST_FIRST = -1 };
 

@@ -130,6 +130,8 @@ static void solve(struct rule *r)
     working_copy(r, a);
     output_pivots(r, a);
     output_info(r, a);
+    if (follows_fake(r))
+        decline_unlike_targets(r);
     finish_batched(r, a.batch);
     offer_linear(r, b, REDUCE_SUM);
 }

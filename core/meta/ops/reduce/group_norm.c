@@ -61,7 +61,10 @@ static void group_norm(struct rule *r)
     const struct tensor *mean = output(r, INTS(input->size[0], groups), statistic);
     const struct tensor *rstd = output(r, sizes_of(mean), statistic);
     OFFER(r, {out, split(0)}, {mean, split(0)}, {rstd, split(0)}, {input, split(0)});
-    r->sharding.rewrite = pass_local_sizes;
+
+    /* DTensor passes the out= form the global sizes. */
+    if (!target_of(r, 0))
+        r->sharding.rewrite = pass_local_sizes;
 }
 
 /* The decomposition scales grad_out and the input as [N, group, C / group, HxW], and adds them. */
@@ -77,7 +80,10 @@ static const struct tensor *fake_gradient(struct rule *r, int64_t groups, enum d
     const struct tensor *by_group = scratch(r, INTS(batch, groups, 1, 1), wide);
     const struct tensor *sum = combined(r, combined(r, reshaped(r, grad, grouped), by_channel),
                                         combined(r, reshaped(r, input, grouped), by_group));
-    return reshaped(r, combined(r, sum, by_group), sizes_of(input));
+    const struct tensor *result = reshaped(r, combined(r, sum, by_group), sizes_of(input));
+    for (int d = 0; d < result->ndim && !is_contiguous(result); d++)
+        decline_if(r, result->size[d] == 1, "the stride of dimension %d is not certain", d);
+    return result;
 }
 
 static void group_norm_backward(struct rule *r)

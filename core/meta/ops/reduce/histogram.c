@@ -19,6 +19,7 @@ static void check_bins(struct rule *r, int64_t bins)
 static void histc(struct rule *r)
 {
     const struct tensor *self = tensor_arg(r, 0);
+    decline_overlapping_targets(r);
     check_bins(r, int_arg(r, 1));
     check_range(r, arg(r, 2), arg(r, 3));
     if (r->device.type == DEVICE_CPU)

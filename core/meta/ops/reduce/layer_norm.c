@@ -72,7 +72,8 @@ static enum dtype fake_statistic_dtype(struct rule *r, const struct layer *layer
     bool mixed = (layer->weight && layer->weight->dtype != dtype) ||
                  (layer->bias && layer->bias->dtype != dtype);
     if (mixed && r->device.type == DEVICE_CUDA) {
-        decline_if(r, !numel(layer->input), "input is empty");
+        decline_if(r, !numel(layer->input) || target_of(r, 0),
+                   "FakeTensor may not check the dtypes of weight and bias");
         refuse(r, "on cuda, weight and bias must be %s, as input is", dtype_name(dtype));
     }
     return opmath_dtype(dtype);

@@ -1,6 +1,6 @@
 #include "core/meta/ops/reduce/loss.h"
 
-#include "core/meta/ops/reduce/reduction.h"
+#include "core/meta/targets.h"
 
 enum loss_reduction loss_reduction(struct rule *r)
 {

@@ -1,12 +1,5 @@
 #include "core/meta/ops/reduce/reduction.h"
 
-void decline_overlapping_targets(struct rule *r)
-{
-    const struct tensor *target;
-    for (int i = 0; (target = target_of(r, i)); i++)
-        decline_if(r, overlaps_itself(target), "elements of %s share memory", name_of(r, target));
-}
-
 struct reduction reduction_args(struct rule *r)
 {
     decline_overlapping_targets(r);
@@ -74,28 +67,6 @@ enum dtype requested_dtype(struct rule *r, enum dtype fallback)
 enum dtype widened_dtype(enum dtype dtype)
 {
     return is_inexact(dtype) ? dtype : DTYPE_INT64;
-}
-
-void decline_cast_targets(struct rule *r)
-{
-    for (int i = 0; i < r->output_count; i++) {
-        const struct tensor *target = target_of(r, i);
-        decline_if(r, target && r->outputs[i] && target->dtype != r->outputs[i]->dtype,
-                   "%s has another dtype than the result", name_of(r, target));
-    }
-}
-
-void decline_unlike_targets(struct rule *r)
-{
-    decline_cast_targets(r);
-    for (int i = 0; i < r->output_count; i++) {
-        const struct tensor *target = target_of(r, i), *result = r->outputs[i];
-        decline_if(
-            r,
-            target && result &&
-                !(same_size(target, result) && ints_equal(strides_of(target), strides_of(result))),
-            "%s has another size or other strides than the result", name_of(r, target));
-    }
 }
 
 static bool has_shards(struct rule *r, const struct tensor *input)

@@ -1,7 +1,7 @@
 /* What the ops that reduce dimensions share: which dimensions, the result, and its sharding. */
 #pragma once
 
-#include "core/meta/rule.h"
+#include "core/meta/targets.h"
 
 struct reduction {
     const struct tensor *input;
@@ -13,7 +13,8 @@ struct reduction {
 /* In a row's kind: DTensor's strategy for the out= form forgets the out argument, and fails. */
 enum { OUT_NOT_SHARDED = 1 << 8 };
 
-/* From the first argument, and those named "dim" and "keepdim" if the op has them. */
+/* From the first argument, and those named "dim" and "keepdim" if the op has them. Declines a
+ * target that overlaps itself. */
 struct reduction reduction_args(struct rule *r);
 
 /* Contiguous, as every reduction's result is. */
@@ -31,17 +32,6 @@ enum dtype requested_dtype(struct rule *r, enum dtype fallback);
 
 /* What sums and products accumulate in: integers and booleans widen to int64. */
 enum dtype widened_dtype(enum dtype dtype);
-
-/* Whether these kernels refuse a target that overlaps itself depends on the path taken.
- * reduction_args() calls it. */
-void decline_overlapping_targets(struct rule *r);
-
-/* For kernels that treat a target of another dtype in ways of their own. Call it last. */
-void decline_cast_targets(struct rule *r);
-
-/* For kernels that write straight to a target's memory, or resize it in ways of their own: only one
- * with its result's size, dtype and strides is certain. Call it last. */
-void decline_unlike_targets(struct rule *r);
 
 /* Offers to split each dimension of the input in turn. A reduced one leaves the outputs `pending`,
  * or is not offered if that is replicate(). */

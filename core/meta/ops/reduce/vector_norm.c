@@ -86,6 +86,8 @@ static void dist(struct rule *r)
     kernel_require(r, self->dtype != DTYPE_BOOL && other->dtype != DTYPE_BOOL,
                    "self and other must not be bool");
     const struct tensor *difference = promoted(r, OPERANDS(self, other));
+    decline_if(r, !dtype_in(difference->dtype, ORDINARY_DTYPES), "no rule covers the dtype %s",
+               dtype_name(difference->dtype));
     for (int i = 0; i < 2 && (order_arg(r, 2) < 0 || order_arg(r, 2) == INFINITY); i++)
         require(r, numel(tensor_arg(r, i)) > 0, "%s is empty, and this norm has no identity",
                 name_of(r, tensor_arg(r, i)));
