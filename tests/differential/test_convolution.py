@@ -3,6 +3,8 @@
 import torch
 
 from tests.differential.harness import FLOATS, call, differential
+from tests.differential.harness.check import judge
+from tests.differential.harness.metadata import ask_kernel
 from tests.differential.images import gradient, image, per_dimension, result_size
 
 
@@ -56,3 +58,13 @@ def test_convolution_backward(draw):
     bias_sizes = [channels] if mask[2] else draw.choice(([channels], [0], None))
     grad = gradient(draw, size, x.dtype)
     return call("convolution_backward", grad, x, weight, bias_sizes, *options, mask)
+
+
+def test_a_weight_gradient_that_the_kernel_refuses_is_not_answered():
+    x = torch.ones(1, 4, 2, 3, dtype=torch.float64).movedim(-1, 1)
+    grad = x.new_ones(1, 1, 1, 2)
+    options = None, [1, 1], [0, 0], [1, 1], False, [0, 0], 1, [False, True, False]
+    weights = [x.new_ones(12).as_strided([1, 3, 4, 1], [n, 1, 3, 3]) for n in (3, 12)]
+    cases = [ask_kernel(call("convolution_backward", grad, x, w, *options)) for w in weights]
+    assert ["error" in expected for _, expected in cases] == [True, False]
+    judge(cases, max_declined=0)

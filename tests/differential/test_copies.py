@@ -3,6 +3,8 @@
 import torch
 
 from tests.differential.harness import DTYPES, RARE, call, differential
+from tests.differential.harness.check import judge
+from tests.differential.harness.metadata import ask_fake_cuda
 from tests.differential.test_views import any_tensor
 
 FORMATS = (
@@ -78,6 +80,12 @@ def test_reading_a_scalar(draw):
     return call("_local_scalar_dense", draw.tensor(None, draw.choice(DTYPES)))
 
 
+@differential(cpu=40, cuda=20, max_declined=0.5)
+def test_assertions(draw):
+    x = draw.laid_out(torch.ones(draw.mostly([1] * draw.randint(0, 2), 0.7), dtype=draw.dtype()))
+    return draw.choice((call("_assert_async", x), call("_assert_async.msg", x, "false")))
+
+
 def parts(draw, size, varying=None):
     dtype = draw.choice(RARE if draw.chance(0.05) else DTYPES)
     order = draw.choice((None, "channels_last"))
@@ -101,7 +109,12 @@ def test_joins(draw):
     return call(draw.choice(("hstack", "vstack", "dstack")), parts(draw, size))
 
 
-@differential(cpu=300, cuda=80, max_declined=0.3)
+def test_stacking_single_channels_last_images():
+    image = torch.ones(1, 5, 8, 16).movedim(-1, 1)
+    judge([ask_fake_cuda(call("stack", [image, image], dim)) for dim in range(5)], max_declined=0)
+
+
+@differential(cpu=300, cuda=80)
 def test_blocks(draw):
     count, dtype = draw.randint(1, 3), draw.choice(DTYPES)
     if draw.chance(0.3):

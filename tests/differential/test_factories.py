@@ -79,6 +79,19 @@ def test_ranges(draw):
     )
 
 
+@differential(cpu=150, cuda=40, max_declined=0.2)
+def test_signal_windows(draw):
+    options = factory_options(draw) | {"dtype": draw.choice((None, draw.dtype()))}
+    name = draw.choice(("bartlett", "blackman", "hamming", "hann", "kaiser"))
+    overloads = {"": [], "periodic": [draw.chance()]}
+    if name == "hamming":
+        overloads |= {"periodic_alpha": [True, 0.5], "periodic_alpha_beta": [False, 0.5, 0.4]}
+    if name == "kaiser":
+        overloads["beta"] = [True, 3.0]
+    overload, arguments = draw.choice(list(overloads.items()))
+    return call(f"{name}_window.{overload}", draw.mostly(draw.length()), *arguments, **options)
+
+
 def parameter(draw):
     return draw.choice((0.5, 0.5, 0.25, 0.75, 0.1, 1.0, 2.0, 0.0, -1.0))
 

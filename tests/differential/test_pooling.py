@@ -1,6 +1,10 @@
 """Pooling over sliding, adaptive and fractional windows, and unpooling."""
 
+import torch
+
 from tests.differential.harness import call
+from tests.differential.harness.check import judge
+from tests.differential.harness.metadata import ask_kernel
 from tests.differential.images import (
     gradient,
     image,
@@ -43,6 +47,17 @@ def test_sliding(draw):
         return forward
     found = [indices(draw, size)] if "max" in name else []
     return call(f"{name}_backward", gradient(draw, size, x.dtype), *forward.args, *found)
+
+
+def test_maxima_of_large_or_unbatched_channels_last_images():
+    cases = []
+    for dtype in (torch.uint8, torch.int8, torch.int16, torch.float16, torch.bfloat16):
+        for area in ([1, 127], [2, 64], [7, 4681], [128, 256]):
+            for batch, spatial in (([1], area), ([1], [1, *area]), ([], [1, *area])):
+                x = torch.ones([*batch, *spatial, 2], dtype=dtype).movedim(-1, len(batch))
+                cases.append(ask_kernel(call(f"max_pool{len(spatial)}d_with_indices", x, [1])))
+    assert any("error" in expected for _, expected in cases)
+    judge(cases, max_declined=0)
 
 
 @image_differential(cpu=700, cuda=120, sharded=100)

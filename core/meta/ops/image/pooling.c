@@ -1,5 +1,6 @@
 /* Pooling over sliding, adaptive and fractional windows, and unpooling. */
 #include "core/meta/ops/image/image.h"
+#include "core/meta/ops/pointwise/elementwise.h"
 
 enum { AVERAGES = FAMILY_FLAG }; /* else it takes maxima, and returns their indices too */
 
@@ -88,14 +89,35 @@ static bool misleads_kernel(const struct rule *r, const struct tensor *tensor)
     return is_kernel_of_3d_maximum(r) && suggested_format(tensor) == FORMAT_CHANNELS_LAST;
 }
 
-/* It also gives results that have no batch dimension the channels-last order of this operand. */
+/* It does know channels-last without a batch dimension, but only in a dense tensor. */
+static bool is_unbatched_channels_last(struct rule *r, const struct tensor *tensor)
+{
+    if (!is_kernel_of_3d_maximum(r) || tensor->ndim != 4 || is_contiguous(tensor))
+        return false;
+    const int64_t *n = tensor->size, *s = tensor->stride;
+    return is_contiguous(
+        scratch_view(r, tensor, INTS(n[1], n[2], n[3], n[0]), INTS(s[1], s[2], s[3], s[0])));
+}
+
+/* The kernels for channels-last hold indices in integers as wide as the values that they compare.
+ */
+static void check_index_width(struct rule *r, const struct tensor *input)
+{
+    bool channels_last =
+        suggested_format(input) != FORMAT_CONTIGUOUS || is_unbatched_channels_last(r, input);
+    if (follows_fake(r) || is_kind(r, AVERAGES) || !channels_last)
+        return;
+    int64_t most = INT64_MAX >> (64 - 8 * dtype_bytes(opmath_dtype(input->dtype)));
+    bool fits = checked_product(r, spatial_sizes(input, rank_of(r))) <= most;
+    decline_if(r, !fits && !numel(input), "self is empty, and its images are large");
+    require(r, fits,
+            "self is channels-last and %s, so an image may have at most %" PRId64 " elements",
+            dtype_name(input->dtype), most);
+}
+
 static void follow_unbatched_order(struct rule *r, const struct tensor *model)
 {
-    if (!is_kernel_of_3d_maximum(r) || model->ndim != 4 || is_contiguous(model))
-        return;
-    const int64_t *n = model->size, *s = model->stride;
-    if (!is_contiguous(
-            scratch_view(r, model, INTS(n[1], n[2], n[3], n[0]), INTS(s[1], s[2], s[3], s[0]))))
+    if (!is_unbatched_channels_last(r, model))
         return;
     decline_if(r, target_of(r, 0), "the kernel gives its out= arguments other strides");
     for (int i = 0; i < r->output_count; i++)
@@ -109,6 +131,7 @@ static void sliding(struct rule *r)
     require(r, !misleads_kernel(r, input), "self is channels-last, but has no batch dimension");
     output_pooled(r, input, size);
     follow_unbatched_order(r, input);
+    check_index_width(r, input);
 }
 
 static void sliding_backward(struct rule *r)
@@ -186,7 +209,7 @@ static void fractional_backward(struct rule *r)
     int rank = rank_of(r);
     decline_if(r, ints_arg(r, 2).count != rank || ints_arg(r, 3).count != rank,
                "kernel_size and output_size must have %d values", rank);
-    decline_if(r, numel(input) == 0, "self is empty");
+    decline_if(r, has_empty_images(input, rank), "self has empty images");
     require_images(r, input, rank);
     expect_size(r, grad, resized(r, input, ints_arg(r, 3)));
     check_gradient(r, grad, input);

@@ -162,6 +162,11 @@ static void read_scalar(struct rule *r)
         kernel_require(r, numel(self) > 0, "self is empty");
 }
 
+static void assert_true(struct rule *r)
+{
+    kernel_require(r, numel(tensor_arg(r, 0)) == 1, "self must have exactly one element");
+}
+
 #define ANY RARE_DTYPES
 #define FILL SHARDS | INPLACE | OUT | MAY_OVERLAP | ANY
 
@@ -179,6 +184,8 @@ static const struct op_row rows[] = {
     {"zero", fill, .flags = FILL},
     {"fill_diagonal_", fill_diagonal, .flags = 0},
     {"_local_scalar_dense", read_scalar, .flags = SHARDS},
+    {"_assert_async", assert_true, .flags = 0},
+    {"_assert_async.msg", assert_true, .flags = 0},
 };
 
 FAMILY(copies, rows);

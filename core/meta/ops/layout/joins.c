@@ -197,12 +197,14 @@ static const struct tensor *in_chunks(struct rule *r, const struct tensor *part,
     int64_t rows = (part->size[dim] - 1) / chunks + 1;
     struct ints inner = {part->ndim - dim - 1, part->size + dim + 1};
     shape_add_all(r, &shape, INTS(chunks, rows * checked_product(r, inner)));
-    if (part->size[dim] % chunks == 0) {
-        const struct tensor *view = viewed_as(r, part, shape_sizes(&shape));
-        if (view)
-            return view;
+    if (part->size[dim] % chunks) {
+        struct tensor *padded = scratch(r, sizes_of(part), part->dtype);
+        padded->size[dim] = checked_mul(r, rows, chunks);
+        set_format(padded, follows_fake(r) ? suggested_format(part) : FORMAT_CONTIGUOUS);
+        part = padded;
     }
-    return scratch(r, shape_sizes(&shape), part->dtype);
+    const struct tensor *view = viewed_as(r, part, shape_sizes(&shape));
+    return view ? view : scratch(r, shape_sizes(&shape), part->dtype);
 }
 
 static void chunk_cat(struct rule *r)
@@ -220,10 +222,7 @@ static void chunk_cat(struct rule *r)
                 "dim is negative, but the tensors differ in their number of dimensions");
         chunked[i] = in_chunks(r, part, existing_dim(r, int_arg(r, 1), part), chunks);
     }
-    int ndim =
-        output_scratch(r, concatenated(r, (struct operands){parts.count, chunked}, -1))->ndim;
-    decline_if(r, follows_fake(r) && (ndim == 4 || ndim == 5),
-               "FakeTensor's memory format is not certain");
+    output_scratch(r, concatenated(r, (struct operands){parts.count, chunked}, -1));
 }
 
 static const struct op_row rows[] = {

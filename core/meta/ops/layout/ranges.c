@@ -1,4 +1,4 @@
-/* New tensors that count: ranges, spaced points, identity matrices and the indices of triangles. */
+/* New tensors that count: ranges, spaced points, windows, identities and triangles' indices. */
 #include "core/meta/ops/layout/options.h"
 #include "core/meta/steps.h"
 
@@ -84,6 +84,12 @@ static void spaced(struct rule *r)
     }
 }
 
+static void signal_window(struct rule *r)
+{
+    enum dtype dtype = output_chosen(r, INTS(int_arg(r, 0)), r->setting->default_dtype)->dtype;
+    decline_if(r, !is_floating(dtype), "no rule covers a window of %s", dtype_name(dtype));
+}
+
 static void eye(struct rule *r)
 {
     const struct value *m = named_arg(r, "m");
@@ -131,6 +137,19 @@ static const struct op_row rows[] = {
     {"logspace.Tensor_Tensor", spaced, OUT, .dtypes = NUMBERS},
     {"logspace.Tensor_Scalar", spaced, OUT, .dtypes = NUMBERS},
     {"logspace.Scalar_Tensor", spaced, OUT, .dtypes = NUMBERS},
+    {"bartlett_window", signal_window, .flags = 0},
+    {"bartlett_window.periodic", signal_window, .flags = 0},
+    {"blackman_window", signal_window, .flags = 0},
+    {"blackman_window.periodic", signal_window, .flags = 0},
+    {"hamming_window", signal_window, .flags = 0},
+    {"hamming_window.periodic", signal_window, .flags = 0},
+    {"hamming_window.periodic_alpha", signal_window, .flags = 0},
+    {"hamming_window.periodic_alpha_beta", signal_window, .flags = 0},
+    {"hann_window", signal_window, .flags = 0},
+    {"hann_window.periodic", signal_window, .flags = 0},
+    {"kaiser_window", signal_window, .flags = 0},
+    {"kaiser_window.periodic", signal_window, .flags = 0},
+    {"kaiser_window.beta", signal_window, .flags = 0},
     {"eye", eye, .flags = SHARDS | OUT | MAY_OVERLAP},
     {"eye.m", eye, .flags = SHARDS | OUT | MAY_OVERLAP},
     {"tril_indices", triangle_indices, SMALL_INTS, .kind = LOWER},

@@ -159,6 +159,14 @@ static struct window written_window(struct rule *r, const struct tensor *base)
     return attempt.window;
 }
 
+static int64_t last_offset(struct rule *r, const struct tensor *tensor)
+{
+    int64_t offset = tensor->storage_offset;
+    for (int d = 0; d < tensor->ndim; d++)
+        offset = advanced(r, offset, tensor->size[d] - 1, tensor->stride[d]);
+    return offset;
+}
+
 static void scatter_into_window(struct rule *r)
 {
     const struct tensor *self = tensor_arg(r, 0), *source = tensor_arg(r, 1);
@@ -171,6 +179,10 @@ static void scatter_into_window(struct rule *r)
     kernel_require(r, same_size(source, window.view), "src has size %s, but its place has size %s",
                    ints_text(r, sizes_of(source)), ints_text(r, sizes_of(window.view)));
     kernel_require(r, !overlaps_itself(window.view), "the place of src overlaps itself");
+    decline_if(r,
+               r->row->kind == STRIDED && numel(source) &&
+                   last_offset(r, window.view) > last_offset(r, out),
+               "the place of src may lie outside self's storage");
 
     for (int d = 0; d < self->ndim; d++)
         if (!has_dim(window.cut, d))
