@@ -164,6 +164,25 @@ def test_mixed_devices():
     judge([on_mixed_devices(*pair) for pair in drawn], max_declined=0.25)
 
 
+def test_strides_that_depend_on_every_step():
+    laid_out = torch.empty_strided
+    ones = [1, 1, 3, 2, 1]
+    calls = [
+        call("sinc", laid_out([1, 1, 1, 3, 3], [1, 1, 1, 6, 2])),
+        call("softshrink", laid_out([1, 1, 1, 1, 3], [2, 1, 2, 6, 2])),
+        call("hardshrink", laid_out([2, 1, 1, 2, 1], [8, 4, 2, 4, 32])),
+        call("pow.Tensor_Scalar", laid_out([1, 1, 3, 1, 1], [3, 1, 1, 1, 1]), 1),
+        call(
+            "tanh_backward",
+            laid_out([3, 2, 3, 1], [0, 1, 2, 6]),
+            laid_out([3, 2, 3, 1], [8, 1, 2, 24]),
+        ),
+        call("logit", laid_out([1, 3, 1, 3], [32, 2, 1, 8])),
+        call("logaddexp", laid_out(ones, [1, 1, 1, 3, 1]), laid_out(ones, [1, 6, 1, 3, 3])),
+    ]
+    judge([ask_fake_cuda(one) for one in calls], max_declined=0.3)
+
+
 @differential(cpu=300, cuda=0, variants=0.5)
 def test_targets_that_share_memory(draw):
     base = draw.tensor([6, 6], draw.dtype(), order="contiguous")

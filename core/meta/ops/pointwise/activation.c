@@ -3,10 +3,35 @@
 
 #include <math.h>
 
-/* Most references choose between branches with torch.where, against a 0-d tensor or not. */
-enum { SMOOTH, BRANCHES, CUTS_OFF };
+/* A row's `kind`: the shape of the op's reference. */
+enum {
+    CUTS_OFF,
+    BOUNDED,
+    SHRINKS,
+    SHIFTS,
+    LEAKS,
+    SATURATES,
+    CURVES,
+    LEVELS_OFF,
+    GATED,
+    HARD_GATED,
+    GAUSSIAN,
+    SOFTENS
+};
 static const char *const steps_of[] = {
-    [SMOOTH] = "0(0)", [BRANCHES] = "(0)0(0)", [CUTS_OFF] = "(0)z0"};
+    [CUTS_OFF] = "(0)z0",
+    [SHRINKS] = "((0))z0",
+    [SHIFTS] = "((0))(0((0)))(0)",
+    [LEAKS] = "(0)0(0)",
+    [SATURATES] = "(0)(0)(((0)))",
+    [CURVES] = "(0)0(((0)))",
+    [LEVELS_OFF] = "~((((0))(0)z))",
+    [BOUNDED] = "~(0)z0",
+    [GATED] = "~0((((0))0))",
+    [HARD_GATED] = "~(0((((0))(0)z)))",
+    [GAUSSIAN] = "(0)(((0)))",
+    [SOFTENS] = "~((0))0((((0))))",
+};
 
 static void activation(struct rule *r)
 {
@@ -166,19 +191,19 @@ static void native_dropout(struct rule *r)
 static const struct op_row rows[] = {
     {"relu", activation, EXACT, .dtypes = REALS, .partial = RISING, .kind = CUTS_OFF},
     {"threshold", threshold, UNGUARDED, .dtypes = REALS, .partial = RISING, .kind = CUTS_OFF},
-    {"hardshrink", activation, EXACT, .dtypes = FLOATS, .partial = RISING, .kind = CUTS_OFF},
-    {"hardtanh", hardtanh, EXACT, .dtypes = REALS, .kind = CUTS_OFF},
-    {"relu6", cut_to_range, EXACT, .dtypes = REALS, .kind = CUTS_OFF},
-    {"hardsigmoid", activation, EXACT, .dtypes = FLOATS, .kind = CUTS_OFF},
-    {"hardswish", activation, EXACT | DECOMPOSED, .dtypes = FLOATS, .kind = SMOOTH},
-    {"leaky_relu", activation, EXACT, .dtypes = FLOATS, .kind = BRANCHES},
-    {"elu", activation, EXACT, .dtypes = FLOATS, .kind = BRANCHES},
-    {"selu", activation, EXACT, .dtypes = FLOATS, .kind = BRANCHES},
-    {"celu", celu, EXACT, .dtypes = FLOATS, .kind = BRANCHES},
-    {"softplus", activation, EXACT, .dtypes = FLOATS, .kind = BRANCHES},
-    {"softshrink", softshrink, EXACT, .dtypes = FLOATS, .kind = BRANCHES},
-    {"gelu", gelu, EXACT, .dtypes = FLOATS, .kind = BRANCHES},
-    {"mish", activation, EXACT, .dtypes = FLOATS, .kind = SMOOTH},
+    {"hardshrink", activation, EXACT, .dtypes = FLOATS, .partial = RISING, .kind = SHRINKS},
+    {"hardtanh", hardtanh, EXACT, .dtypes = REALS, .kind = BOUNDED},
+    {"relu6", cut_to_range, EXACT, .dtypes = REALS, .kind = BOUNDED},
+    {"hardsigmoid", activation, EXACT, .dtypes = FLOATS, .kind = LEVELS_OFF},
+    {"hardswish", activation, EXACT | DECOMPOSED, .dtypes = FLOATS, .kind = HARD_GATED},
+    {"leaky_relu", activation, EXACT, .dtypes = FLOATS, .kind = LEAKS},
+    {"elu", activation, EXACT, .dtypes = FLOATS, .kind = SATURATES},
+    {"selu", activation, EXACT, .dtypes = FLOATS, .kind = SATURATES},
+    {"celu", celu, EXACT, .dtypes = FLOATS, .kind = CURVES},
+    {"softplus", activation, EXACT, .dtypes = FLOATS, .kind = SOFTENS},
+    {"softshrink", softshrink, EXACT, .dtypes = FLOATS, .kind = SHIFTS},
+    {"gelu", gelu, EXACT, .dtypes = FLOATS, .kind = GAUSSIAN},
+    {"mish", activation, EXACT, .dtypes = FLOATS, .kind = GATED},
     {"silu", unary_like_if_fake, EXACT, .dtypes = INEXACT},
     {"log_sigmoid_forward", log_sigmoid, 0, .dtypes = FLOATS},
     {"_prelu_kernel", prelu, DECOMPOSED | SHARDS, .dtypes = FLOATS},

@@ -71,7 +71,7 @@ static void floor_divide(struct rule *r)
 {
     struct operands operands = both_operands(r);
     bool floats = is_floating(result_type(r, operands));
-    check_divisor(r, pointwise(r, operands, floats ? "*(1)((01))(01)" : "*(01)"));
+    check_divisor(r, pointwise(r, operands, floats ? "~*(1)((((01))))(01)" : "~*(01)"));
 }
 
 static void divide(struct rule *r)
@@ -80,6 +80,8 @@ static void divide(struct rule *r)
     enum dtype dtype = result_type(r, operands);
     if (!has_arg(r, 2)) {
         dtype = inexact_dtype(r, dtype);
+        kernel_require(r, dtype_in(dtype, INEXACT), "there is no CPU kernel for the dtype %s",
+                       dtype_name(dtype));
         output_pointwise(r, elementwise(r, operands, dtype, dtype));
         return;
     }
@@ -88,7 +90,7 @@ static void divide(struct rule *r)
     if (text_is(text_arg(r, 2), "floor"))
         floor_divide(r);
     else
-        check_divisor(r, pointwise(r, operands, "*(01)"));
+        check_divisor(r, pointwise(r, operands, "~*(01)"));
 }
 
 static void power_of_tensors(struct rule *r)
@@ -158,22 +160,34 @@ static void shift_operator(struct rule *r)
 
 static void copysign_rule(struct rule *r)
 {
-    pointwise(r, both_operands(r), is_number(arg(r, 1)) ? "z(0)" : "*(1)(0)");
+    pointwise(r, both_operands(r), is_number(arg(r, 1)) ? "~z(0)" : "~*(1)(0)");
 }
 
 static void xlogy(struct rule *r)
 {
-    pointwise(r, both_operands(r), "(1)z((0)z(0(1)))");
+    pointwise(r, both_operands(r), "~(1)z((0)z(0(1)))");
 }
 
 static void logaddexp(struct rule *r)
 {
-    pointwise(r, both_operands(r), "*((0)(01))0((01)01)");
+    pointwise(r, both_operands(r), "~*((0)(01))0(((01)01)((((01)01)((01)01))))");
 }
 
 static void lcm(struct rule *r)
 {
-    pointwise(r, both_operands(r), "*(0(01))1");
+    struct operands operands = both_operands(r);
+    enum dtype dtype = computing_dtype(r, operands);
+    /* The reference widens the small signed integers. */
+    bool widens = follows_fake(r) && (dtype == DTYPE_INT8 || dtype == DTYPE_INT16);
+    decline_if(r, widens && !same_size(operands.at[0], operands.at[1]),
+               "no rule covers broadcasting %s", dtype_name(dtype));
+    output_pointwise(
+        r, stepwise(r, operands, widens ? DTYPE_INT32 : dtype, dtype, "*((0(((01))z(01)))1)"));
+}
+
+static void nextafter_rule(struct rule *r)
+{
+    pointwise(r, both_operands(r), "=01");
 }
 
 static void heaviside(struct rule *r)
@@ -292,7 +306,7 @@ static const struct op_row rows[] = {
     WITH_NUMBER("copysign", copysign_rule, CASTING, .dtypes = FLOATS, .result = TO_FLOAT),
     {"atan2", binary, CASTING, .dtypes = FLOATS, .result = TO_FLOAT},
     {"hypot", binary, CASTING, .dtypes = FLOATS},
-    {"nextafter", binary, CASTING, .dtypes = FLOATS},
+    {"nextafter", nextafter_rule, CASTING, .dtypes = FLOATS},
     {"igamma", binary, CASTING, .dtypes = FLOATS},
     {"igammac", binary, CASTING, .dtypes = FLOATS},
     {"ldexp.Tensor", ldexp_rule, CASTING, .dtypes = INEXACT},

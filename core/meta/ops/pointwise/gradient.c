@@ -5,6 +5,8 @@
  * forward op's input or result. */
 enum {
     SCALED,
+    TANH,
+    SIGMOID,
     SILU,
     ELU,
     SOFTPLUS,
@@ -17,16 +19,10 @@ enum {
     IN_CPP
 };
 static const char *const steps_of[] = {
-    [SCALED] = "0(1)",
-    [SILU] = "(0(1))(1)",
-    [ELU] = "(1)((0)(1))(0)",
-    [SOFTPLUS] = "(1)0((0(1))(1))",
-    [LOGIT] = "(1)(0(1))z",
-    [HARDSIGMOID] = "(1)(0)z",
-    [HARDSWISH] = "(1)z((1)(0(1))0)",
-    [HARDTANH] = "(1)z0",
-    [THRESHOLD] = "(1)z0",
-    [LEAKY] = "(1)0(0)",
+    [SCALED] = "~0(((1))(1((1))))", [TANH] = "0((11))",         [SIGMOID] = "0(1(1))",
+    [SILU] = "~(0(1))(1)",          [ELU] = "~(1)((0)(1))(0)",  [SOFTPLUS] = "~(1)0((0(1))(1))",
+    [LOGIT] = "~(1)(0(1))z",        [HARDSIGMOID] = "~(1)(0)z", [HARDSWISH] = "~(1)z((1)(0(1))0)",
+    [HARDTANH] = "~(1)z0",          [THRESHOLD] = "(1)z0",      [LEAKY] = "(1)0(0)",
 };
 
 static const struct tensor *second_tensor(struct rule *r)
@@ -42,8 +38,11 @@ static struct tensor *gradient_result(struct rule *r, int kind)
     const struct tensor *grad = tensor_arg(r, 0), *self = second_tensor(r);
     enum dtype dtype = computing_dtype(r, OPERANDS(grad, self));
     decline_unfit_scalars(r, dtype);
+    decline_if(r, target_of(r, 0) && !same_device(grad->device, self->device),
+               "no rule covers grad_input with arguments on two devices");
     if (follows_fake(r) && kind == THRESHOLD) { /* which alone does not promote */
         enum dtype own = grad->dtype == DTYPE_BOOL ? DTYPE_INT64 : grad->dtype;
+        self = converted(r, self, opmath_dtype(self->dtype));
         return stepwise(r, OPERANDS(grad, self), DTYPE_NONE, own, steps_of[kind]);
     }
     if (follows_fake(r) && kind != IN_CPP && !(kind == LOGIT && target_of(r, 0)))
@@ -65,10 +64,17 @@ static void unmixed_gradient(struct rule *r)
     gradient(r);
 }
 
-/* FakeTensor promotes differently where PyTorch was built without the device's kernel. */
+/* FakeTensor takes other steps where PyTorch was built without the device's kernel. */
 static void silu_backward(struct rule *r)
 {
-    (r->device.type == DEVICE_CPU ? gradient : unmixed_gradient)(r);
+    if (r->device.type == DEVICE_CPU) {
+        gradient(r);
+        return;
+    }
+    unmixed_gradient(r);
+    const struct tensor *other = gradient_result(r, SCALED);
+    decline_if(r, other->ndim >= 4 && !ints_equal(strides_of(other), strides_of(r->outputs[0])),
+               "the strides depend on how PyTorch was built");
 }
 
 static void gelu_backward(struct rule *r)
@@ -127,7 +133,7 @@ static void log_sigmoid_backward(struct rule *r)
                "no rule covers arguments of different sizes");
     if (follows_fake(r))
         output_scratch(r, stepwise(r, OPERANDS(grad, self, unused ? self : buffer), grad->dtype,
-                                   grad->dtype, "0(((1)z)(((1)z)(2)))"));
+                                   grad->dtype, "~0(((1)z)(((1)z)(2)))"));
     else
         output_like(r, grad, grad->dtype);
 }
@@ -142,8 +148,8 @@ static void prelu_backward(struct rule *r)
     struct operands operands = OPERANDS(self, weight, grad);
     decline_if(r, follows_fake(r) && !same_size(grad, self),
                "grad_output has another size than self");
-    output_scratch(r, stepwise(r, operands, DTYPE_NONE, self->dtype, "(0)2(12)"));
-    output_scratch(r, stepwise(r, operands, DTYPE_NONE, self->dtype, "(0)z(02)"));
+    output_scratch(r, stepwise(r, operands, DTYPE_NONE, self->dtype, "~(0)2(12)"));
+    output_scratch(r, stepwise(r, operands, DTYPE_NONE, self->dtype, "~(0)z(02)"));
 }
 
 static void glu_backward(struct rule *r)
@@ -152,10 +158,8 @@ static void glu_backward(struct rule *r)
     const struct tensor *half = glu_half(r, self, int_arg(r, 2));
     require_one_dtype(r, grad, self);
     require_kernel(r, self->dtype);
-    decline_if(r, numel(self) == 0 && !same_size(grad, half),
-               "grad_output may broadcast to an empty self");
-    kernel_require(r, same_size(grad, half), "grad_output has size %s, but must have size %s",
-                   ints_text(r, sizes_of(grad)), ints_text(r, sizes_of(half)));
+    decline_if(r, !same_size(grad, half), "grad_output has size %s, not %s",
+               ints_text(r, sizes_of(grad)), ints_text(r, sizes_of(half)));
     struct tensor *out = output(r, sizes_of(self), self->dtype);
     if (follows_fake(r))
         set_format(out, suggested_format(
@@ -179,8 +183,8 @@ static void native_dropout_backward(struct rule *r)
 
 static const struct op_row rows[] = {
     {"threshold_backward", gradient, UNGUARDED, .dtypes = REALS, .kind = THRESHOLD},
-    {"tanh_backward", gradient, CASTING, .dtypes = INEXACT, .kind = SCALED},
-    {"sigmoid_backward", gradient, CASTING, .dtypes = INEXACT, .kind = SCALED},
+    {"tanh_backward", gradient, CASTING, .dtypes = INEXACT, .kind = TANH},
+    {"sigmoid_backward", gradient, CASTING, .dtypes = INEXACT, .kind = SIGMOID},
     {"gelu_backward", gelu_backward, CASTING, .dtypes = FLOATS, .kind = SCALED},
     {"mish_backward", unmixed_gradient, CASTING | DECOMPOSED, .dtypes = FLOATS, .kind = SCALED},
     {"silu_backward", silu_backward, CASTING, .dtypes = INEXACT, .kind = SILU},

@@ -16,12 +16,29 @@ static struct tensor *run_step(struct rule *r, const char **cursor,
     return elementwise(r, (struct operands){count, parts}, DTYPE_NONE, dtype);
 }
 
+/* In 4 and 5 dimensions, the strides of those of size 1 tell channels-last from contiguous. Each
+ * step may shuffle them anew, so with steps left out, an order that one more would change is not
+ * certain. */
+static void decline_if_reordered(struct rule *r, const struct tensor *before,
+                                 const struct tensor *with)
+{
+    if ((before->ndim != 4 && before->ndim != 5) || numel(before) == 0)
+        return;
+    const struct tensor *after = elementwise(r, OPERANDS(before, with), DTYPE_NONE, before->dtype);
+    decline_if(r,
+               (before->stride[1] == 1 || after->stride[1] == 1) &&
+                   !ints_equal(strides_of(before), strides_of(after)),
+               "the strides of the dimensions of size 1 are not certain");
+}
+
 struct tensor *stepwise(struct rule *r, struct operands operands, enum dtype common,
                         enum dtype result, const char *steps)
 {
     struct tensor *single = elementwise(r, operands, common, result);
     if (!steps || !follows_fake(r))
         return single;
+    bool abridged = *steps == '~';
+    steps += abridged;
     bool expands = *steps == '*', widens = *steps != '=';
     const struct tensor *prepared[MAX_STEP_OPERANDS] = {0};
     for (int i = 0; i < operands.count; i++) {
@@ -30,7 +47,13 @@ struct tensor *stepwise(struct rule *r, struct operands operands, enum dtype com
             prepared[i] = expanded(r, prepared[i], sizes_of(single));
     }
     steps += expands || !widens;
-    return run_step(r, &steps, prepared, result);
+    struct tensor *last = run_step(r, &steps, prepared, result);
+    for (int i = 0; abridged && i < operands.count; i++) {
+        const struct tensor *operand = prepared[i];
+        decline_if_reordered(r, is_dense(operand) ? operand : promoted(r, OPERANDS(operand)), NULL);
+        decline_if_reordered(r, last, operand);
+    }
+    return last;
 }
 
 enum dtype computing_dtype(struct rule *r, struct operands operands)

@@ -38,8 +38,8 @@ enum partial_rule {
 /* FakeTensor computes many ops as several smaller ones, and each of these has a say in the strides.
  * `steps` spell out the last one: a digit is that operand, `z` a 0-d tensor, and parentheses hold
  * an earlier step. So grad * (1 - y * y) is "0(1)". After a leading `*`, the operands are expanded
- * to one size first; after a leading `=`, half types are not widened to float32. NULL is a single
- * step on all the operands. */
+ * to one size first; after a leading `=`, half types are not widened to float32. A `~` before all
+ * else says that steps are left out. NULL is a single step on all the operands. */
 struct tensor *stepwise(struct rule *r, struct operands operands, enum dtype common,
                         enum dtype result, const char *steps);
 

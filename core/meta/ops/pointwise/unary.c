@@ -9,6 +9,13 @@ static void unary_like(struct rule *r)
     output_pointwise(r, empty_like(r, self, computing_dtype(r, OPERANDS(self))));
 }
 
+static void nan_to_num_in_place(struct rule *r)
+{
+    decline_if(r, follows_fake(r) && is_complex(tensor_arg(r, 0)->dtype),
+               "FakeTensor does not take a complex self");
+    unary_like(r);
+}
+
 static void nan_to_num_out(struct rule *r)
 {
     (is_inexact(tensor_arg(r, 0)->dtype) ? unary : unary_like)(r);
@@ -95,6 +102,16 @@ static void isfinite_rule(struct rule *r)
     output_pointwise(r, elementwise(r, OPERANDS(number, bounded), DTYPE_NONE, DTYPE_BOOL));
 }
 
+static void sinc(struct rule *r)
+{
+    pointwise(r, OPERANDS(tensor_arg(r, 0)), "((0))z(((0))(0))");
+}
+
+static void logit(struct rule *r)
+{
+    pointwise(r, OPERANDS(tensor_arg(r, 0)), "~((0)((0)))");
+}
+
 static void square(struct rule *r)
 {
     const struct tensor *self = tensor_arg(r, 0);
@@ -148,7 +165,8 @@ static const struct op_row rows[] = {
     {"conj_physical.out", unary, EXACT, .dtypes = ORDINARY_DTYPES},
     {"_conj_physical", unary_like, OUT, .dtypes = ORDINARY_DTYPES},
     {"bitwise_not", unary, EXACT, .dtypes = BOOLS | INTEGERS},
-    {"nan_to_num", unary_like, SHARDS | INPLACE, .dtypes = ORDINARY_DTYPES, .partial = RISING},
+    {"nan_to_num", unary_like, SHARDS, .dtypes = ORDINARY_DTYPES, .partial = RISING},
+    {"nan_to_num_", nan_to_num_in_place, SHARDS, .dtypes = ORDINARY_DTYPES, .partial = RISING},
     {"nan_to_num.out", nan_to_num_out, EXACT, .dtypes = ORDINARY_DTYPES, .partial = RISING},
     {"frexp.Tensor", frexp_rule, SHARDS | OUT, .dtypes = FLOATS},
 
@@ -179,7 +197,7 @@ static const struct op_row rows[] = {
     {"log1p", unary, CASTING, .dtypes = INEXACT, .result = TO_FLOAT},
     {"sigmoid", unary_like_if_fake, CASTING, .dtypes = INEXACT, .result = TO_FLOAT,
      .partial = RISING},
-    {"logit", unary, CASTING, .dtypes = FLOATS, .result = TO_FLOAT},
+    {"logit", logit, CASTING, .dtypes = FLOATS, .result = TO_FLOAT},
 
     {"sin", unary, CASTING, .dtypes = INEXACT, .result = TO_FLOAT},
     {"cos", unary, CASTING, .dtypes = INEXACT, .result = TO_FLOAT},
@@ -193,7 +211,7 @@ static const struct op_row rows[] = {
     {"asinh", unary, CASTING, .dtypes = INEXACT, .result = TO_FLOAT, .partial = RISING},
     {"acosh", unary, CASTING, .dtypes = INEXACT, .result = TO_FLOAT},
     {"atanh", unary, CASTING, .dtypes = INEXACT, .result = TO_FLOAT},
-    {"sinc", unary, CASTING, .dtypes = INEXACT, .result = TO_FLOAT},
+    {"sinc", sinc, CASTING, .dtypes = INEXACT, .result = TO_FLOAT},
     {"deg2rad", change_angle_unit, CASTING, .dtypes = FLOATS, .result = TO_FLOAT,
      .partial = RISING},
     {"rad2deg", change_angle_unit, CASTING, .dtypes = FLOATS, .result = TO_FLOAT,
