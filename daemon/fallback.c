@@ -1,6 +1,7 @@
 #include "daemon/fallback.h"
 
 #include "daemon/input_bytes.h"
+#include "daemon/ranks.h"
 
 #include <inttypes.h>
 
@@ -91,9 +92,8 @@ static void try_native(struct question *question)
 
 /* Workers */
 
-static void on_outcome(struct ticket *ticket, const struct outcome *outcome)
+static void accept_outcome(struct question *question, const struct outcome *outcome)
 {
-    struct question *question = (void *)((char *)ticket - offsetof(struct question, ticket));
     enum error_code code = outcome_code(outcome);
     if (code == ERROR_NONE) {
         question->done(question, outcome);
@@ -105,11 +105,47 @@ static void on_outcome(struct ticket *ticket, const struct outcome *outcome)
                 code == ERROR_UNSUPPORTED || code == ERROR_DATA_DEPENDENT);
 }
 
+/* False if this rank's own outcome might differ in more than the local sizes. */
+static bool accept_first_ranks(struct question *question, const struct outcome *outcome)
+{
+    struct responder *responder = &question->fallback->responder;
+    enum error_code code = outcome_code(outcome);
+    struct outcome own = *outcome;
+    struct buffer reply = {0};
+    bool holds = responder_read_request(responder, question->request);
+    if (holds && !is_first_rank(responder)) {
+        holds = code ? code != ERROR_OP && code != ERROR_NO_SHARDING
+                     : reply_for_rank(responder, outcome->reply, &reply);
+        own.reply = (struct text){reply.data, reply.length};
+    }
+    responder_release(responder);
+    if (holds)
+        accept_outcome(question, &own);
+    buffer_free(&reply);
+    return holds;
+}
+
+static bool on_outcome(struct ticket *ticket, const struct outcome *outcome)
+{
+    struct question *question = (void *)((char *)ticket - offsetof(struct question, ticket));
+    if (ticket->key.request.at == question->request.at) {
+        accept_outcome(question, outcome);
+        return true;
+    }
+    buffer_free(&question->first_ranks);
+    if (accept_first_ranks(question, outcome))
+        return true;
+    ticket->key.request = question->request;
+    pool_submit(question->fallback->pool, ticket);
+    return false;
+}
+
+/* Saves waiting for a worker only to be told so. */
 static void check_inputs(struct scope *scope, void *context)
 {
     const struct fallback *fallback = context;
     const struct request *request = &fallback->responder.request;
-    uint64_t needed = request->setting.mesh_count ? 0 : input_bytes(scope, request);
+    uint64_t needed = input_bytes(scope, request);
     if (needed > fallback->settings->worker_memory)
         scope_fail(scope, ERROR_MEMORY_CAP,
                    "%.*s: the inputs need %" PRIu64 " bytes; the cap is %zu bytes: "
@@ -117,31 +153,29 @@ static void check_inputs(struct scope *scope, void *context)
                    TEXT_ARGS(request->op), needed, fallback->settings->worker_memory);
 }
 
-/* Saves waiting for a worker only to be told so. */
-static bool inputs_fit(struct question *question, struct error *error)
-{
-    struct responder *responder = &question->fallback->responder;
-    bool fit = responder_read_request(responder, question->request) &&
-               scope_try(&responder->scope, check_inputs, question->fallback);
-    *error = responder->scope.error;
-    responder_release(responder);
-    return fit;
-}
-
 static void try_workers(struct question *question, const struct tiers *tiers)
 {
-    struct error error;
-    if (tiers->count == 1 && tiers->at[0] == TIER_EAGER && !inputs_fit(question, &error)) {
+    struct fallback *fallback = question->fallback;
+    struct responder *responder = &fallback->responder;
+    bool read = responder_read_request(responder, question->request);
+    bool sharded = read && responder->request.setting.mesh_count;
+    if (read && !sharded && tiers->count == 1 && tiers->at[0] == TIER_EAGER)
+        scope_try(&responder->scope, check_inputs, fallback);
+    struct error error = responder->scope.error;
+    responder_release(responder);
+    if (error.code) {
         go_on_after(question, &error, false);
         return;
     }
+
+    struct key key = {question->request, *tiers};
+    if (sharded && request_for_first_rank(question->request, &question->first_ranks))
+        key.request = (struct text){question->first_ranks.data, question->first_ranks.length};
+    else
+        buffer_free(&question->first_ranks);
     question->ticket = (struct ticket){
-        .key = {question->request, *tiers},
-        .op = question->op,
-        .asker = question->asker,
-        .done = on_outcome,
-    };
-    pool_submit(question->fallback->pool, &question->ticket);
+        .key = key, .op = question->op, .asker = question->asker, .done = on_outcome};
+    pool_submit(fallback->pool, &question->ticket);
 }
 
 /* The order */

@@ -23,6 +23,7 @@ struct question {
     void (*done)(struct question *question, const struct outcome *outcome);
 
     struct ticket ticket;
+    struct buffer first_ranks; /* its request, while that is asked in place of this one */
     struct fallback *fallback;
     int tried, failure_count;
     struct error failures[TIER_COUNT]; /* the latest first */

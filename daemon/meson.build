@@ -8,6 +8,7 @@ daemon_sources = files(
   'log.c',
   'main.c',
   'options.c',
+  'ranks.c',
   'service.c',
   'stats.c',
 )

@@ -9,6 +9,15 @@ static void pack_count(struct buffer *out, const char *name, uint64_t count)
     pack_uint(out, count);
 }
 
+static void pack_text_or_nil(struct buffer *out, const char *name, const char *text)
+{
+    pack_string(out, name);
+    if (text)
+        pack_text(out, TEXT(text));
+    else
+        pack_nil(out);
+}
+
 static void pack_section(struct buffer *out, const char *name, size_t entries)
 {
     pack_string(out, name);
@@ -44,18 +53,15 @@ static void pack_sandbox(struct buffer *out, const struct pool_status *pool)
 
 static void pack_workers(struct buffer *out, const struct pool_status *pool)
 {
-    pack_section(out, "workers", 14);
+    pack_section(out, "workers", 15);
     pack_count(out, "limit", pool->settings->workers);
     pack_count(out, "memory_cap_bytes", pool->settings->worker_memory);
     pack_string(out, "capped_by");
     pack_string(out, pool->settings->gpu == NO_GPU ? "address_space" : "watchdog");
     pack_sandbox(out, pool);
 
-    pack_string(out, "problem");
-    if (pool->problem)
-        pack_text(out, TEXT(pool->problem));
-    else
-        pack_nil(out);
+    pack_text_or_nil(out, "torch", pool->torch_version);
+    pack_text_or_nil(out, "problem", pool->problem);
     pack_string(out, "parent_pid");
     if (pool->parent)
         pack_int(out, pool->parent);

@@ -119,6 +119,21 @@ static int end_like(int status)
     return EXIT_SIGNALLED + WTERMSIG(status);
 }
 
+/* The private daemon's workers need PyTorch, and the command's own Python has it. */
+static void choose_workers_python(const char *program)
+{
+    const char *chosen = getenv("SHARDPROP_PYTHON"), *slash = strrchr(program, '/');
+    const char *name = slash ? slash + 1 : program;
+    if (chosen && *chosen)
+        return;
+    char sibling[PATH_MAX];
+    snprintf(sibling, sizeof sibling, "%.*spython3", (int)(name - program), program);
+    if (strncmp(name, "python", strlen("python")) == 0)
+        set_joined("SHARDPROP_PYTHON", program, "", "");
+    else if (strcmp(name, "torchrun") == 0 && access(sibling, X_OK) == 0)
+        set_joined("SHARDPROP_PYTHON", sibling, "", "");
+}
+
 /* Stays as the command's parent, to stop the daemon after it. */
 static int run_with_private_daemon(const struct invocation *invocation)
 {
@@ -126,6 +141,7 @@ static int run_with_private_daemon(const struct invocation *invocation)
     block_signals(&blocked, &before);
     signal(SIGCHLD, SIG_DFL); /* if it is ignored, no status can be collected */
 
+    choose_workers_python(invocation->operands[0]);
     struct private_daemon daemon;
     bool started = private_daemon_start(&daemon, &before);
     if (!started)

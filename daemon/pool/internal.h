@@ -60,6 +60,7 @@ struct pool {
     uint64_t next_start, next_fork, next_crash_line;
     char problem[REASON_BYTES];
 
+    char torch_version[REASON_BYTES];
     bool layers_known;
     unsigned layers;
 };

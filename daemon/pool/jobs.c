@@ -27,8 +27,8 @@ static void deliver(struct pool *pool, struct job *job, const struct outcome *ou
     free(job);
     for (struct ticket *next; ticket; ticket = next) {
         next = STAILQ_NEXT(ticket, among_equal);
-        count_answer(usage, outcome);
-        ticket->done(ticket, outcome);
+        if (ticket->done(ticket, outcome))
+            count_answer(usage, outcome);
     }
 }
 
@@ -155,8 +155,9 @@ void pool_submit(struct pool *pool, struct ticket *ticket)
     const struct outcome *known = cache_find(&pool->cache, &ticket->key);
     struct job **equal = known ? NULL : tfind(&ticket->key, &pool->jobs, key_compare);
     if (known) {
-        count_answer(usage_of(&pool->usage, ticket->op, known), known);
-        ticket->done(ticket, known);
+        struct op_usage *usage = usage_of(&pool->usage, ticket->op, known);
+        if (ticket->done(ticket, known))
+            count_answer(usage, known);
     } else if (pool->stopped) {
         turn_away(ticket, STOPPING_MESSAGE);
     } else if (equal) {

@@ -14,8 +14,8 @@ enum { START_SECONDS = 300 };
 enum kind { FORK, REAP, READY, FAILED, FORKED, REAPED };
 struct message {
     uint32_t kind, worker;
-    int32_t value; /* FORKED: the pid. REAPED: the exit status, or minus the signal. */
-    char text[REASON_BYTES];
+    int32_t value;           /* FORKED: the pid. REAPED: the exit status, or minus the signal. */
+    char text[REASON_BYTES]; /* READY: PyTorch's version. FAILED: why. */
 };
 
 struct parent {
@@ -70,7 +70,7 @@ static void handle(struct parent *parent, const struct message *message)
     switch (message->kind) {
     case READY:
         uv_timer_stop(&parent->patience);
-        handlers->ready(handlers->context);
+        handlers->ready(handlers->context, message->text);
         break;
     case FORKED:
         handlers->forked(handlers->context, message->worker, message->value);

@@ -13,7 +13,7 @@ struct parent;
 
 struct parent_handlers {
     void *context;
-    void (*ready)(void *context);
+    void (*ready)(void *context, const char *torch_version);
     void (*forked)(void *context, uint32_t worker, pid_t pid);
     void (*reaped)(void *context, uint32_t worker, const char *how);
 

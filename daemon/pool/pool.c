@@ -1,4 +1,5 @@
 /* When processes start and stop, and which worker gets the next job. */
+#include "core/meta/schema.h"
 #include "daemon/log.h"
 #include "daemon/pool/internal.h"
 #include "daemon/worker/sandbox.h"
@@ -80,9 +81,20 @@ static void end_workers(struct pool *pool, const char *how)
         worker_ended(LIST_FIRST(&pool->workers), how);
 }
 
-static void on_ready(void *context)
+static void note_version(struct pool *pool, const char *version)
+{
+    struct text release = {version, strcspn(version, "+")};
+    if (strcmp(version, pool->torch_version) != 0 && !text_is(release, schema_torch_version))
+        log_line("workers run PyTorch %s, but the rules match %s, so their answers may differ; "
+                 "--python names another Python",
+                 version, schema_torch_version);
+    snprintf(pool->torch_version, sizeof pool->torch_version, "%s", version);
+}
+
+static void on_ready(void *context, const char *torch_version)
 {
     struct pool *pool = context;
+    note_version(pool, torch_version);
     if (pool->parent_state == PARENT_STARTING)
         pool->parent_state = PARENT_READY;
     pool->failed_starts = 0;
@@ -257,6 +269,7 @@ void pool_status(const struct pool *pool, struct pool_status *status)
         .cache = &pool->cache,
         .usage = &pool->usage,
         .problem = *pool->problem ? pool->problem : NULL,
+        .torch_version = *pool->torch_version ? pool->torch_version : NULL,
         .layers_known = pool->layers_known,
         .layers = pool->layers,
         .parent = pool->parent ? parent_pid(pool->parent) : 0,

@@ -26,8 +26,8 @@ struct ticket {
     struct asker asker;
 
     /* Called exactly once; before pool_submit() returns if no worker is needed. It may submit. The
-     * outcome lasts for the call. */
-    void (*done)(struct ticket *ticket, const struct outcome *outcome);
+     * outcome lasts for the call. Returns whether the outcome counts as an answer to a client. */
+    bool (*done)(struct ticket *ticket, const struct outcome *outcome);
 
     STAILQ_ENTRY(ticket) among_equal;
 };
@@ -54,10 +54,11 @@ struct pool_status {
     const struct pool_settings *settings;
     const struct cache *cache;
     const struct usage *usage;
-    const char *problem; /* why workers could not start when last tried, or NULL */
-    bool layers_known;   /* a worker has reported its sandbox */
-    unsigned layers;     /* bits by enum sandbox_layer */
-    pid_t parent;        /* 0 if there is none */
+    const char *problem;       /* why workers could not start when last tried, or NULL */
+    const char *torch_version; /* NULL until it has been loaded */
+    bool layers_known;         /* a worker has reported its sandbox */
+    unsigned layers;           /* bits by enum sandbox_layer */
+    pid_t parent;              /* 0 if there is none */
     int worker_count;
     pid_t workers[MAX_WORKERS];
 };

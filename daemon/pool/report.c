@@ -1,5 +1,6 @@
 #include "daemon/pool/report.h"
 
+#include "daemon/pool/objects.h"
 #include "proto/pack.h"
 
 #include <stdio.h>
@@ -12,23 +13,6 @@ static bool is_list(const msgpack_object *object, uint32_t count)
 static bool is_count(const msgpack_object *object)
 {
     return object->type == MSGPACK_OBJECT_POSITIVE_INTEGER;
-}
-
-static struct text text_of(const msgpack_object *string)
-{
-    return (struct text){string->via.str.ptr, string->via.str.size};
-}
-
-/* NULL unless the map has such a member, of that type. */
-static const msgpack_object *member(const msgpack_object *map, const char *name,
-                                    msgpack_object_type type)
-{
-    for (uint32_t i = 0; map->type == MSGPACK_OBJECT_MAP && i < map->via.map.size; i++) {
-        const msgpack_object_kv *pair = &map->via.map.ptr[i];
-        if (pair->key.type == MSGPACK_OBJECT_STR && text_is(text_of(&pair->key), name))
-            return pair->val.type == type ? &pair->val : NULL;
-    }
-    return NULL;
 }
 
 static bool read_error(const msgpack_object *map, struct error *error)

@@ -2,14 +2,12 @@ if not python_dep.found()
   subdir_done()
 endif
 
-# Python loads it, and has no sanitizer's runtime.
 worker_sandbox = shared_module(
   'sandbox',
   'sandbox.c',
   'syscalls.c',
   include_directories: root_include,
   dependencies: dependency('libseccomp'),
-  override_options: ['b_sanitize=none'],
   install: true,
   install_dir: python_install_dir / 'shardprop_worker',
 )

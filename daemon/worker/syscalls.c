@@ -34,7 +34,7 @@ static const char *const harmless[] = {
 };
 
 static const char *const for_cuda[] = {
-    "ioctl", "eventfd2", "pipe", "pipe2", "memfd_create", "ftruncate",
+    "ioctl", "eventfd2", "pipe", "pipe2",
     "epoll_create1", "epoll_ctl", "epoll_wait", "epoll_pwait",
     "mlock", "munlock", "mincore", "mbind", "set_mempolicy",
     "getpriority", "sched_get_priority_max", "sched_get_priority_min", "sched_getparam",

@@ -7,7 +7,8 @@ import sys
 sys.meta_path[:] = [f for f in sys.meta_path if not repr(f).startswith("<sitecustomize._Finder ")]
 
 # The two packages' folder may hold another PyTorch, so it is on the path only for these imports.
-sys.path[0] = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+package = os.path.dirname(os.path.realpath(__file__))
+sys.path[:] = [os.path.dirname(package), *(folder for folder in sys.path if folder != package)]
 from shardprop_worker import parent  # noqa: E402
 
 del sys.path[0]

@@ -104,6 +104,6 @@ def main(*settings: str) -> NoReturn:
     except BaseException as error:
         control.send(MESSAGE.pack(FAILED, 0, 0) + explain(error).encode(errors="replace")[:1024])
         os._exit(1)
-    control.send(MESSAGE.pack(READY, 0, 0))
+    control.send(MESSAGE.pack(READY, 0, 0) + sys.modules["torch"].__version__.encode())
     take_orders(control, work)
     os._exit(0)

@@ -38,7 +38,7 @@ static const struct value *decode_args(const char *json)
 #define TENSOR(fields) ARGS("{'dtype': 'float32', " fields "}")
 #define SHARDED(fields)                                                                            \
     "{'op': 'f', 'meshes': [{'shape': [2]}], 'args': [{'dtype': 'int8', 'size': [4], " fields "}]" \
-                                                                                              "}"
+    "}"
 #define MESH(fields) "{'op': 'f', 'meshes': [{" fields "}]}"
 
 START_TEST(absent_fields_take_their_defaults)
