@@ -9,15 +9,39 @@
 
 enum { FETCH_TIMEOUT_MS = 30000 };
 
+const char *flag_value(const struct invocation *invocation, const char *name)
+{
+    for (int i = 0; i < invocation->flag_count; i++)
+        if (!strcmp(invocation->flags[i]->name, name))
+            return invocation->values[i];
+    return NULL;
+}
+
+static void print_complaint(const char *format, va_list values)
+{
+    fputs("shardprop: ", stderr);
+    vfprintf(stderr, format, values);
+    fputc('\n', stderr);
+}
+
 int complain(const char *format, ...)
 {
     va_list values;
     va_start(values, format);
-    fputs("shardprop: ", stderr);
-    vfprintf(stderr, format, values);
-    fputc('\n', stderr);
+    print_complaint(format, values);
     va_end(values);
     return EXIT_FAILURE;
+}
+
+int misused(const struct invocation *invocation, const char *format, ...)
+{
+    va_list values;
+    va_start(values, format);
+    print_complaint(format, values);
+    va_end(values);
+    fprintf(stderr, "Usage: shardprop %s %s\n", invocation->command->name,
+            invocation->command->usage);
+    return EXIT_USAGE;
 }
 
 void out_of_memory(void)

@@ -1,4 +1,5 @@
-/* The subcommands of `shardprop`, and what they share. main.c has their table. */
+/* The subcommands of `shardprop`, and what they share. Each declares itself in its own file,
+ * and main.c lists them. */
 #pragma once
 
 #include "client/shardprop.h"
@@ -8,23 +9,46 @@
 
 enum { EXIT_USAGE = 2 };
 
-/* What main.c read from the command line. */
-struct invocation {
-    const char *socket;   /* --socket, or NULL */
-    bool embedded;        /* --embedded */
-    bool json;            /* --json */
-    bool verify, summary; /* --verify, --summary */
-    const char *record;   /* --record, or NULL */
-    int operand_count;
-    char **operands; /* what is left, such as a file or a command; ends in NULL */
+struct flag {
+    const char *name;
+    const char *value; /* what the help calls its value, or NULL if it takes none */
+    const char *help;
 };
 
-/* Each returns the exit status. */
-int query_command(const struct invocation *invocation);
-int run_command(const struct invocation *invocation);
-int ops_command(const struct invocation *invocation);
-int stats_command(const struct invocation *invocation);
-int devices_command(const struct invocation *invocation);
+enum { TAKES_SOCKET = 1 << 0, TAKES_EMBEDDED = 1 << 1, TAKES_JSON = 1 << 2 };
+enum { MOST_OWN_FLAGS = 12, MOST_FLAGS = MOST_OWN_FLAGS + 4 };
+
+struct invocation;
+
+struct command {
+    const char *name;
+    int (*run)(const struct invocation *); /* returns the exit status */
+    unsigned shared_flags;
+    struct flag flags[MOST_OWN_FLAGS];
+    enum { NO_OPERANDS, ONE_OPTIONAL, A_COMMAND } operands;
+    const char *usage, *summary, *details;
+};
+
+/* What main.c read from the command line. */
+struct invocation {
+    const struct command *command;
+    const char *socket; /* --socket, or NULL */
+    bool embedded;      /* --embedded */
+    bool json;          /* --json */
+    int operand_count;
+    char **operands; /* what is left, such as a file or a command; ends in NULL */
+
+    int flag_count;
+    const struct flag *flags[MOST_FLAGS];
+    const char *values[MOST_FLAGS];
+};
+
+/* NULL if the flag was not given, and "" if it takes no value. */
+const char *flag_value(const struct invocation *invocation, const char *name);
+
+/* Complains, and adds the command's usage. Returns EXIT_USAGE. */
+int misused(const struct invocation *invocation, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
 
 /* Prints "shardprop: " and a line to stderr. Returns EXIT_FAILURE. */
 int complain(const char *format, ...) __attribute__((format(printf, 1, 2)));

@@ -68,7 +68,7 @@ static void print_report(const json_t *report)
         printf("The driver supports CUDA %s.\n", text_at(report, "driver_cuda_version"));
 }
 
-int devices_command(const struct invocation *invocation)
+static int run_devices(const struct invocation *invocation)
 {
     char program[PATH_MAX];
     json_t *report = sibling_program_path("shardprop-probe", program)
@@ -84,3 +84,15 @@ int devices_command(const struct invocation *invocation)
     json_decref(report);
     return EXIT_SUCCESS;
 }
+
+const struct command devices_command = {
+    .name = "devices",
+    .run = run_devices,
+    .shared_flags = TAKES_JSON,
+    .operands = NO_OPERANDS,
+    .usage = "[--json]",
+    .summary = "list this host's GPUs",
+    .details =
+        "Prints each GPU's memory, compute capability and peer links, or why there are none. It\n"
+        "makes no CUDA context, so it takes no memory from a trainer.",
+};

@@ -5,68 +5,28 @@
 #include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
-enum flag {
-    SOCKET = 1 << 0,
-    EMBEDDED = 1 << 1,
-    JSON = 1 << 2,
-    VERIFY = 1 << 3,
-    SUMMARY = 1 << 4,
-    RECORD = 1 << 5,
-    HELP = 1 << 6,
+extern const struct command query_command, run_command, ops_command, stats_command, devices_command;
+
+static const struct command *const commands[] = {
+    &query_command, &run_command, &ops_command, &stats_command, &devices_command,
 };
 
-static const struct flag_row {
-    enum flag flag;
-    const char *name, *value, *help;
-} flags[] = {
-    {SOCKET, "socket", "PATH",
+/* In the order of their bits in `shared_flags`. Every command takes the last. */
+static const struct flag shared_flags[] = {
+    {"socket", "PATH",
      "the daemon's socket; else $SHARDPROP_SOCKET, else $XDG_RUNTIME_DIR/shardprop.sock,\n"
-     "                 else /tmp/shardprop-UID/shardprop.sock"},
-    {EMBEDDED, "embedded", NULL, "answer by C rules in the process itself, with no daemon"},
-    {JSON, "json", NULL, "print JSON"},
-    {VERIFY, "verify", NULL, "also let DTensor decide, use its answers, and report differences"},
-    {SUMMARY, "summary", NULL, "print at exit how many misses were answered"},
-    {RECORD, "record", "FILE", "save the misses as JSON Lines, which `query` reads"},
-    {HELP, "help", NULL, "print this help"},
-};
-
-enum operands { NO_OPERANDS, ONE_OPTIONAL, A_COMMAND };
-
-static const struct command {
-    const char *name;
-    int (*run)(const struct invocation *);
-    unsigned flags;
-    enum operands operands;
-    const char *usage, *summary, *details;
-} commands[] = {
-    {"query", query_command, SOCKET | EMBEDDED, ONE_OPTIONAL, "[--socket PATH | --embedded] [FILE]",
-     "answer JSON requests, one line for each",
-     "Reads JSON Lines, indented JSON or a JSON array from FILE or standard input. Prints each\n"
-     "reply, or {\"error\": ...}, in order. With no daemon running and no socket named, it\n"
-     "answers by itself. For example:\n\n"
-     "  echo '{\"op\": \"aten.t\", \"args\": [{\"size\": [8, 16], \"dtype\": \"bf16\"}]}' | "
-     "shardprop query"},
-    {"run", run_command, SOCKET | EMBEDDED | VERIFY | SUMMARY | RECORD, A_COMMAND,
-     "[--socket PATH | --embedded] [FLAGS] -- COMMAND...",
-     "start a command with the PyTorch adapter switched on",
-     "DTensor's cache misses in the command's Python processes are answered by shardprop.\n"
-     "For example:\n\n"
-     "  shardprop run -- torchrun --nproc-per-node 4 train.py"},
-    {"ops", ops_command, SOCKET | EMBEDDED | JSON, ONE_OPTIONAL,
-     "[--socket PATH | --embedded] [--json] [TEXT]", "list the ops, and which have C rules",
-     "Says for each op whether C rules give its metadata and its sharding. With TEXT, lists only\n"
-     "the ops whose names hold it."},
-    {"stats", stats_command, SOCKET | JSON, NO_OPERANDS, "[--socket PATH] [--json]",
-     "print the daemon's counters", "Prints them as indented JSON, or on one line with --json."},
-    {"devices", devices_command, JSON, NO_OPERANDS, "[--json]", "list this host's GPUs",
-     "Prints each GPU's memory, compute capability and peer links, or why there are none. It\n"
-     "makes no CUDA context, so it takes no memory from a trainer."},
+     "else /tmp/shardprop-UID/shardprop.sock"},
+    {"embedded", NULL, "answer by C rules in the process itself, with no daemon"},
+    {"json", NULL, "print JSON"},
+    {"help", NULL, "print this help"},
 };
 
 enum {
-    FLAG_COUNT = sizeof flags / sizeof *flags,
+    SHARED_COUNT = sizeof shared_flags / sizeof *shared_flags,
     COMMAND_COUNT = sizeof commands / sizeof *commands,
+    FIRST_OPTION = 256, /* getopt's number for the first flag: above every letter */
 };
 
 static void print_overview(FILE *file)
@@ -75,88 +35,84 @@ static void print_overview(FILE *file)
           "Tells what a PyTorch op's outputs look like, and how DTensor shards it.\n\n",
           file);
     for (int i = 0; i < COMMAND_COUNT; i++)
-        fprintf(file, "  %-8s %s\n", commands[i].name, commands[i].summary);
+        fprintf(file, "  %-8s %s\n", commands[i]->name, commands[i]->summary);
     fputs("\n`shardprop COMMAND --help` describes one. `shardprop --version` prints the version.\n",
           file);
 }
 
-static bool takes(const struct command *command, enum flag flag)
+static void list_flags(const struct command *command, struct invocation *invocation)
 {
-    return (command->flags | HELP) & flag;
+    for (int i = 0; i < SHARED_COUNT; i++)
+        if (command->shared_flags >> i & 1)
+            invocation->flags[invocation->flag_count++] = &shared_flags[i];
+    for (int i = 0; i < MOST_OWN_FLAGS && command->flags[i].name; i++)
+        invocation->flags[invocation->flag_count++] = &command->flags[i];
+    invocation->flags[invocation->flag_count++] = &shared_flags[SHARED_COUNT - 1];
 }
 
-static int print_help(const struct command *command)
+static int print_help(const struct invocation *invocation)
 {
+    const struct command *command = invocation->command;
     printf("Usage: shardprop %s %s\n\n%s\n\n", command->name, command->usage, command->details);
-    for (const struct flag_row *row = flags; row < flags + FLAG_COUNT; row++) {
-        if (takes(command, row->flag))
-            printf("  --%s %-*s %s\n", row->name, 11 - (int)strlen(row->name),
-                   row->value ? row->value : "", row->help);
+    int width = 0;
+    for (int i = 0; i < invocation->flag_count; i++) {
+        const struct flag *flag = invocation->flags[i];
+        width = MAX(width, snprintf(NULL, 0, "  --%s %s ", flag->name, flag->value ?: ""));
+    }
+    for (int i = 0; i < invocation->flag_count; i++) {
+        const struct flag *flag = invocation->flags[i];
+        int column = printf("  --%s %s ", flag->name, flag->value ?: "");
+        for (const char *line = flag->help, *end; *line; line = end + !!*end, column = 0) {
+            end = strchrnul(line, '\n');
+            printf("%*s%.*s\n", width - column, "", (int)(end - line), line);
+        }
     }
     return EXIT_SUCCESS;
 }
 
-static int misused(const struct command *command, const char *problem, const char *argument)
+static int check_and_run(struct invocation *invocation)
 {
-    complain("%s%s\nUsage: shardprop %s %s", problem, argument, command->name, command->usage);
-    return EXIT_USAGE;
-}
-
-static int check_and_run(const struct command *command, const struct invocation *invocation)
-{
+    const struct command *command = invocation->command;
+    invocation->socket = flag_value(invocation, "socket");
+    invocation->embedded = flag_value(invocation, "embedded");
+    invocation->json = flag_value(invocation, "json");
     if (invocation->socket && invocation->embedded)
-        return misused(command, "--socket and --embedded exclude each other", "");
+        return misused(invocation, "--socket and --embedded exclude each other");
     if (command->operands == A_COMMAND && !invocation->operand_count)
-        return misused(command, "a command to run is missing", "");
+        return misused(invocation, "a command to run is missing");
     int most = command->operands == ONE_OPTIONAL;
     if (command->operands != A_COMMAND && invocation->operand_count > most)
-        return misused(command, "unexpected argument ", invocation->operands[most]);
+        return misused(invocation, "unexpected argument %s", invocation->operands[most]);
     return command->run(invocation);
 }
 
 /* argv[0] is the subcommand. */
 static int invoke(const struct command *command, int argc, char **argv)
 {
-    struct option options[FLAG_COUNT + 1] = {0}, *option = options;
-    for (const struct flag_row *row = flags; row < flags + FLAG_COUNT; row++)
-        if (takes(command, row->flag))
-            *option++ = (struct option){row->name, row->value != NULL, NULL, (int)row->flag};
+    struct invocation invocation = {.command = command};
+    list_flags(command, &invocation);
+    struct option options[MOST_FLAGS + 1] = {0};
+    for (int i = 0; i < invocation.flag_count; i++) {
+        const struct flag *flag = invocation.flags[i];
+        options[i] = (struct option){flag->name, flag->value != NULL, NULL, FIRST_OPTION + i};
+    }
 
-    struct invocation invocation = {0};
     const char *letters = command->operands == A_COMMAND ? "+:h" : ":h";
-    for (int flag; (flag = getopt_long(argc, argv, letters, options, NULL)) != -1;) {
-        switch (flag) {
-        case SOCKET:
-            invocation.socket = optarg;
-            break;
-        case EMBEDDED:
-            invocation.embedded = true;
-            break;
-        case JSON:
-            invocation.json = true;
-            break;
-        case VERIFY:
-            invocation.verify = true;
-            break;
-        case SUMMARY:
-            invocation.summary = true;
-            break;
-        case RECORD:
-            invocation.record = optarg;
-            break;
-        case HELP:
-        case 'h':
-            return print_help(command);
-        case ':':
-            return misused(command, "a value is missing after ", argv[optind - 1]);
-        default:
-            return misused(command, "unknown flag ",
-                           optopt > HELP ? (char[]){'-', (char)optopt, 0} : argv[optind - 1]);
-        }
+    for (int found; (found = getopt_long(argc, argv, letters, options, NULL)) != -1;) {
+        if (found >= FIRST_OPTION)
+            invocation.values[found - FIRST_OPTION] = optarg ?: "";
+        if (found == 'h' || flag_value(&invocation, "help"))
+            return print_help(&invocation);
+        if (found == ':')
+            return misused(&invocation, "a value is missing after %s", argv[optind - 1]);
+        if (found == '?' && optopt && optopt < FIRST_OPTION)
+            return misused(&invocation, "unknown flag -%c", optopt);
+        if (found == '?')
+            return misused(&invocation, "unknown flag %s", argv[optind - 1]);
     }
     invocation.operand_count = argc - optind;
     invocation.operands = argv + optind;
-    return check_and_run(command, &invocation);
+    return check_and_run(&invocation);
 }
 
 static int dispatch(int argc, char **argv)
@@ -176,9 +132,9 @@ static int dispatch(int argc, char **argv)
     }
     struct suggestion suggestion = {.word = name};
     for (int i = 0; i < COMMAND_COUNT; i++) {
-        if (text_is(name, commands[i].name))
-            return invoke(&commands[i], argc - 1, argv + 1);
-        suggestion_consider(&suggestion, TEXT(commands[i].name));
+        if (text_is(name, commands[i]->name))
+            return invoke(commands[i], argc - 1, argv + 1);
+        suggestion_consider(&suggestion, TEXT(commands[i]->name));
     }
     if (suggestion.best.at)
         complain("unknown command '%s'; did you mean '%s'?", name.at, suggestion.best.at);

@@ -26,7 +26,7 @@ static void print_table(const json_t *ops)
     printf("%-9zu %-9zu of %zu ops\n", metadata_count, sharding_count, json_array_size(ops));
 }
 
-int ops_command(const struct invocation *invocation)
+static int run_ops(const struct invocation *invocation)
 {
     json_t *all = fetch_result(invocation, true, "ops");
     if (!all)
@@ -44,3 +44,15 @@ int ops_command(const struct invocation *invocation)
     json_decref(all);
     return EXIT_SUCCESS;
 }
+
+const struct command ops_command = {
+    .name = "ops",
+    .run = run_ops,
+    .shared_flags = TAKES_SOCKET | TAKES_EMBEDDED | TAKES_JSON,
+    .operands = ONE_OPTIONAL,
+    .usage = "[--socket PATH | --embedded] [--json] [TEXT]",
+    .summary = "list the ops, and which have C rules",
+    .details = "Says for each op whether C rules give its metadata and its sharding. With TEXT, "
+               "lists only\n"
+               "the ops whose names hold it.",
+};

@@ -48,7 +48,7 @@ static bool answer_all(struct query *query)
     return pipeline_drain(&query->pipeline);
 }
 
-int query_command(const struct invocation *invocation)
+static int run_query(const struct invocation *invocation)
 {
     const char *path = invocation->operands[0];
     struct query query = {.input_name = "standard input", .input.fd = STDIN_FILENO};
@@ -76,3 +76,18 @@ int query_command(const struct invocation *invocation)
         close(query.input.fd);
     return answered ? EXIT_SUCCESS : EXIT_FAILURE;
 }
+
+const struct command query_command = {
+    .name = "query",
+    .run = run_query,
+    .shared_flags = TAKES_SOCKET | TAKES_EMBEDDED,
+    .operands = ONE_OPTIONAL,
+    .usage = "[--socket PATH | --embedded] [FILE]",
+    .summary = "answer JSON requests, one line for each",
+    .details =
+        "Reads JSON Lines, indented JSON or a JSON array from FILE or standard input. Prints each\n"
+        "reply, or {\"error\": ...}, in order. With no daemon running and no socket named, it\n"
+        "answers by itself. For example:\n\n"
+        "  echo '{\"op\": \"aten.t\", \"args\": [{\"size\": [8, 16], \"dtype\": \"bf16\"}]}' | "
+        "shardprop query",
+};

@@ -65,7 +65,8 @@ static bool set_switches(const struct invocation *invocation, bool embedded)
 {
     char switches[64];
     snprintf(switches, sizeof switches, "%s %s %s", embedded ? "embedded" : "",
-             invocation->verify ? "verify" : "", invocation->summary ? "summary" : "");
+             flag_value(invocation, "verify") ? "verify" : "",
+             flag_value(invocation, "summary") ? "summary" : "");
     return set_joined("_SHARDPROP_SWITCHES", switches, "", "");
 }
 
@@ -182,9 +183,9 @@ static bool set_socket(const char *path)
            (socket_path_resolve(NULL, &whole) || set_joined("SHARDPROP_SOCKET", path, "", ""));
 }
 
-int run_command(const struct invocation *invocation)
+static int launch(const struct invocation *invocation)
 {
-    if (!set_python_path() || !set_record(invocation->record) ||
+    if (!set_python_path() || !set_record(flag_value(invocation, "record")) ||
         !set_switches(invocation, invocation->embedded))
         return EXIT_FAILURE;
     if (invocation->embedded)
@@ -199,3 +200,22 @@ int run_command(const struct invocation *invocation)
     return default_daemon_listens() ? become(invocation->operands)
                                     : run_with_private_daemon(invocation);
 }
+
+const struct command run_command = {
+    .name = "run",
+    .run = launch,
+    .shared_flags = TAKES_SOCKET | TAKES_EMBEDDED,
+    .flags =
+        {
+            {"verify", NULL, "also let DTensor decide, use its answers, and report differences"},
+            {"summary", NULL, "print at exit how many misses were answered"},
+            {"record", "FILE", "save the misses as JSON Lines, which `query` reads"},
+        },
+    .operands = A_COMMAND,
+    .usage = "[--socket PATH | --embedded] [FLAGS] -- COMMAND...",
+    .summary = "start a command with the PyTorch adapter switched on",
+    .details =
+        "DTensor's cache misses in the command's Python processes are answered by shardprop.\n"
+        "For example:\n\n"
+        "  shardprop run -- torchrun --nproc-per-node 4 train.py",
+};

@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-int stats_command(const struct invocation *invocation)
+static int run_stats(const struct invocation *invocation)
 {
     json_t *stats = fetch_result(invocation, false, "stats");
     if (!stats)
@@ -13,3 +13,13 @@ int stats_command(const struct invocation *invocation)
     json_decref(stats);
     return EXIT_SUCCESS;
 }
+
+const struct command stats_command = {
+    .name = "stats",
+    .run = run_stats,
+    .shared_flags = TAKES_SOCKET | TAKES_JSON,
+    .operands = NO_OPERANDS,
+    .usage = "[--socket PATH] [--json]",
+    .summary = "print the daemon's counters",
+    .details = "Prints them as indented JSON, or on one line with --json.",
+};
