@@ -1,8 +1,10 @@
 """Loss functions and their backward ops."""
 
 import torch
+from torch.distributed.tensor import Replicate, Shard
 
-from tests.differential.harness import FLOATS, Call, call, differential
+from tests.differential.harness import FLOATS, Call, Draw, call, differential, sharded
+from tests.differential.harness.check import SCALE, SEED, judge
 from tests.differential.harness.variants import results_of, variants_by_base
 
 
@@ -22,6 +24,20 @@ def test_nll_loss(draw):
         return call(f"{name}_forward", *args)
     grad = draw.tensor(samples if reduction == 0 else [], dtype)
     return call(f"{name}_backward", grad, *args, draw.tensor([], dtype))
+
+
+def draw_pairwise_loss(draw, reduction, weight, betas):
+    """An op's name, and its arguments after the target."""
+    return draw.choice(
+        [
+            ("mse_loss", reduction),
+            ("smooth_l1_loss", reduction, draw.choice(betas)),
+            ("huber_loss", reduction, draw.choice(betas)),
+            ("soft_margin_loss", reduction),
+            ("binary_cross_entropy", weight(), reduction),
+            ("binary_cross_entropy_with_logits", weight(), weight(), reduction),
+        ]
+    )
 
 
 def sometimes_with_out(draw, functional):
@@ -47,21 +63,38 @@ def test_pairwise_losses(draw):
 
     # With integers and a beta of 0, the backward kernel divides by zero.
     betas = (1.0, 1.0, 0.5, 0.0, -1.0) if dtype in FLOATS else (1.0,)
-    name, *rest = draw.choice(
-        [
-            ("mse_loss", reduction),
-            ("smooth_l1_loss", reduction, draw.choice(betas)),
-            ("huber_loss", reduction, draw.choice(betas)),
-            ("soft_margin_loss", reduction),
-            ("binary_cross_entropy", weight(), reduction),
-            ("binary_cross_entropy_with_logits", weight(), weight(), reduction),
-        ]
-    )
+    name, *rest = draw_pairwise_loss(draw, reduction, weight, betas)
     x, target = operand(size), operand(draw.broadcastable(size) if draw.chance(0.1) else size)
     if name.endswith("logits") or draw.chance():
         return sometimes_with_out(draw, call(name, x, target, *rest))
     grad = operand([] if reduction else size)
     return sometimes_with_out(draw, call(f"{name}_backward", grad, x, target, *rest))
+
+
+def decomposed_loss_case(number):
+    draw = Draw(f"{SEED} decomposed loss {number}", "sharded")
+    mesh = sharded.draw_mesh(draw, ndim=draw.choice((1, 1, 2)))
+    size = [draw.choice((1, 4, 12, 48, 48, 48)) for _ in range(draw.choice((0, 1, 1, 2, 2, 2)))]
+    dtype, reduction = draw.choice(FLOATS), draw.randrange(3)
+    placements = [draw.choice((Replicate(), *map(Shard, range(len(size))))) for _ in mesh.shape]
+
+    def operand(scalar):
+        if scalar:
+            return sharded.spec_of(draw.tensor([], dtype), mesh, [Replicate()] * len(mesh.shape))
+        return sharded.spec_of(draw.tensor(size, dtype), mesh, placements)
+
+    def weight():
+        return operand(draw.chance(0.3)) if draw.chance(0.3) else None
+
+    name, *rest = draw_pairwise_loss(draw, reduction, weight, betas=(1.0, 0.5))
+    args = operand(False), operand(draw.chance(0.1)), *rest
+    if not name.endswith("logits") and draw.chance():
+        name, args = f"{name}_backward", (operand(reduction != 0), *args)
+    return sharded.ask_dtensor(call(name, *args), [mesh])
+
+
+def test_decomposed_losses_whose_inputs_need_not_move():
+    judge(map(decomposed_loss_case, range(int(24 * SCALE))), max_declined=0.4)
 
 
 @differential(cpu=300, cuda=20, max_declined=0.15)
@@ -99,4 +132,7 @@ def test_ctc_loss(draw):
     if forward or log_probs.dtype not in FLOATS[:2]:
         return call("_ctc_loss", *args, draw.mostly(0))
     losses, log_alpha = torch.ops.aten._ctc_loss(*args)
-    return call("_ctc_loss_backward", draw.laid_out(losses), *args, losses, log_alpha, 0)
+    name = draw.choice(("_ctc_loss_backward", "_ctc_loss_backward.Tensor"))
+    if name.endswith("Tensor"):
+        args = (*args[:2], *map(torch.tensor, args[2:]))
+    return call(name, draw.laid_out(losses), *args, losses, log_alpha, 0)

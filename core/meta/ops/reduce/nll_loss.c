@@ -170,6 +170,11 @@ static void ctc_loss_backward(struct rule *r)
                    !same_size(tensor_arg(r, 0), tensor_arg(r, 5)) ||
                    !dtype_in(tensor_arg(r, 2)->dtype, ONLY(INT64) | ONLY(INT32)),
                "the arguments are not those of a forward call");
+    for (int i = 3; i <= 4; i++) {
+        const struct tensor *lengths = optional_tensor_arg(r, i);
+        decline_if(r, lengths && !is_integer(lengths->dtype), "%s does not hold integers",
+                   name_of(r, lengths));
+    }
     require_kernel(r, log_probs->dtype);
     decline_other_dtype(r, log_probs, tensor_arg(r, 0));
     decline_other_dtype(r, log_probs, tensor_arg(r, 5));
@@ -184,6 +189,7 @@ static const struct op_row rows[] = {
     {"nll_loss2d_backward", nll_loss_backward, SHARDS | OUT, FLOATS, .kind = SPATIAL},
     {"_ctc_loss", ctc_loss, SMALL_INTS, .dtypes = FULL_FLOATS},
     {"_ctc_loss_backward", ctc_loss_backward, .dtypes = FULL_FLOATS},
+    {"_ctc_loss_backward.Tensor", ctc_loss_backward, .dtypes = FULL_FLOATS},
 };
 
 FAMILY(nll_loss, rows);

@@ -35,11 +35,62 @@ static struct tensor *fake_result(struct rule *r, struct operands operands, bool
     return result;
 }
 
+/* Whether the tensor is replicated or evenly sharded. */
+static bool has_even_shards(struct rule *r, const struct tensor *tensor)
+{
+    const struct mesh *mesh = mesh_of(r, tensor);
+    struct shape left = {0};
+    shape_add_all(r, &left, sizes_of(tensor));
+    for (int m = 0; m < mesh->ndim; m++) {
+        struct placement placement = tensor->spec.placements[m];
+        if (placement.kind == PLACE_REPLICATE)
+            continue;
+        if (placement.kind != PLACE_SHARD || left.size[placement.dim] % mesh->shape[m] != 0)
+            return false;
+        left.size[placement.dim] /= mesh->shape[m];
+    }
+    return numel(tensor) > 0;
+}
+
+/* Whether the operand is sharded as self is, or is a replicated scalar. */
+static bool lines_up(struct rule *r, const struct tensor *operand, const struct tensor *self)
+{
+    bool fits = operand->spec.mesh == self->spec.mesh && operand->dtype == self->dtype &&
+                (operand->ndim == 0 || same_size(operand, self));
+    for (int m = 0; fits && m < mesh_of(r, self)->ndim; m++)
+        fits = same_placement(operand->spec.placements[m],
+                              operand->ndim ? self->spec.placements[m] : replicate());
+    return fits;
+}
+
+/* DTensor traces the op's decomposition. Its candidates then come in the order of a Python set,
+ * which decides ties, so the answer is certain only where nothing need move. */
+static void offer_elements(struct rule *r, enum loss_reduction reduction)
+{
+    if (!is_sharded(r))
+        return;
+    const struct tensor *self = named_arg(r, "self")->tensor;
+    bool settled = has_even_shards(r, self);
+    for (int i = 0; i < r->call->tensor_count; i++)
+        settled = settled && lines_up(r, r->call->tensors[i], self);
+    decline_if(r, !settled, "DTensor decomposes the op, and an input may move");
+
+    struct placement pending = partial(reduction == LOSS_MEAN ? REDUCE_AVG : REDUCE_SUM);
+    for (int d = 0; d < self->ndim; d++) {
+        int candidate = OFFER(r, {r->outputs[0], reduction == LOSS_NONE ? split(d) : pending});
+        for (int i = 0; i < r->call->tensor_count; i++)
+            if (r->call->tensors[i]->ndim)
+                place(r, candidate, r->call->tensors[i], split(d));
+    }
+}
+
 /* Answers for FakeTensor where that decides, and says whether it did. */
 static bool fake_loss(struct rule *r, struct operands operands)
 {
-    if (follows_fake(r))
+    if (follows_fake(r)) {
         output_loss(r, fake_result(r, operands, loss_reduction(r) != LOSS_NONE));
+        offer_elements(r, loss_reduction(r));
+    }
     return follows_fake(r);
 }
 
@@ -49,6 +100,7 @@ static bool fake_gradient(struct rule *r, struct operands operands)
     if (follows_fake(r)) {
         decline_if(r, !numel(tensor_arg(r, 1)), "self is empty");
         output_scratch(r, fake_result(r, operands, false));
+        offer_elements(r, LOSS_NONE);
     }
     return follows_fake(r);
 }
@@ -198,17 +250,20 @@ static void cross_entropy_with_logits(struct rule *r)
 }
 
 static const struct op_row rows[] = {
-    {"mse_loss", mse_loss, OUT, .dtypes = FLOATS},
-    {"smooth_l1_loss", smooth_l1_loss, OUT, .dtypes = FLOATS},
-    {"huber_loss", huber_loss, OUT, .dtypes = FLOATS},
-    {"soft_margin_loss", soft_margin_loss, OUT, .dtypes = FLOATS},
-    {"binary_cross_entropy", cross_entropy, OUT, .dtypes = FLOATS},
-    {"binary_cross_entropy_with_logits", cross_entropy_with_logits, OUT, .dtypes = FLOATS},
-    {"mse_loss_backward", difference_backward, OUT, .dtypes = FLOATS},
-    {"smooth_l1_loss_backward", difference_backward, OUT, .dtypes = FLOATS},
-    {"huber_loss_backward", difference_backward, OUT, .dtypes = FLOATS},
-    {"soft_margin_loss_backward", soft_margin_loss_backward, OUT, .dtypes = FLOATS},
-    {"binary_cross_entropy_backward", cross_entropy_backward, OUT, .dtypes = FLOATS},
+    {"mse_loss", mse_loss, SHARDS | DECOMPOSED | OUT, .dtypes = FLOATS},
+    {"smooth_l1_loss", smooth_l1_loss, SHARDS | DECOMPOSED | OUT, .dtypes = FLOATS},
+    {"huber_loss", huber_loss, SHARDS | DECOMPOSED | OUT, .dtypes = FLOATS},
+    {"soft_margin_loss", soft_margin_loss, SHARDS | DECOMPOSED | OUT, .dtypes = FLOATS},
+    {"binary_cross_entropy", cross_entropy, SHARDS | DECOMPOSED | OUT, .dtypes = FLOATS},
+    {"binary_cross_entropy_with_logits", cross_entropy_with_logits, SHARDS | DECOMPOSED | OUT,
+     .dtypes = FLOATS},
+    {"mse_loss_backward", difference_backward, SHARDS | DECOMPOSED | OUT, .dtypes = FLOATS},
+    {"smooth_l1_loss_backward", difference_backward, SHARDS | DECOMPOSED | OUT, .dtypes = FLOATS},
+    {"huber_loss_backward", difference_backward, SHARDS | DECOMPOSED | OUT, .dtypes = FLOATS},
+    {"soft_margin_loss_backward", soft_margin_loss_backward, SHARDS | DECOMPOSED | OUT,
+     .dtypes = FLOATS},
+    {"binary_cross_entropy_backward", cross_entropy_backward, SHARDS | DECOMPOSED | OUT,
+     .dtypes = FLOATS},
 };
 
 FAMILY(pairwise_loss, rows);
