@@ -18,7 +18,6 @@ enum row_flag {
     SHARDS = 1 << 0,  /* the rule offers DTensor's candidates */
     INPLACE = 1 << 1, /* the row also serves the in-place form, unless that has its own row */
     OUT = 1 << 2,     /* the same for the out= form */
-    FOREACH = 1 << 3, /* the same for the _foreach_ forms */
 
     /* How the in-place and out= forms take a result. A rule may change them in rule->flags. */
     CASTS = 1 << 4,          /* the target may have any dtype that the result can be cast to */
