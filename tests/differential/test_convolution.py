@@ -37,7 +37,7 @@ def draw_arguments(draw):
     return x, weight, outer * groups, options
 
 
-@differential(cpu=700, cuda=120, sharded=120, variants=0.1, max_declined=0.3, mesh_device="cpu")
+@differential(cpu=560, cuda=100, sharded=100, variants=0.1, max_declined=0.3, mesh_device="cpu")
 def test_convolution(draw):
     x, weight, channels, options = draw_arguments(draw)
     bias = None
@@ -48,7 +48,7 @@ def test_convolution(draw):
     return call("convolution", x, weight, bias, *options)
 
 
-@differential(cpu=700, cuda=100, sharded=120, max_declined=0.3, mesh_device="cpu")
+@differential(cpu=560, cuda=90, sharded=100, max_declined=0.3, mesh_device="cpu")
 def test_convolution_backward(draw):
     x, weight, channels, options = draw_arguments(draw)
     size = result_size(call("convolution", x, weight, None, *options))

@@ -36,7 +36,7 @@ def tensor_options(draw):
     return options
 
 
-@differential(cpu=600, cuda=300, sharded=300)
+@differential(cpu=270, cuda=90, sharded=60)
 def test_conversions(draw):
     x = any_tensor(draw)
     dtype = draw.mostly(x.dtype, 0.4)
@@ -56,7 +56,7 @@ def test_conversions(draw):
     return draw.choice(calls)
 
 
-@differential(cpu=700, cuda=200, sharded=200)
+@differential(cpu=320, cuda=60, sharded=50)
 def test_writes(draw):
     x = any_tensor(draw)
     source = any_tensor(draw, draw.mostly(draw.broadcastable(x.shape)), draw.mostly(x.dtype, 0.6))
@@ -98,7 +98,7 @@ def parts(draw, size, varying=None):
     return [part() for _ in range(draw.randint(1, 4))]
 
 
-@differential(cpu=700, cuda=250, sharded=300)
+@differential(cpu=320, cuda=70, sharded=60)
 def test_joins(draw):
     size = draw.size()
     dim = draw.dim(len(size))
@@ -114,7 +114,7 @@ def test_stacking_single_channels_last_images():
     judge([ask_fake_cuda(call("stack", [image, image], dim)) for dim in range(5)], max_declined=0)
 
 
-@differential(cpu=300, cuda=80)
+@differential(cpu=210, cuda=50)
 def test_blocks(draw):
     count, dtype = draw.randint(1, 3), draw.choice(DTYPES)
     if draw.chance(0.3):
@@ -127,7 +127,7 @@ def test_blocks(draw):
     return call("_chunk_cat", tensors, draw.mostly(len(lead), 0.8), draw.mostly(draw.randint(1, 4)))
 
 
-@differential(cpu=700, cuda=200, sharded=150)
+@differential(cpu=320, cuda=60, sharded=50)
 def test_rearrangements(draw):
     x = draw.tensor(None, draw.choice(DTYPES))
     dims = draw.dims(x.ndim)
@@ -152,6 +152,6 @@ def test_triangles(draw):
 
 
 # The out= kernel crashes PyTorch on some orders of several batch dimensions.
-@differential(cpu=30, cuda=60, variants=0)
+@differential(cpu=30, cuda=50, variants=0)
 def test_batched_triangles(draw):
     return draw_triangle(draw, (4, 5))

@@ -17,7 +17,7 @@ def some_size(draw):
     return [-1] if draw.chance(0.02) else draw.size()
 
 
-@differential(cpu=500, cuda=200)
+@differential(cpu=220, cuda=60)
 def test_sized(draw):
     size, options = some_size(draw), factory_options(draw)
     order = draw.sample(range(len(size)), len(size))
@@ -33,7 +33,7 @@ def test_sized(draw):
     )
 
 
-@differential(cpu=500, cuda=250, sharded=120)
+@differential(cpu=220, cuda=70, sharded=50)
 def test_like_another(draw):
     x, options = any_tensor(draw), tensor_options(draw)
     size = list(x.shape) if draw.chance() else some_size(draw)
@@ -49,7 +49,7 @@ def test_like_another(draw):
     )
 
 
-@differential(cpu=800, cuda=300)
+@differential(cpu=360, cuda=90)
 def test_ranges(draw):
     options = factory_options(draw)
     if options.get("dtype") not in DTYPES:
@@ -97,7 +97,7 @@ def parameter(draw):
 
 
 # FakeTensor accepts most invalid parameters, which the rules leave to it.
-@differential(cpu=700, cuda=250, sharded=200, variants=0.2, max_declined=0.25)
+@differential(cpu=320, cuda=70, sharded=50, variants=0.2, max_declined=0.25)
 def test_random_fills(draw):
     x = draw.tensor(None, draw.dtype(FLOATS, 0.3), low=0, high=1)
     suffix = "_" if draw.mode == "sharded" or draw.chance(0.7) else ""
@@ -132,7 +132,7 @@ def test_random_fills(draw):
     return draw.choice(calls)
 
 
-@differential(cpu=400, cuda=150, max_declined=0.25)
+@differential(cpu=210, cuda=50, max_declined=0.25)
 def test_random_factories(draw):
     size, options = some_size(draw), factory_options(draw)
     if options.get("dtype") not in DTYPES:

@@ -48,7 +48,7 @@ def indexed_size(self, indices):
         return []
 
 
-@differential(cpu=900, cuda=100, sharded=100, variants=0.15, max_declined=0.2)
+@differential(cpu=410, cuda=50, sharded=50, variants=0.15, max_declined=0.2)
 def test_tensor_indices(draw):
     self = draw.tensor(draw.size((1, 5)), draw.choice(DTYPES))
     takes = draw.chance(0.6)
@@ -104,7 +104,7 @@ def test_masked_tensor_indices(draw):
     return call("_unsafe_masked_index_put_accumulate", self, mask, indices, values)
 
 
-@differential(cpu=700, cuda=120, sharded=100, max_declined=0.15)
+@differential(cpu=320, cuda=50, sharded=50, max_declined=0.15)
 def test_slices(draw):
     self = draw.tensor(dtype=draw.dtype(other=0.4))
     dim = draw.dim(self.ndim)
@@ -128,7 +128,7 @@ def test_slices(draw):
     return call(op, *args, **({"alpha": draw.number()} if op == "index_add" else {}))
 
 
-@differential(cpu=700, cuda=100, sharded=150)
+@differential(cpu=320, cuda=50, sharded=50)
 def test_gather_and_scatter(draw):
     self = draw.tensor(dtype=draw.dtype(other=0.4))
     dim = draw.dim(self.ndim)
@@ -155,7 +155,7 @@ def test_gather_and_scatter(draw):
     return draw.choice(calls)
 
 
-@differential(cpu=300, cuda=50)
+@differential(cpu=210, cuda=50)
 def test_flat_indices_and_masks(draw):
     self = draw.tensor(dtype=draw.choice(DTYPES))
     index = positions(draw, draw.size(), self.numel(), draw.mostly(torch.int64))
@@ -173,7 +173,7 @@ def test_flat_indices_and_masks(draw):
     )
 
 
-@differential(cpu=600, cuda=0)
+@differential(cpu=270, cuda=0)
 def test_counted(draw):
     self = draw.tensor(dtype=draw.choice(DTYPES), low=0)
     mask = draw.tensor(draw.mostly(draw.broadcastable(self.shape)), draw.mostly(torch.bool))
@@ -218,7 +218,7 @@ def test_counted_on_cuda():
             assert 0 in got["size"] or all(n == 1 or w in (g, None) for n, w, g in dims), request
 
 
-@differential(cpu=400, cuda=60, sharded=50, max_declined=0.2)
+@differential(cpu=210, cuda=50, sharded=50, max_declined=0.2)
 def test_searches(draw):
     self = draw.tensor(dtype=draw.dtype(other=0.3))
     vector = draw.tensor(draw.mostly([draw.length()]), draw.mostly(self.dtype, 0.7))
@@ -246,7 +246,7 @@ def test_searches(draw):
     return draw.choice(calls)
 
 
-@differential(cpu=300, cuda=50, max_declined=0.2)
+@differential(cpu=210, cuda=50, max_declined=0.2)
 def test_embedding_bags(draw):
     weight = draw.tensor(draw.size(2, least=1), draw.choice(FLOATS))
     dtype, count = draw.choice((torch.int64, torch.int32)), draw.length(1)

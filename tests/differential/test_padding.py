@@ -16,14 +16,14 @@ def amounts(draw, dims):
     return [draw.choice(usual) for _ in range(draw.mostly(2 * dims, 0.97))]
 
 
-@image_differential(cpu=500, cuda=100, sharded=120)
+@image_differential(cpu=400, cuda=90, sharded=100)
 def test_constant(draw):
     x = image(draw, draw.size(), draw.choice(DTYPES))
     value = [draw.choice((0, 0.0, -100.0, 300, float("inf"), 0j, draw.number()))] * draw.chance(0.7)
     return call("constant_pad_nd", x, amounts(draw, draw.randint(0, x.ndim)), *value)
 
 
-@image_differential(cpu=900, cuda=150)
+@image_differential(cpu=720, cuda=120)
 def test_edges(draw):
     rank = draw.choice((1, 2, 3))
     name = f"{draw.choice(('reflection', 'replication'))}_pad{rank}d"

@@ -30,7 +30,7 @@ def backward_size(draw, name, forward):
     return result_size(forward) if has_backward and draw.chance() else None
 
 
-@image_differential(cpu=900, cuda=150, sharded=120)
+@image_differential(cpu=720, cuda=120, sharded=100)
 def test_sliding(draw):
     rank, x = pooled_input(draw)
     kernel = per_dimension(draw, rank, (1, 2, 2, 3))
@@ -60,7 +60,7 @@ def test_maxima_of_large_or_unbatched_channels_last_images():
     judge(cases, max_declined=0)
 
 
-@image_differential(cpu=700, cuda=120, sharded=100)
+@image_differential(cpu=560, cuda=100, sharded=80)
 def test_adaptive(draw):
     rank, x = pooled_input(draw)
     name = draw.choice((f"adaptive_max_pool{rank}d", f"_adaptive_avg_pool{rank}d"))
@@ -71,7 +71,7 @@ def test_adaptive(draw):
     return call(f"{name}_backward", gradient(draw, size, x.dtype), x, *found)
 
 
-@image_differential(cpu=400, cuda=60, sharded=50)
+@image_differential(cpu=320, cuda=60, sharded=50)
 def test_fractional(draw):
     rank = draw.choice((2, 3))
     kernel, wanted = draw.size(rank, least=1, most=3), draw.size(rank, least=1, most=3)

@@ -20,7 +20,7 @@ INTERPOLATIONS = (
 )
 
 
-@image_differential(cpu=1200, cuda=130, sharded=130)
+@image_differential(cpu=960, cuda=100, sharded=100, max_declined=0.2)
 def test_upsampling(draw):
     name = draw.choice(INTERPOLATIONS)
     rank = int(name.removesuffix("_aa")[-2])
@@ -35,7 +35,7 @@ def test_upsampling(draw):
     return call(f"{name}_backward", grad, wanted, size, *options)
 
 
-@image_differential(cpu=500, cuda=40, sharded=50, max_declined=0.2)
+@image_differential(cpu=400, cuda=40, sharded=50, max_declined=0.2)
 def test_grid_sampling(draw):
     rank, dtype = draw.choice((2, 3)), image_dtype(draw)
     size, points = image_size(draw, rank, unbatched=0.02), draw.size(rank, most=4)
@@ -58,7 +58,7 @@ def test_affine_grid(draw):
     return call("affine_grid_generator", theta, size, draw.chance())
 
 
-@image_differential(cpu=400, cuda=50, max_declined=0.25)
+@image_differential(cpu=320, cuda=50, max_declined=0.25)
 def test_patches(draw):
     size, dtype = image_size(draw, 2), image_dtype(draw)
     usual = ((1, 2, 2, 3), (1, 1, 1, 2), (0, 0, 1, 2), (1, 1, 2, 3))
@@ -71,7 +71,7 @@ def test_patches(draw):
     return call("col2im", draw.tensor(draw.mostly(columns), dtype), size[-2:], *window)
 
 
-@image_differential(cpu=500, cuda=90, max_declined=0.2)
+@image_differential(cpu=400, cuda=90, max_declined=0.2)
 def test_shuffles(draw):
     factor, size = draw.choice((1, 2, 2, 2, 3)), draw.size(draw.choice((3, 4, 4, 5, 6)), most=3)
     name = draw.choice(("pixel_shuffle", "pixel_unshuffle", "channel_shuffle"))

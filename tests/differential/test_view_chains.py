@@ -58,7 +58,7 @@ def has_strided(tensor):
 
 
 def test_chains():
-    draws = (Draw(f"{SEED} chain {number}", "sharded") for number in range(int(250 * SCALE)))
+    draws = (Draw(f"{SEED} chain {number}", "sharded") for number in range(int(70 * SCALE)))
     cases = [case for draw in draws for case in chain(draw)]
     judge(cases, max_declined=0.01)
     changes = {

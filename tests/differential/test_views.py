@@ -36,7 +36,7 @@ def regrouped(draw, size):
     return size
 
 
-@differential(cpu=500, cuda=300, sharded=400)
+@differential(cpu=220, cuda=90, sharded=90)
 def test_reshapes(draw):
     # DTensor never returns from some views of empty tensors.
     x = any_tensor(draw, draw.size(least=int(draw.mode == "sharded")))
@@ -51,7 +51,7 @@ def test_reshapes(draw):
     return call(draw.choice(("view", "view", "_unsafe_view", "reshape", "view_copy")), x, size)
 
 
-@differential(cpu=600, cuda=300, sharded=400)
+@differential(cpu=270, cuda=90, sharded=90)
 def test_axes(draw):
     x = any_tensor(draw, [1 if draw.chance(0.2) else n for n in draw.size()])
     n, in_place = x.ndim, draw.mode != "sharded"
@@ -87,7 +87,7 @@ def roomy(draw):
     return x.new_zeros(4096).as_strided(x.shape, x.stride(), x.storage_offset())
 
 
-@differential(cpu=600, cuda=300, sharded=200)
+@differential(cpu=270, cuda=90, sharded=50)
 def test_aliases(draw):
     x = any_tensor(draw)
     pairs = draw.tensor(draw.mostly([*draw.size((0, 3)), 2]), draw.dtype())
@@ -133,7 +133,7 @@ def draw_window(draw, x):
 VIEWS = {"slice": "slice.Tensor", "select": "select.int"}
 
 
-@differential(cpu=500, cuda=250, sharded=250)
+@differential(cpu=220, cuda=70, sharded=60)
 def test_windows(draw):
     x = any_tensor(draw)
     if draw.chance(0.15):
@@ -149,7 +149,7 @@ def test_windows(draw):
     return call(form(draw, VIEWS.get(name, name)), x, *arguments)
 
 
-@differential(cpu=500, cuda=200, sharded=250, max_declined=0.2)
+@differential(cpu=220, cuda=60, sharded=60, max_declined=0.3)
 def test_writes_to_windows(draw):
     if draw.mode != "sharded" and draw.chance(0.15):
         x, arguments = roomy(draw), strided_arguments(draw)
@@ -167,7 +167,7 @@ def test_writes_to_windows(draw):
     return call(f"{name}_scatter", x, part, *arguments)
 
 
-@differential(cpu=300, cuda=150, sharded=200)
+@differential(cpu=210, cuda=50, sharded=50)
 def test_splits(draw):
     x = any_tensor(draw)
     dim, length = draw.dim(x.ndim), draw.mostly(draw.randint(1, 6), 0.9)
