@@ -29,8 +29,8 @@ placements for {sharding:,} of them. Other calls, and those that a rule declines
 [tier](tiers.md). To cover another op, see [Adding an op](adding-an-op.md).
 
 A name stands in the best column that any of its overloads reaches: `shardprop ops NAME` lists each
-overload, the `out=` ones too. `add(_)` stands for `add` and `add_`. A family is named after the file
-of its rules in `core/meta/ops`; `core/foreach` derives the ops on lists."""
+overload, the `out=` ones too. `add(_)` stands for `add` and `add_`. A family is named after the
+file of its rules in `core/meta/ops`; `core/foreach` derives the ops on lists."""
 
 
 def declared_families() -> dict[str, tuple[str, str]]:

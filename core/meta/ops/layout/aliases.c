@@ -144,7 +144,7 @@ static void resize_as(struct rule *r)
     resize_to(r, sizes_of(model), &format);
 }
 
-#define VIEW SHARDS | RARE_DTYPES
+#define VIEW (SHARDS | RARE_DTYPES)
 #define COPY OUT | RARE_DTYPES, .result = RETURNS_COPY
 #define CHANGE SHARDS | RARE_DTYPES, .result = CHANGES_INPUT
 

@@ -166,7 +166,7 @@ static void repeat(struct rule *r)
     follow_dims(r, &map, MAY_GATHER);
 }
 
-#define VIEW SHARDS | RARE_DTYPES
+#define VIEW (SHARDS | RARE_DTYPES)
 #define COPY OUT | RARE_DTYPES, .result = RETURNS_COPY
 #define CHANGE SHARDS | RARE_DTYPES, .result = CHANGES_INPUT
 

@@ -168,7 +168,7 @@ static void assert_true(struct rule *r)
 }
 
 #define ANY RARE_DTYPES
-#define FILL SHARDS | INPLACE | OUT | MAY_OVERLAP | ANY
+#define FILL (SHARDS | INPLACE | OUT | MAY_OVERLAP | ANY)
 
 static const struct op_row rows[] = {
     {"clone", clone, .flags = SHARDS | OUT | ANY},

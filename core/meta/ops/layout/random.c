@@ -171,7 +171,7 @@ static void randperm(struct rule *r)
     require_kernel(r, dtype);
 }
 
-#define FILL SHARDS | INPLACE | OUT
+#define FILL (SHARDS | INPLACE | OUT)
 #define INEXACT (FLOATS | COMPLEXES)
 #define COUNTABLE (REALS | BOOLS)
 

@@ -111,7 +111,7 @@ static void unbind(struct rule *r)
         place_unbound(r, self, dim);
 }
 
-#define VIEW SHARDS | RARE_DTYPES
+#define VIEW (SHARDS | RARE_DTYPES)
 #define COPY VIEW | OUT, .result = RETURNS_COPY
 
 static const struct op_row rows[] = {

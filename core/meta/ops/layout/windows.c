@@ -210,8 +210,8 @@ static void window_backward(struct rule *r)
     localize_size_arg(r, 1);
 }
 
-#define VIEW SHARDS | RARE_DTYPES
-#define WRITE SHARDS | OUT | RARE_DTYPES
+#define VIEW (SHARDS | RARE_DTYPES)
+#define WRITE (SHARDS | OUT | RARE_DTYPES)
 #define COPY WRITE, .result = RETURNS_COPY
 
 static const struct op_row rows[] = {
