@@ -140,42 +140,47 @@ static bool on_outcome(struct ticket *ticket, const struct outcome *outcome)
     return false;
 }
 
-/* Saves waiting for a worker only to be told so. */
-static void check_inputs(struct scope *scope, void *context)
+static void measure_inputs(struct scope *scope, void *context)
 {
-    const struct fallback *fallback = context;
-    const struct request *request = &fallback->responder.request;
-    uint64_t needed = input_bytes(scope, request);
-    if (needed > fallback->settings->worker_memory)
-        scope_fail(scope, ERROR_MEMORY_CAP,
-                   "%.*s: the inputs need %" PRIu64 " bytes; the cap is %zu bytes: "
-                   "raise --worker-memory",
-                   TEXT_ARGS(request->op), needed, fallback->settings->worker_memory);
+    struct question *question = context;
+    question->ticket.input_bytes = input_bytes(scope, &question->fallback->responder.request);
 }
 
 static void try_workers(struct question *question, const struct tiers *tiers)
 {
     struct fallback *fallback = question->fallback;
     struct responder *responder = &fallback->responder;
-    bool read = responder_read_request(responder, question->request);
+    struct ticket *ticket = &question->ticket;
+    *ticket = (struct ticket){
+        .key = {question->request, *tiers},
+        .op = question->op,
+        .asker = question->asker,
+        .done = on_outcome,
+    };
+    bool read = responder_read_request(responder, question->request) &&
+                scope_try(&responder->scope, measure_inputs, question);
     bool sharded = read && responder->request.setting.mesh_count;
-    if (read && !sharded && tiers->count == 1 && tiers->at[0] == TIER_EAGER)
-        scope_try(&responder->scope, check_inputs, fallback);
     struct error error = responder->scope.error;
     responder_release(responder);
+
+    /* Saves waiting for a worker only to be told so. */
+    size_t cap = fallback->settings->worker_memory;
+    if (!sharded && tiers->count == 1 && tiers->at[0] == TIER_EAGER && ticket->input_bytes > cap)
+        error = error_about(question->op, ERROR_MEMORY_CAP,
+                            "the inputs need %" PRIu64 " bytes; the cap is %zu bytes: "
+                            "raise --worker-memory",
+                            ticket->input_bytes, cap);
     if (error.code) {
         go_on_after(question, &error, false);
         return;
     }
 
-    struct key key = {question->request, *tiers};
-    if (sharded && request_for_first_rank(question->request, &question->first_ranks))
-        key.request = (struct text){question->first_ranks.data, question->first_ranks.length};
+    struct buffer *shared = &question->first_ranks;
+    if (sharded && request_for_first_rank(question->request, shared))
+        ticket->key.request = (struct text){shared->data, shared->length};
     else
-        buffer_free(&question->first_ranks);
-    question->ticket = (struct ticket){
-        .key = key, .op = question->op, .asker = question->asker, .done = on_outcome};
-    pool_submit(fallback->pool, &question->ticket);
+        buffer_free(shared);
+    pool_submit(fallback->pool, ticket);
 }
 
 /* The order */

@@ -68,7 +68,9 @@ void job_finish(struct pool *pool, struct job *job, const struct report *report)
 
 void job_fail(struct pool *pool, struct job *job, const struct error *error)
 {
-    job_finish(pool, job, &(struct report){.outcome = outcome_of_error(error)});
+    struct report report = {.outcome = outcome_of_error(error),
+                            .input_bytes = STAILQ_FIRST(&job->tickets)->input_bytes};
+    job_finish(pool, job, &report);
 }
 
 static bool is_wanted(const struct job *job)

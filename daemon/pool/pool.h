@@ -24,6 +24,7 @@ struct ticket {
     struct key key;
     struct text op;
     struct asker asker;
+    uint64_t input_bytes; /* for the log, if the worker does not live to tell */
 
     /* Called exactly once; before pool_submit() returns if no worker is needed. It may submit. The
      * outcome lasts for the call. Returns whether the outcome counts as an answer to a client. */

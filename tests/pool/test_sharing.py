@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from tests.daemon.wire import MIB, Peer, eventually, frame, mm, stats
+from tests.daemon.wire import MIB, Peer, eventually, frame, mm, stats, tensor
 from tests.pool.asking import error, is_gone, occupy, request, value, workers
 
 
@@ -145,6 +145,12 @@ def test_an_op_is_logged_once_and_then_counted(start_pool):
     counted = stats(daemon)["fallbacks"]["test.echo.default"]
     assert counted.pop("run_microseconds") > 0
     assert counted == {"fake": 4, "eager": 0, "errors": 0, "runs": 3}
+
+
+def test_the_line_has_the_inputs_bytes_even_after_a_crash(start_pool):
+    daemon = start_pool()
+    error(daemon, "crash", tensor(10, 10))
+    assert "error worker_crashed, 400 input bytes" in daemon.log.read_text()
 
 
 def test_made_up_names_share_one_line_and_one_counter(start_pool):
