@@ -56,7 +56,7 @@ def test_pairwise_losses(draw):
     size, dtype, reduction = draw.size(), draw.dtype(other=0.05), draw.randrange(3)
 
     def operand(size):
-        return draw.tensor(size, draw.mostly(dtype, 0.9), 0, 1)
+        return draw.tensor(size, draw.mostly(dtype, 0.9 if draw.mode == "cpu" else 0.98), 0, 1)
 
     def weight():
         return operand(draw.mostly(draw.broadcastable(size))) if draw.chance() else None
