@@ -18,6 +18,8 @@ struct tensor *product(struct rule *r, const struct tensor *a, const struct tens
     addend_dims(r, addend, result);
     decline_overlapping_targets(r);
     struct tensor *out = output_dims(r, result, dtype);
+    if (has_empty_input(r))
+        decline_cast_targets(r);
 
     /* A product is linear in each operand. */
     for (int i = 0; i < SUM_AVG.count; i++) {

@@ -119,8 +119,9 @@ static void batch_norm(struct rule *r)
         set_preserved(out, fake_normalized(r, &batch));
         statistic = on_cpu ? input->dtype : wide;
     } else {
+        /* The functional forms pass the kernel copies of the running statistics. */
         bool contiguous = true;
-        for (int i = 0; i < vectors.count; i++)
+        for (int i = 0; i < (kind & RETURNS_RUNNING ? 2 : vectors.count); i++)
             contiguous = contiguous && (!vectors.at[i] || is_contiguous(vectors.at[i]));
         set_format(out, kernel_format(input, contiguous));
     }
