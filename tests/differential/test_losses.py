@@ -127,7 +127,9 @@ def test_ctc_loss(draw):
     lengths = [draw.randint(0, 3) for _ in range(batch)]
     size = draw.choice(([batch, 3], [sum(lengths)]))
     forward = draw.chance(0.7)
-    targets = draw.laid_out(torch.randint(1, classes, draw.mostly(size) if forward else size))
+    targets = torch.randint(1, classes, draw.mostly(size) if forward else size)
+    # The kernels read the gaps of a strided vector of targets, and index by what they find.
+    targets = targets if targets.ndim == 1 else draw.laid_out(targets)
     args = (log_probs, targets, [draw.mostly(steps) if forward else steps] * batch, lengths)
     if forward or log_probs.dtype not in FLOATS[:2]:
         return call("_ctc_loss", *args, draw.mostly(0))
