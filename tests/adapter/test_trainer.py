@@ -62,3 +62,15 @@ def test_only_some_ranks_have_a_daemon(stock, troubled):
     for history in ranks[1::2]:
         assert history[-1]["embedded"] == history[-1]["served"]["native"]
     assert run.log.count("using the embedded rules") == 4
+
+
+def test_transformers_models_train_with_no_difference(build):
+    environment = ["env", f"PYTHONPATH={ROOT / 'examples'}", "HF_HUB_OFFLINE=1"]
+    launcher = [*environment, build / "shardprop", "run", "--verify", "--"]
+    run = compare.train(launcher, [], Path(__file__).with_name("transformers_trainer.py"))
+    for model in ("llama", "qwen3"):
+        first, _, last = (step["loss"] for step in run.steps if step["model"] == model)
+        assert last < first
+    misses, native = run.misses()
+    assert "differs from DTensor" not in run.log and "DIFFERENT" not in run.log, run.log
+    assert misses > 400 and native >= 0.99 * misses, run.log
