@@ -62,7 +62,9 @@ def _hook_fallback(changes: ExitStack, propagator: Any, fallback: Fallback) -> N
         name = "run_fallback_kernel"
         _replace(changes, module, name, fallback.in_place_of(getattr(module, name)))
     name = "_propagate_tensor_meta_non_cached"
-    _replace(changes, propagator, name, _hide_from_dynamo(fallback.guarded(getattr(propagator, name))))
+    _replace(
+        changes, propagator, name, _hide_from_dynamo(fallback.guarded(getattr(propagator, name)))
+    )
 
 
 def _metadata_hook(server: Server, stock: Stock) -> Stock:
