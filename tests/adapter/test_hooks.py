@@ -1,6 +1,7 @@
 """The adapter beside the rest of PyTorch: threads, fork, compilation, caches and versions."""
 
 import os
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -16,7 +17,8 @@ PROPAGATOR = DTensor._op_dispatcher.sharding_propagator
 
 
 def hooked_state():
-    return dict(vars(PROPAGATOR)), id(_redistribute._planner_cache)
+    fallback = torch._subclasses.fake_tensor.run_fallback_kernel
+    return dict(vars(PROPAGATOR)), id(_redistribute._planner_cache), fallback
 
 
 def test_uninstall_restores_pytorch(adapter, mesh):
@@ -57,6 +59,25 @@ def test_threads_run_forward_and_backward(adapter, mesh, daemon):
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(step, range(2, 50))) == [(rows, rows) for rows in range(2, 50)]
     assert not adapter.stats()["left"] and not adapter.stats()["embedded"]
+
+
+def test_autograds_own_thread_is_served(adapter, mesh, daemon):
+    """On CPUs, autograd starts a thread only when backward passes nest over 60 deep."""
+    threads = set()
+
+    def nest(depth):
+        if depth == 70:
+            threads.add(threading.get_ident())
+            return miss(mesh)
+        with torch.enable_grad():
+            leaf = torch.ones((), requires_grad=True)
+            leaf.register_hook(lambda _: nest(depth + 1))
+            leaf.backward()
+
+    adapter.install(daemon.socket, timeout=60)
+    nest(0)
+    assert threads and threading.get_ident() not in threads
+    assert adapter.stats()["served"] == {"native": 1} and not adapter.stats()["embedded"]
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")

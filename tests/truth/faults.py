@@ -78,6 +78,12 @@ def shards_a_dimension_twice(trial):
     return len(sharded_dims(trial)) < len(shards)
 
 
+def has_wide_mask(trial):
+    indices = [index for index in trial.call.args[1] if index is not None]
+    is_wide = any(index.dtype in (torch.bool, torch.uint8) and index.ndim > 1 for index in indices)
+    return is_wide and sharded_dims(trial)
+
+
 def pools_one_image(trial):
     """Its first dimension is then the channels, not the batch."""
     return trial.tensors[0].ndim == (3 if "2d" in str(trial.call.op) else 4) and sharded_dims(trial)
@@ -137,10 +143,10 @@ FAULTS = [
         "S(0)",
     ),
     Fault(
-        "A negative dimension in logsumexp",
+        "Keeping dimensions in logsumexp",
         "logsumexp",
-        lambda trial: min(trial.call.args[1], default=0) < 0 and sharded_dims(trial),
-        call("logsumexp", counting(2, 4), [-2], True),
+        lambda trial: trial.call.args[2:] == (True,) and sharded_dims(trial),
+        call("logsumexp", counting(2, 4), [0], True),
         "S(1)",
     ),
     Fault(
@@ -172,6 +178,14 @@ FAULTS = [
         "S(0),S(0)",
         "raises",
         (2, 3),
+    ),
+    Fault(
+        "Masks of several dimensions",
+        r"_?index_put\w*|index",
+        has_wide_mask,
+        call("index_put", counting(2, 2), [torch.ones(2, 2, dtype=torch.bool)], counting()),
+        "S(1) R R",
+        "raises",
     ),
     Fault(
         "Solvers that broadcast",

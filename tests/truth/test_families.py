@@ -13,7 +13,7 @@ from tests.truth.trials import generators, trials
 CALLS = int(150 * SCALE)
 GENERATORS = generators()
 NO_CPU_KERNEL = ("attention.gpu", "matmul.grouped", "matmul.scaled")
-ONLY_UNTRIED_OPS = ("convolution.", "copies.reading_a_scalar")
+ONLY_UNTRIED_OPS = ("convolution.", "linalg.broadcast_systems", "copies.reading_a_scalar")
 
 
 def verdicts(generator):
