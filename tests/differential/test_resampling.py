@@ -26,7 +26,8 @@ def test_upsampling(draw):
     rank = int(name.removesuffix("_aa")[-2])
     size, dtype = image_size(draw, rank, unbatched=0.02), image_dtype(draw)
     size[1] = 16 if draw.chance(0.15) else size[1]
-    wanted = size[-rank:] if draw.chance(0.1) else draw.size(rank, least=draw.chance(0.9), most=8)
+    least = int(draw.chance(0.9))
+    wanted = size[-rank:] if draw.chance(0.1) else draw.size(rank, least=least, most=8)
     options = [] if "nearest" in name else [draw.chance()]
     options += [draw.choice((1.0, 2.0, 0.6))] * rank * draw.chance(0.2)
     if draw.chance():

@@ -155,7 +155,10 @@ static void adaptive(struct rule *r)
     decline_if(r, is_kind(r, AVERAGES) && has_empty_images(input, rank_of(r)),
                "self has empty images");
     require_pooled_images(r, input);
-    output_pooled(r, input, resized(r, input, exact_ints(r, "output_size", rank_of(r), 0)));
+    struct ints size = exact_ints(r, "output_size", rank_of(r), 0);
+    decline_if(r, follows_fake(r) && target_of(r, 0) && !checked_product(r, size),
+               "FakeTensor may fail on an empty output_size");
+    output_pooled(r, input, resized(r, input, size));
 }
 
 static void adaptive_backward(struct rule *r)
