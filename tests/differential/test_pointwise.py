@@ -20,7 +20,7 @@ from tests.differential.harness import (
     sharded,
 )
 from tests.differential.harness.check import SCALE, SEED, covered_ops, draw_call, judge
-from tests.differential.harness.metadata import ask_fake_cuda
+from tests.differential.harness.metadata import ask_fake_cuda, ask_kernel
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -181,6 +181,18 @@ def test_strides_that_depend_on_every_step():
         call("logaddexp", laid_out(ones, [1, 1, 1, 3, 1]), laid_out(ones, [1, 6, 1, 3, 3])),
     ]
     judge([ask_fake_cuda(one) for one in calls], max_declined=0.3)
+
+
+def test_dtypes_at_the_edge_of_a_kernel():
+    half, flags = torch.ones(4, dtype=torch.float16), torch.ones(4, dtype=torch.bool)
+    calls = [
+        call("ldexp.Tensor", half, flags),
+        call("pow.Scalar", True, flags),
+        call("pow.Scalar", True, half),
+        call("div.Scalar_mode", half, 1j, rounding_mode=None),
+        call("addcmul", half, torch.tensor(1j), half),
+    ]
+    judge([ask_kernel(one) for one in calls], max_declined=0)
 
 
 @differential(cpu=300, cuda=0, variants=0.5)

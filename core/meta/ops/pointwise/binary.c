@@ -136,7 +136,7 @@ static void power_of_number(struct rule *r)
         return;
     }
     enum dtype dtype = result_type(r, both_operands(r));
-    if (is_trivial(arg(r, 0), 1))
+    if (arg(r, 0)->kind != VALUE_BOOL && is_trivial(arg(r, 0), 1))
         decline_if(r, target_of(r, 0), "no rule covers filling out with ones");
     else
         require_kernel(r, dtype);
@@ -170,7 +170,9 @@ static void xlogy(struct rule *r)
 
 static void logaddexp(struct rule *r)
 {
-    pointwise(r, both_operands(r), "~*((0)(01))0(((01)01)((((01)01)((01)01))))");
+    enum dtype dtype = pointwise(r, both_operands(r), "~*((0)(01))0(((01)01)((((01)01)((01)01))))");
+    decline_if(r, follows_fake(r) && is_complex(dtype) && r->outputs[0]->ndim >= 4,
+               "no rule covers the memory format of a complex result");
 }
 
 static void lcm(struct rule *r)
@@ -200,7 +202,9 @@ static void ldexp_rule(struct rule *r)
 {
     const struct tensor *self = tensor_arg(r, 0), *other = tensor_arg(r, 1);
     if (!follows_fake(r) && is_floating(self->dtype) && !is_inexact(other->dtype)) {
-        decline_if(r, target_of(r, 0) || !expands_to(sizes_of(other), sizes_of(self)),
+        decline_if(r,
+                   target_of(r, 0) || other->dtype == DTYPE_BOOL ||
+                       !expands_to(sizes_of(other), sizes_of(self)),
                    "no rule covers this integer exponent");
         output_like(r, self, self->dtype);
         return;

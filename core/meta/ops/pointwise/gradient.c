@@ -161,9 +161,14 @@ static void glu_backward(struct rule *r)
     decline_if(r, !same_size(grad, half), "grad_output has size %s, not %s",
                ints_text(r, sizes_of(grad)), ints_text(r, sizes_of(half)));
     struct tensor *out = output(r, sizes_of(self), self->dtype);
-    if (follows_fake(r))
-        set_format(out, suggested_format(
-                            stepwise(r, OPERANDS(half, grad), DTYPE_NONE, self->dtype, "(0)1")));
+    if (!follows_fake(r))
+        return;
+    /* The two halves are computed in different steps, then joined. */
+    const struct tensor *first = stepwise(r, OPERANDS(half, grad), DTYPE_NONE, self->dtype, "(0)1");
+    enum memory_format format = suggested_format(first);
+    for (int d = 0; d < half->ndim && format != FORMAT_CONTIGUOUS; d++)
+        decline_if(r, half->size[d] == 1, "the memory format of the halves is not certain");
+    set_format(out, format);
 }
 
 static void native_dropout_backward(struct rule *r)

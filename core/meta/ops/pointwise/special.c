@@ -2,13 +2,13 @@
 #include "core/meta/ops/pointwise/pointwise.h"
 
 /* A function of two arguments, either of which may be a number. */
-#define BINARY(name, first, second, kernels)                                                 \
-    {"special_" name, binary, CASTING, .dtypes = kernels, .result = TO_FLOAT},               \
-        {"special_" name "." first, binary, CASTING, .dtypes = kernels, .result = TO_FLOAT}, \
-    {                                                                                        \
-        "special_" name "." second, binary, CASTING, .dtypes = kernels, .result = TO_FLOAT   \
+#define BINARY(name, first, second)                                                              \
+    {"special_" name, binary, CASTING, .dtypes = FULL_FLOATS, .result = TO_FLOAT},               \
+        {"special_" name "." first, binary, CASTING, .dtypes = FULL_FLOATS, .result = TO_FLOAT}, \
+    {                                                                                            \
+        "special_" name "." second, binary, CASTING, .dtypes = FULL_FLOATS, .result = TO_FLOAT   \
     }
-#define POLYNOMIAL(name) BINARY(name, "x_scalar", "n_scalar", FULL_FLOATS)
+#define POLYNOMIAL(name) BINARY(name, "x_scalar", "n_scalar")
 
 static const struct op_row rows[] = {
     {"special_entr", unary, CASTING, .dtypes = FLOATS, .result = TO_FLOAT},
@@ -36,15 +36,15 @@ static const struct op_row rows[] = {
      .partial = FALLING_FOR_POSITIVES},
     {"special_modified_bessel_k1.out", unary, CASTING, .dtypes = FULL_FLOATS, .result = TO_FLOAT},
     {"special_scaled_modified_bessel_k0", unary, CASTING, .dtypes = FULL_FLOATS, .result = TO_FLOAT,
-     FALLING_FOR_POSITIVES},
+     .partial = FALLING_FOR_POSITIVES},
     {"special_scaled_modified_bessel_k0.out", unary, CASTING, .dtypes = FULL_FLOATS,
      .result = TO_FLOAT},
     {"special_scaled_modified_bessel_k1", unary, CASTING, .dtypes = FULL_FLOATS, .result = TO_FLOAT,
-     FALLING_FOR_POSITIVES},
+     .partial = FALLING_FOR_POSITIVES},
     {"special_scaled_modified_bessel_k1.out", unary, CASTING, .dtypes = FULL_FLOATS,
      .result = TO_FLOAT},
 
-    BINARY("zeta", "self_scalar", "other_scalar", FULL_FLOATS),
+    BINARY("zeta", "self_scalar", "other_scalar"),
     POLYNOMIAL("chebyshev_polynomial_t"),
     POLYNOMIAL("chebyshev_polynomial_u"),
     POLYNOMIAL("chebyshev_polynomial_v"),
