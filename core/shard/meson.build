@@ -7,6 +7,7 @@ shard_dep = declare_dependency(
     'options.c',
     'plan.c',
     'pricing.c',
+    'queue.c',
     'route.c',
     'search.c',
     'set_order.c',

@@ -6,7 +6,7 @@
 
 #include <math.h>
 
-enum { GREEDY_UNITS = 4, LOOKUP_UNITS = 16, RECORD_UNITS = 100 };
+enum { GREEDY_UNITS = 4, LOOKUP_UNITS = 16, PATH_UNITS = 40, RECORD_UNITS = 100 };
 
 /* DTensor keeps one for all tensors of the same sizes, strides and dtype. */
 struct planner {
@@ -17,13 +17,15 @@ struct planner {
 /* The inputs that share a planner and placements, and so their prices. */
 struct traveller {
     struct planner *planner;
-    struct map journeys; /* by target */
+    struct map journeys;  /* by target */
+    struct map explorers; /* for hopeful prices, by what else decides the terrain */
+    struct map estimates; /* by the mesh dimensions that pay, and that end as plain shards */
 };
 
 struct journey {
-    bool announced, priced;
-    int strided_count; /* the planner's, when the target was announced */
-    double hopeful_price;
+    bool announced, estimated, priced;
+    int strided_count;    /* the planner's, when the target was announced */
+    double hopeful_price; /* or its estimate, until it is priced */
 };
 
 void pricing_init(struct pricing *pricing, struct budget *budget, const struct mesh *mesh,
@@ -154,36 +156,60 @@ static struct journey *journey_to(struct pricing *pricing, struct source *source
 
 /* Lets goals with partials on different mesh dimensions share one search. The extra partials are on
  * no shortest path. Without the free sums, the path is still DTensor's unless that has one. */
-static void widen(struct terrain *terrain)
+static unsigned widened_reductions(const struct placement *target, int mesh_ndim)
 {
     const unsigned linear = 1U << REDUCE_SUM | 1U << REDUCE_AVG;
     unsigned all = 0;
-    for (int m = 0; m < MAX_MESH_DIMS; m++)
-        all |= terrain->reductions[m];
-    memset(terrain->reductions, (int)(all & linear ? all | linear : all),
-           sizeof terrain->reductions);
-    terrain->free_sums = 0;
+    for (int m = 0; m < mesh_ndim; m++)
+        if (target[m].kind == PLACE_PARTIAL)
+            all |= 1U << target[m].reduce;
+    return all & linear ? all | linear : all;
 }
 
-static double path_price(struct pricing *pricing, const struct source *source,
-                         const struct placement *target, int strided_count, bool hopeful)
+static struct explorer *explorer_for(struct pricing *pricing, const struct source *source,
+                                     const struct placement *target, int strided_count,
+                                     bool hopeful)
 {
+    int mesh_ndim = pricing->topology.ndim;
     budget_spend(pricing->budget, RECORD_UNITS);
-    struct arrangement start, goal;
-    arrange(source->placements, pricing->topology.ndim, &start);
-    arrange(target, pricing->topology.ndim, &goal);
+    struct arrangement start;
+    arrange(source->placements, mesh_ndim, &start);
     struct terrain terrain;
-    terrain_for(source->tensor, pricing->topology.ndim, &start, target,
-                source->traveller->planner->strided, strided_count, &terrain);
-    if (hopeful)
-        widen(&terrain);
+    terrain_for(source->tensor, mesh_ndim, &start, target, source->traveller->planner->strided,
+                strided_count, &terrain);
+    if (hopeful) {
+        memset(terrain.reductions, (int)widened_reductions(target, mesh_ndim),
+               sizeof terrain.reductions);
+        terrain.free_sums = 0;
+    }
 
     struct explorer **explorer = map_record(pricing->budget->scope, &pricing->explorers, &terrain,
                                             terrain_size(&terrain), sizeof(struct explorer *));
     if (!*explorer)
         *explorer = explorer_create(pricing->budget, &pricing->topology, &terrain);
+    return *explorer;
+}
+
+/* A terrain is slow to make, and a traveller's many targets share a few. */
+static struct explorer *hopeful_explorer(struct pricing *pricing, const struct source *source,
+                                         const struct placement *target, int strided_count)
+{
+    int key[] = {strided_count, (int)widened_reductions(target, pricing->topology.ndim)};
+    struct explorer **explorer = map_record(pricing->budget->scope, &source->traveller->explorers,
+                                            key, sizeof key, sizeof(struct explorer *));
+    if (!*explorer)
+        *explorer = explorer_for(pricing, source, target, strided_count, true);
+    return *explorer;
+}
+
+static double path_price(struct pricing *pricing, const struct source *source,
+                         const struct placement *target, struct explorer *explorer)
+{
+    budget_spend(pricing->budget, PATH_UNITS);
+    struct arrangement goal;
+    arrange(target, pricing->topology.ndim, &goal);
     struct route route;
-    if (!explorer_route(*explorer, &goal, &route))
+    if (!explorer_route(explorer, &goal, &route))
         refuse_target(pricing, source);
     return route_cost(&pricing->topology, &route, source->gib);
 }
@@ -201,9 +227,12 @@ static double shortest_price(struct pricing *pricing, struct source *source,
 {
     struct journey *journey = journey_to(pricing, source, target);
     if (!hopeful && has_sum(target, pricing->topology.ndim))
-        return path_price(pricing, source, target, journey->strided_count, false);
+        return path_price(pricing, source, target,
+                          explorer_for(pricing, source, target, journey->strided_count, false));
     if (!journey->priced)
-        journey->hopeful_price = path_price(pricing, source, target, journey->strided_count, true);
+        journey->hopeful_price =
+            path_price(pricing, source, target,
+                       hopeful_explorer(pricing, source, target, journey->strided_count));
     journey->priced = true;
     return journey->hopeful_price;
 }
@@ -243,20 +272,29 @@ double hopeful_price(struct pricing *pricing, int slot, const struct placement *
     return price_of(pricing, slot, target, true);
 }
 
-/* The smallest that the piece can be when this mesh dimension first moves. Each mesh dimension that
- * has moved before may have cut it once more, unless it began as a plain shard. */
+/* The smallest that the piece can be when this mesh dimension first moves, if those in `before` may
+ * have moved. Each of them may have cut it once more, unless it began as a plain shard. */
 static double least_gib(const struct pricing *pricing, const struct source *source, int mesh_dim,
-                        bool any_order)
+                        dim_set before)
 {
-    const struct topology *topology = &pricing->topology;
-    bool inner_first = shard_count(topology, source->placements) > 1;
     int64_t cuts = 1;
-    for (int m = 0; m < topology->ndim; m++) {
-        bool moves_before = m != mesh_dim && (any_order || inner_first == (m > mesh_dim));
-        if (moves_before && source->placements[m].kind != PLACE_SHARD)
-            cuts *= topology->links[m].devices;
-    }
+    for (int m = 0; m < pricing->topology.ndim; m++)
+        if (m != mesh_dim && has_dim(before, m) && source->placements[m].kind != PLACE_SHARD)
+            cuts *= pricing->topology.links[m].devices;
     return source->gib / (double)cuts;
+}
+
+/* For a plain shard or a partial that must move. No collective is cheaper than an all-gather of the
+ * piece, and whatever is not a plain shard is made from Replicate. */
+static double least_departure(const struct link *link, struct placement from, bool to_plain_shard,
+                              double gib)
+{
+    return to_plain_shard ? all_gather_cost(link, gib) : move_cost(link, from, replicate(), &gib);
+}
+
+static bool leaves_for_free(struct placement from)
+{
+    return from.kind == PLACE_REPLICATE || from.kind == PLACE_STRIDED_SHARD;
 }
 
 double least_price(const struct pricing *pricing, int slot, int mesh_dim, struct placement target)
@@ -267,16 +305,17 @@ double least_price(const struct pricing *pricing, int slot, int mesh_dim, struct
         return 0;
     if (source->ordered || (target.kind == PLACE_STRIDED_SHARD && pricing->targets_ordered))
         return INFINITY;
-    if (from.kind == PLACE_REPLICATE || from.kind == PLACE_STRIDED_SHARD)
+    if (leaves_for_free(from))
         return 0;
 
-    const struct link *link = &pricing->topology.links[mesh_dim];
     bool any_route = may_take_shortest(pricing, source);
-    double gib = least_gib(pricing, source, mesh_dim, any_route);
-    /* No collective is cheaper, and a route may use another than the direct one. */
-    if (any_route || is_shard(target))
-        return all_gather_cost(link, gib);
-    return move_cost(link, from, target, &gib);
+    if (is_partial(target) && !any_route)
+        return INFINITY;
+    dim_set outer = DIM(mesh_dim) - 1;
+    bool inner_first = shard_count(&pricing->topology, source->placements) > 1;
+    dim_set before = any_route ? ~(dim_set)0 : inner_first ? ~outer : outer;
+    return least_departure(&pricing->topology.links[mesh_dim], from, target.kind == PLACE_SHARD,
+                           least_gib(pricing, source, mesh_dim, before));
 }
 
 /* A plain shard that ends as it began still makes way if an outer cut of its dimension changes. */
@@ -294,21 +333,75 @@ static bool must_make_way(const struct placement *from, const struct placement *
     return false;
 }
 
+/* What the `paying` mesh dimensions cost at least, if only the `cutting` ones become plain shards.
+ */
+static double least_departures(const struct pricing *pricing, const struct source *source,
+                               dim_set paying, dim_set cutting)
+{
+    double least = 0;
+    for (int m = 0; m < pricing->topology.ndim; m++)
+        if (has_dim(paying, m))
+            least += least_departure(&pricing->topology.links[m], source->placements[m],
+                                     has_dim(cutting, m), least_gib(pricing, source, m, cutting));
+    return least;
+}
+
+/* A path may cut the piece on a mesh dimension only for a while, but must then gather it again. */
+static double least_path_price(const struct pricing *pricing, const struct source *source,
+                               dim_set paying, dim_set plain_targets)
+{
+    dim_set spare = 0;
+    for (int m = 0; m < pricing->topology.ndim; m++)
+        if (!has_dim(plain_targets, m) && source->placements[m].kind != PLACE_SHARD)
+            spare |= DIM(m);
+
+    double least = INFINITY;
+    for (dim_set borrowed = spare;; borrowed = (borrowed - 1) & spare) {
+        budget_spend(pricing->budget, (int64_t)GREEDY_UNITS * pricing->topology.ndim);
+        dim_set cutting = plain_targets | borrowed;
+        double cost = least_departures(pricing, source, paying, cutting);
+        for (int m = 0; m < pricing->topology.ndim; m++)
+            if (has_dim(borrowed, m))
+                cost += all_gather_cost(&pricing->topology.links[m],
+                                        least_gib(pricing, source, m, cutting));
+        least = fmin(least, cost);
+        if (!borrowed)
+            return least;
+    }
+}
+
+static double shortest_estimate(struct pricing *pricing, const struct source *source,
+                                const struct placement *target)
+{
+    const struct placement *from = source->placements;
+    struct {
+        dim_set paying, plain_targets;
+    } key = {0};
+    for (int m = 0; m < pricing->topology.ndim; m++) {
+        if (target[m].kind == PLACE_SHARD)
+            key.plain_targets |= DIM(m);
+        if (!leaves_for_free(from[m]) &&
+            (!equal_placement(from[m], target[m]) || must_make_way(from, target, m)))
+            key.paying |= DIM(m);
+    }
+    struct map *estimates = &source->traveller->estimates;
+    size_t known = estimates->count;
+    double *least = map_record(pricing->budget->scope, estimates, &key, sizeof key, sizeof *least);
+    if (estimates->count > known)
+        *least = least_path_price(pricing, source, key.paying, key.plain_targets);
+    return *least;
+}
+
 struct estimate estimate_price(struct pricing *pricing, int slot, const struct placement *target)
 {
     struct source *source = &pricing->sources[slot];
     if (!pricing->uses_shortest || method_for(pricing, source, target) != SHORTEST)
         return (struct estimate){price(pricing, slot, target), true};
-    const struct journey *journey = journey_to(pricing, source, target);
-    if (journey->priced)
-        return (struct estimate){journey->hopeful_price, true};
-
-    double least = 0;
-    for (int m = 0; m < pricing->topology.ndim; m++) {
-        bool makes_way = must_make_way(source->placements, target, m);
-        least += least_price(pricing, slot, m, makes_way ? replicate() : target[m]);
-    }
-    return (struct estimate){least, false};
+    struct journey *journey = journey_to(pricing, source, target);
+    if (!journey->priced && !journey->estimated)
+        journey->hopeful_price = shortest_estimate(pricing, source, target);
+    journey->estimated = true;
+    return (struct estimate){journey->hopeful_price, journey->priced};
 }
 
 void announce_target(struct pricing *pricing, int slot, const struct placement *target)

@@ -1,35 +1,34 @@
+/* Dijkstra's search, in which the first to come wins a tie. Most moves are free, so only the paid
+ * ones wait in a queue. A node is made once its distance is known, and the nodes are thus in the
+ * order in which to leave them. */
 #include "core/shard/shortest.h"
 
 #include "core/shard/placements.h"
-
-#include <math.h>
+#include "core/shard/queue.h"
 
 enum {
     REPLICATED = 0,  /* the palette starts with Replicate, */
     FIRST_SHARD = 1, /* then the plain shard of each dimension */
     MOST_COLOURS = FIRST_SHARD + MAX_DIMS + MAX_SET_SIZE + REDUCE_COUNT + 2 * MAX_MESH_DIMS,
+    NODE_BITS = 24,
     FIRST_CAPACITY = 64,
-    SLOTS_PER_NODE = 4,
-    EDGE_UNITS = 4,
-    NODE_UNITS = 80,
+    GROWTH = 4,
+    SLOTS_PER_NODE = 2,
+    EDGE_UNITS = 2,
+    NODE_UNITS = 30,
 };
 
-/* An arrangement, packed: a byte for each mesh dimension. */
+/* An arrangement, packed. */
 struct state {
-    uint64_t colours; /* indices into the palette */
-    uint64_t depths;
-};
+    uint64_t colours; /* a byte for each mesh dimension: an index into the palette */
+    uint32_t depths;  /* four bits for each */
+} __attribute__((packed));
 
 struct node {
     struct state state;
-    double distance;
-    int parent; /* -1 for the start */
-    bool settled;
-};
-
-struct waiting {
-    double distance;
-    int turn, node;
+    unsigned parent : NODE_BITS;
+    /* The mesh dimensions along which an earlier node has the same moves, at no greater cost. */
+    unsigned covered : MAX_MESH_DIMS;
 };
 
 struct explorer {
@@ -46,12 +45,13 @@ struct explorer {
     int strided_count;
     uint8_t strided[MAX_SET_SIZE];
 
-    int node_count, node_capacity;
+    double distance; /* of the nodes that are not yet left */
+    int left_count, node_count, node_capacity;
     struct node *nodes;
     int *index; /* open addressing; a node's number plus one */
 
-    int waiting_count, waiting_capacity, turns;
-    struct waiting *heap;
+    struct queue queue;
+    struct line **lines; /* by the set of mesh dimensions that cut the piece: two for each */
 };
 
 void arrange(const struct placement *placements, int mesh_ndim, struct arrangement *arrangement)
@@ -91,28 +91,36 @@ size_t terrain_size(const struct terrain *terrain)
     return offsetof(struct terrain, strided) + terrain->strided_count * sizeof *terrain->strided;
 }
 
-static int byte_at(uint64_t bytes, int m)
+static int colour_at(uint64_t colours, int m)
 {
-    return (int)(bytes >> 8 * m & 0xff);
+    return (int)(colours >> 8 * m & 0xff);
 }
 
-static uint64_t with_byte(uint64_t bytes, int m, int value)
+static int depth_at(struct state state, int m)
 {
-    return (bytes & ~((uint64_t)0xff << 8 * m)) | (uint64_t)value << 8 * m;
+    return (int)(state.depths >> 4 * m & 0xf);
+}
+
+static struct state with(struct state state, int m, int colour, int depth)
+{
+    return (struct state){
+        (state.colours & ~((uint64_t)0xff << 8 * m)) | (uint64_t)colour << 8 * m,
+        (state.depths & ~(0xfU << 4 * m)) | (unsigned)depth << 4 * m,
+    };
 }
 
 static int colour_of(struct explorer *e, struct placement placement)
 {
+    if (placement.kind == PLACE_SHARD && placement.dim < e->tensor_ndim)
+        return FIRST_SHARD + placement.dim;
     return intern_placement(e->palette, &e->colour_count, placement);
 }
 
 static struct state pack(struct explorer *e, const struct arrangement *arrangement)
 {
     struct state state = {0};
-    for (int m = 0; m < e->topology->ndim; m++) {
-        state.colours = with_byte(state.colours, m, colour_of(e, arrangement->placements[m]));
-        state.depths = with_byte(state.depths, m, arrangement->depth[m]);
-    }
+    for (int m = 0; m < e->topology->ndim; m++)
+        state = with(state, m, colour_of(e, arrangement->placements[m]), arrangement->depth[m]);
     return state;
 }
 
@@ -120,7 +128,7 @@ static struct state pack(struct explorer *e, const struct arrangement *arrangeme
 
 static inline int *index_slot(const struct explorer *e, struct state state)
 {
-    uint64_t hash = (state.colours ^ state.depths << 5) * 0x9e3779b97f4a7c15U;
+    uint64_t hash = state.colours * 0x9e3779b97f4a7c15U + state.depths * 0xc2b2ae3d27d4eb4fU;
     hash = (hash ^ hash >> 32) * 0x9e3779b97f4a7c15U >> 32;
     for (;; hash++) {
         int *slot = &e->index[hash & (SLOTS_PER_NODE * (uint64_t)e->node_capacity - 1)];
@@ -132,225 +140,245 @@ static inline int *index_slot(const struct explorer *e, struct state state)
     }
 }
 
-/* Makes an array four times as large. */
-static void *enlarged(struct scope *scope, const void *array, int *capacity, size_t size)
-{
-    int count = *capacity;
-    *capacity = count ? 4 * count : FIRST_CAPACITY;
-    void *larger = scope_alloc(scope, *capacity, size);
-    return count ? memcpy(larger, array, count * size) : larger;
-}
-
 static void make_room_for_nodes(struct explorer *e)
 {
-    e->nodes = enlarged(e->budget->scope, e->nodes, &e->node_capacity, sizeof *e->nodes);
+    if (e->node_capacity == 1 << NODE_BITS)
+        budget_exceeded(e->budget);
+    const struct node *old = e->nodes;
+    e->node_capacity = old ? GROWTH * e->node_capacity : FIRST_CAPACITY;
+    e->nodes = NEW(e->budget->scope, struct node, e->node_capacity);
     e->index = NEW(e->budget->scope, int, (size_t)SLOTS_PER_NODE * e->node_capacity);
-    for (int i = 0; i < e->node_count; i++)
-        *index_slot(e, e->nodes[i].state) = i + 1;
+    for (int i = 0; old && i < e->node_count; i++) {
+        e->nodes[i] = old[i];
+        *index_slot(e, old[i].state) = i + 1;
+    }
 }
 
-static inline int node_of(struct explorer *e, struct state state)
+/* The first to reach a state becomes its parent. */
+static inline struct node *reach(struct explorer *e, struct state state, int parent)
 {
+    budget_spend(e->budget, EDGE_UNITS);
     if (e->node_count == e->node_capacity)
         make_room_for_nodes(e);
     int *slot = index_slot(e, state);
     if (!*slot) {
         budget_spend(e->budget, NODE_UNITS);
-        e->nodes[e->node_count] = (struct node){.state = state, .distance = INFINITY};
+        e->nodes[e->node_count] = (struct node){.state = state, .parent = parent};
         *slot = ++e->node_count;
     }
-    return *slot - 1;
+    return &e->nodes[*slot - 1];
 }
 
-/* The queue: nearest first, then first come. */
+/* Edges. Each set of mesh dimensions is a mask. */
 
-static bool goes_before(struct waiting a, struct waiting b)
-{
-    /* No branches, as the outcome cannot be predicted. */
-    return (a.distance < b.distance) | ((a.distance == b.distance) & (a.turn < b.turn));
-}
-
-static void push(struct explorer *e, int node, double distance)
-{
-    if (e->waiting_count == e->waiting_capacity)
-        e->heap = enlarged(e->budget->scope, e->heap, &e->waiting_capacity, sizeof *e->heap);
-    struct waiting entry = {distance, e->turns++, node};
-    int i = e->waiting_count++;
-    for (; i > 0 && goes_before(entry, e->heap[(i - 1) / 2]); i = (i - 1) / 2)
-        e->heap[i] = e->heap[(i - 1) / 2];
-    e->heap[i] = entry;
-}
-
-static int pop(struct explorer *e)
-{
-    int first = e->heap[0].node;
-    struct waiting last = e->heap[--e->waiting_count];
-    int i = 0;
-    for (int child = 1; child < e->waiting_count; i = child, child = 2 * i + 1) {
-        if (child + 1 < e->waiting_count)
-            child += goes_before(e->heap[child + 1], e->heap[child]);
-        if (!goes_before(e->heap[child], last))
-            break;
-        e->heap[i] = e->heap[child];
-    }
-    e->heap[i] = last;
-    return first;
-}
-
-static void reach(struct explorer *e, struct state state, int parent, double distance)
-{
-    budget_spend(e->budget, EDGE_UNITS);
-    int number = node_of(e, state);
-    struct node *node = &e->nodes[number];
-    if (distance < node->distance) {
-        node->distance = distance;
-        node->parent = parent;
-        push(e, number, distance);
-    }
-}
-
-/* Edges */
-
-/* A settled node, unpacked. */
+/* A node, unpacked. */
 struct origin {
     int node;
     struct state state;
-    double distance, gib;
-    struct placement at[MAX_MESH_DIMS];
-    uint8_t cuts[MAX_DIMS]; /* how many mesh dimensions cut each tensor dimension */
-    int innermost_count;
-    int innermost[MAX_MESH_DIMS]; /* the last cut of each tensor dimension: only these can move */
+    unsigned replicated, partial, plain, strided;
+    dim_set cut;
+    uint8_t cuts[MAX_DIMS];      /* how many mesh dimensions cut each tensor dimension, */
+    uint8_t innermost[MAX_DIMS]; /* and the last of them: only it can move */
 };
 
-static void unpack(const struct explorer *e, int node, struct origin *o)
+#define EACH_BIT(bit, mask)                                                           \
+    for (uint64_t rest_ = (mask), bit; rest_ && (bit = __builtin_ctzll(rest_), true); \
+         rest_ &= rest_ - 1)
+
+static const struct placement *placement_at(const struct explorer *e, const struct origin *o, int m)
 {
+    return &e->palette[colour_at(o->state.colours, m)];
+}
+
+static inline void unpack(const struct explorer *e, int node, struct origin *o)
+{
+    struct state state = e->nodes[node].state;
+    unsigned of_kind[PLACE_SPLIT] = {0};
     o->node = node;
-    o->state = e->nodes[node].state;
-    o->distance = e->nodes[node].distance;
-    o->innermost_count = 0;
+    o->state = state;
+    o->cut = 0;
     memset(o->cuts, 0, sizeof o->cuts);
-    int innermost_of[MAX_DIMS];
-    dim_set cut = 0;
     for (int m = 0; m < e->topology->ndim; m++) {
-        o->at[m] = e->palette[byte_at(o->state.colours, m)];
-        if (!is_shard(o->at[m]))
-            continue;
-        int dim = o->at[m].dim, cuts = byte_at(o->state.depths, m) + 1;
-        if (cuts > o->cuts[dim]) {
-            o->cuts[dim] = (uint8_t)cuts;
-            innermost_of[dim] = m;
-            cut |= DIM(dim);
+        const struct placement *at = placement_at(e, o, m);
+        of_kind[at->kind] |= 1U << m;
+        if (is_shard(*at) && depth_at(state, m) >= o->cuts[at->dim]) {
+            o->cuts[at->dim] = (uint8_t)(depth_at(state, m) + 1);
+            o->innermost[at->dim] = (uint8_t)m;
+            o->cut |= DIM(at->dim);
         }
     }
-    for (; cut; cut &= cut - 1)
-        o->innermost[o->innermost_count++] = innermost_of[__builtin_ctzll(cut)];
-    o->gib = piece_gib(e->bytes, shard_count(e->topology, o->at));
+    o->replicated = of_kind[PLACE_REPLICATE];
+    o->plain = of_kind[PLACE_SHARD];
+    o->strided = of_kind[PLACE_STRIDED_SHARD];
+    o->partial = of_kind[PLACE_PARTIAL] | of_kind[PLACE_NORM_PARTIAL] | of_kind[PLACE_MASK_PARTIAL];
 }
 
-static double edge_cost(const struct explorer *e, const struct origin *o, int m,
-                        struct placement to)
+static struct state replicated_on(struct state state, int m)
 {
-    if (o->at[m].kind == PLACE_REPLICATE)
-        return 0;
-    double gib = o->gib;
-    return move_cost(&e->topology->links[m], o->at[m], to, &gib);
+    return with(state, m, REPLICATED, 0);
 }
 
-static void follow(struct explorer *e, const struct origin *o, int m, int colour, double cost)
+static void go_to_shards(struct explorer *e, const struct origin *o, int m)
 {
-    struct placement to = e->palette[colour];
-    struct state next = {with_byte(o->state.colours, m, colour),
-                         with_byte(o->state.depths, m, is_shard(to) ? o->cuts[to.dim] : 0)};
-    reach(e, next, o->node, o->distance + cost);
+    /* From a partial they cost more than they do from one another. */
+    unsigned covered = ~o->partial & 1U << m;
+    int from = colour_at(o->state.colours, m);
+    for (int d = 0; d < e->tensor_ndim; d++)
+        if (FIRST_SHARD + d != from)
+            reach(e, with(o->state, m, FIRST_SHARD + d, o->cuts[d]), o->node)->covered |= covered;
 }
 
-static void follow_to_shards(struct explorer *e, const struct origin *o, int m)
+static void go_to_strided(struct explorer *e, const struct origin *o, int m)
 {
-    double cost = edge_cost(e, o, m, shard(0));
-    for (int colour = FIRST_SHARD; colour < FIRST_SHARD + e->tensor_ndim; colour++)
-        if (colour != byte_at(o->state.colours, m))
-            follow(e, o, m, colour, cost);
-}
-
-static void follow_to_replicate(struct explorer *e, const struct origin *o, int m)
-{
-    follow(e, o, m, REPLICATED, edge_cost(e, o, m, replicate()));
+    for (int i = 0; i < e->strided_count; i++) {
+        int colour = e->strided[i], depth = o->cuts[e->palette[colour].dim];
+        reach(e, with(o->state, m, colour, depth), o->node)->covered |= 1U << m;
+    }
 }
 
 static bool commutes_with_partials(const struct explorer *e, const struct origin *o, int reduce)
 {
-    for (int m = 0; m < e->topology->ndim; m++)
-        if (is_partial(o->at[m]) && !reductions_commute(o->at[m], partial(reduce)))
+    EACH_BIT (m, o->partial)
+        if (!reductions_commute(*placement_at(e, o, (int)m), partial(reduce)))
             return false;
     return true;
 }
 
-static void follow_to_partial(struct explorer *e, const struct origin *o, int m)
+static void go_to_partials(struct explorer *e, const struct origin *o, int m)
 {
-    for (unsigned left = e->reductions[m]; left; left &= left - 1)
-        if (commutes_with_partials(e, o, __builtin_ctz(left)))
-            follow(e, o, m, e->partials[__builtin_ctz(left)], 0);
-}
-
-static void follow_to_strided(struct explorer *e, const struct origin *o, int m)
-{
-    for (int i = 0; i < e->strided_count; i++)
-        follow(e, o, m, e->strided[i], 0);
-}
-
-/* Free in the search, although a route that has this move is then charged infinity. */
-static void follow_to_sum(struct explorer *e, const struct origin *o, int m)
-{
-    if (has_dim(e->free_sums, m))
-        follow(e, o, m, e->partials[REDUCE_SUM], 0);
-}
-
-typedef void (*edges)(struct explorer *e, const struct origin *o, int m);
-
-static inline void from_shards(struct explorer *e, const struct origin *o, int kind, edges along)
-{
-    for (int i = 0; i < o->innermost_count; i++)
-        if (o->at[o->innermost[i]].kind == kind)
-            along(e, o, o->innermost[i]);
-}
-
-/* To undo a partial that the path has made only adds cost, unless making it saved a collective. */
-static inline void from_partials(struct explorer *e, const struct origin *o, edges along)
-{
-    for (int m = 0; m < e->topology->ndim; m++)
-        if (is_partial(o->at[m]) && (has_dim(e->free_sums, m) ||
-                                     byte_at(o->state.colours ^ e->nodes[0].state.colours, m) == 0))
-            along(e, o, m);
-}
-
-static inline void from_replicated(struct explorer *e, const struct origin *o, edges along)
-{
-    for (int m = 0; m < e->topology->ndim; m++)
-        if (o->at[m].kind == PLACE_REPLICATE)
-            along(e, o, m);
+    EACH_BIT (reduce, e->reductions[m])
+        if (commutes_with_partials(e, o, (int)reduce))
+            reach(e, with(o->state, m, e->partials[reduce], 0), o->node)->covered |= 1U << m;
 }
 
 /* In DTensor's order. */
-static void settle(struct explorer *e, int node)
+static void take_free_moves(struct explorer *e, const struct origin *o, unsigned covered)
 {
-    e->nodes[node].settled = true;
+    EACH_BIT (m, o->replicated)
+        go_to_shards(e, o, (int)m);
+    EACH_BIT (m, o->replicated)
+        go_to_partials(e, o, (int)m);
+    EACH_BIT (d, o->strided & ~covered ? o->cut : 0)
+        if (has_dim(o->strided & ~covered, o->innermost[d]))
+            reach(e, replicated_on(o->state, o->innermost[d]), o->node);
+    EACH_BIT (m, o->replicated)
+        go_to_strided(e, o, (int)m);
+    /* Free in the search, although a route that has this move is then charged infinity. */
+    EACH_BIT (d, e->free_sums ? o->cut : 0)
+        if (has_dim(o->plain & e->free_sums, o->innermost[d]))
+            reach(e, with(o->state, o->innermost[d], e->partials[REDUCE_SUM], 0), o->node);
+}
+
+/* The mesh dimensions on which a collective may be the first to reach something. */
+static unsigned worth_paying(const struct explorer *e, const struct origin *o, unsigned covered)
+{
+    unsigned worth = 0;
+    EACH_BIT (d, o->cut)
+        worth |= o->plain & 1U << o->innermost[d];
+    /* To undo a partial that the path has made only adds cost, unless it saved a collective. */
+    uint64_t changes = o->state.colours ^ e->nodes[0].state.colours;
+    EACH_BIT (m, o->partial)
+        if (has_dim(e->free_sums, (int)m) || !colour_at(changes, (int)m))
+            worth |= 1U << m;
+    worth &= ~covered;
+    /* From Replicate, all the rest is free. */
+    EACH_BIT (m, worth)
+        if (*index_slot(e, replicated_on(o->state, (int)m)))
+            worth &= ~(1U << m);
+    return worth;
+}
+
+static struct line *make_lines(struct explorer *e, unsigned cutting)
+{
+    const struct topology *topology = e->topology;
+    budget_spend(e->budget, (int64_t)sizeof(struct line) * topology->ndim);
+    int64_t pieces = 1;
+    EACH_BIT (m, cutting)
+        pieces *= topology->links[m].devices;
+    struct line *lines = NEW(e->budget->scope, struct line, (size_t)2 * topology->ndim);
+    for (int i = 0; i < 2 * topology->ndim; i++) {
+        int m = i / 2;
+        bool to_shards = i % 2;
+        double gib = piece_gib(e->bytes, pieces);
+        double cost =
+            move_cost(&topology->links[m], has_dim(cutting, m) ? shard(0) : partial(REDUCE_SUM),
+                      to_shards ? shard(1) : replicate(), &gib);
+        lines[i] = (struct line){.cost = cost, .mesh_dim = m, .to_shards = to_shards};
+    }
+    return lines;
+}
+
+static void queue_collective(struct explorer *e, const struct origin *o, int m, bool to_shards)
+{
+    unsigned cutting = o->plain | o->strided;
+    if (!e->lines[cutting])
+        e->lines[cutting] = make_lines(e, cutting);
+    queue_push(&e->queue, &e->lines[cutting][2 * m + to_shards], o->node, e->distance);
+}
+
+/* In DTensor's order. */
+static void queue_collectives(struct explorer *e, const struct origin *o, unsigned worth)
+{
+    EACH_BIT (d, o->cut)
+        if (has_dim(worth, o->innermost[d]))
+            queue_collective(e, o, o->innermost[d], true);
+    EACH_BIT (d, o->cut)
+        if (has_dim(worth, o->innermost[d]))
+            queue_collective(e, o, o->innermost[d], false);
+    EACH_BIT (m, worth & o->partial)
+        queue_collective(e, o, (int)m, false);
+    EACH_BIT (m, worth & o->partial)
+        queue_collective(e, o, (int)m, true);
+}
+
+static void leave(struct explorer *e, int node)
+{
+    unsigned covered = e->nodes[node].covered;
     struct origin o;
     unpack(e, node, &o);
-    from_shards(e, &o, PLACE_SHARD, follow_to_shards);
-    from_shards(e, &o, PLACE_SHARD, follow_to_replicate);
-    from_partials(e, &o, follow_to_replicate);
-    from_replicated(e, &o, follow_to_shards);
-    from_partials(e, &o, follow_to_shards);
-    from_replicated(e, &o, follow_to_partial);
-    from_shards(e, &o, PLACE_STRIDED_SHARD, follow_to_replicate);
-    from_replicated(e, &o, follow_to_strided);
-    from_shards(e, &o, PLACE_SHARD, follow_to_sum);
+    take_free_moves(e, &o, covered);
+    unsigned worth = worth_paying(e, &o, covered);
+    if (worth)
+        queue_collectives(e, &o, worth);
+}
+
+static void pay(struct explorer *e, struct waiting collective)
+{
+    e->distance = collective.distance;
+    int m = collective.line->mesh_dim;
+    struct state replicated = replicated_on(e->nodes[collective.node].state, m);
+    if (!collective.line->to_shards) {
+        reach(e, replicated, collective.node);
+        return;
+    }
+    /* Replicate, once left, has reached them all. */
+    int known = *index_slot(e, replicated);
+    if (known && known <= e->left_count)
+        return;
+    struct origin o;
+    unpack(e, collective.node, &o);
+    go_to_shards(e, &o, m);
+}
+
+/* Returns false once everything has been reached. */
+static bool advance(struct explorer *e)
+{
+    /* A collective that ends at this distance was queued before any of these nodes was left. */
+    bool is_due = e->queue.count && e->queue.heap[0].distance == e->distance;
+    if (e->left_count < e->node_count && !is_due)
+        leave(e, e->left_count++);
+    else if (e->queue.count)
+        pay(e, queue_pop(&e->queue));
+    else
+        return false;
+    return true;
 }
 
 struct explorer *explorer_create(struct budget *budget, const struct topology *topology,
                                  const struct terrain *terrain)
 {
-    budget_spend(budget, (int64_t)NODE_UNITS * FIRST_CAPACITY);
+    budget_spend(budget,
+                 MOST_COLOURS * sizeof(struct placement) + (size_t)NODE_UNITS * FIRST_CAPACITY);
     struct explorer *e = NEW(budget->scope, struct explorer, 1);
     *e = (struct explorer){
         .budget = budget,
@@ -361,6 +389,8 @@ struct explorer *explorer_create(struct budget *budget, const struct topology *t
         .palette = NEW(budget->scope, struct placement, MOST_COLOURS),
         .free_sums = terrain->free_sums,
         .strided_count = terrain->strided_count,
+        .queue.budget = budget,
+        .lines = NEW(budget->scope, struct line *, DIM(topology->ndim)),
     };
     memcpy(e->reductions, terrain->reductions, sizeof e->reductions);
     for (int d = 0; d < e->tensor_ndim; d++)
@@ -370,14 +400,14 @@ struct explorer *explorer_create(struct budget *budget, const struct topology *t
     for (int reduce = 0; reduce < REDUCE_COUNT; reduce++)
         e->partials[reduce] = (uint8_t)colour_of(e, partial(reduce));
 
-    reach(e, pack(e, &terrain->start), -1, 0);
+    reach(e, pack(e, &terrain->start), 0);
     return e;
 }
 
 static void trace_back(struct explorer *e, int goal, struct route *route)
 {
     route->count = 0;
-    for (int node = goal; e->nodes[node].parent >= 0; node = e->nodes[node].parent)
+    for (int node = goal; node; node = e->nodes[node].parent)
         route->count++;
     if (route->count > MAX_MOVES)
         budget_exceeded(e->budget);
@@ -387,7 +417,7 @@ static void trace_back(struct explorer *e, int goal, struct route *route)
         uint64_t from = e->nodes[e->nodes[node].parent].state.colours;
         int m = __builtin_ctzll(from ^ to) / 8;
         route->moves[i] =
-            (struct move){m, e->palette[byte_at(from, m)], e->palette[byte_at(to, m)]};
+            (struct move){m, e->palette[colour_at(from, m)], e->palette[colour_at(to, m)]};
     }
 }
 
@@ -400,15 +430,9 @@ bool explorer_route(struct explorer *e, const struct arrangement *goal, struct r
         return false;
     }
 
-    /* The goal's parent is final once nothing nearer is waiting. */
-    int target = node_of(e, state);
-    while (e->waiting_count && e->heap[0].distance < e->nodes[target].distance) {
-        int node = pop(e);
-        if (!e->nodes[node].settled)
-            settle(e, node);
-    }
-    if (isinf(e->nodes[target].distance))
-        return false;
-    trace_back(e, target, route);
+    while (!*index_slot(e, state))
+        if (!advance(e))
+            return false;
+    trace_back(e, *index_slot(e, state) - 1, route);
     return true;
 }

@@ -111,12 +111,24 @@ static void draw_trial(struct trial *t)
     }
 }
 
+/* A bound that is too high changes a choice only now and then, so each is checked by itself. */
+static void check_bounds(struct trial *t, int slot, const struct placement *target)
+{
+    double by_mesh_dim = 0, estimate = estimate_price(&t->pricing, slot, target).least;
+    for (int m = 0; m < t->mesh.ndim; m++)
+        by_mesh_dim += least_price(&t->pricing, slot, m, target[m]);
+    double most = hopeful_price(&t->pricing, slot, target) * (1 + 1e-12);
+    if (by_mesh_dim > most || estimate > most)
+        ck_abort_msg("slot %d: %g or %g is over the price %g", slot, by_mesh_dim, estimate, most);
+}
+
 static bool weigh(void *context)
 {
     struct trial *t = context;
     struct cost_sum sum = {0};
     bool stays = t->tie_break == PREFER_STAYING;
     for (int slot = 0; slot < t->call.tensor_count; slot++) {
+        check_bounds(t, slot, t->walk.placements[slot]);
         cost_sum_add(&sum, price(&t->pricing, slot, t->walk.placements[slot]));
         stays &= equal_placements(placements_of(t, slot), t->walk.placements[slot], t->mesh.ndim);
     }
