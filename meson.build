@@ -1,12 +1,12 @@
 project(
   'shardprop',
-  'c',
   version: '0.1.0',
   meson_version: '>=0.61',
   default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=release', 'b_staticpic=true'],
 )
 
-cc = meson.get_compiler('c')
+for_wheel = get_option('wheel')
+subdir('dependencies')
 
 # Costs must round exactly as Python's do, because ties decide: no fused multiply-add.
 add_project_arguments(
@@ -18,12 +18,6 @@ add_project_arguments(
 )
 
 root_include = include_directories('.')
-math_dep = cc.find_library('m', required: false)
-msgpack_dep = dependency('msgpack-c', 'msgpack')
-uv_dep = dependency('libuv')
-jemalloc_dep = get_option('b_sanitize') == 'none' ? dependency('jemalloc') : []
-jansson_dep = dependency('jansson')
-xxhash_dep = dependency('libxxhash')
 
 # Each folder uses only those before it; client and daemon do not use each other.
 subdir('core/meta')
@@ -38,6 +32,7 @@ subdir('daemon')
 # The programs are defined here so that they land at the top of the build folder.
 shardprop = executable('shardprop', dependencies: cli_dep, install: true)
 shardpropd = executable('shardpropd', dependencies: daemon_dep, install: true)
+subdir('docs')
 
 # Meson always links cudart. After the static one it is not needed, so the probe runs on any host.
 cuda_dep = dependency(

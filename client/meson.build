@@ -1,5 +1,6 @@
 client_library = static_library(
   'client',
+  'call_json.c',
   'connect.c',
   'json.c',
   'shardprop.c',
@@ -8,29 +9,33 @@ client_library = static_library(
 )
 client_dep = declare_dependency(link_with: client_library, dependencies: [proto_dep, jansson_dep])
 
-libshardprop = shared_library(
-  'shardprop',
-  link_whole: client_library,
-  dependencies: [proto_dep, jansson_dep],
-  soversion: 0,
-  install: true,
-)
-custom_target(
-  'static-libshardprop',
-  output: 'libshardprop.a',
-  command: [find_program('seal_archive.sh'), '@OUTPUT@', client_library, meson.project_build_root()],
-  depends: libshardprop, # it is linked again whenever one of the archives changes
-  install: true,
-  install_dir: get_option('libdir'),
-)
-install_headers('shardprop.h')
-import('pkgconfig').generate(
-  name: 'shardprop',
-  description: 'Output layouts and DTensor sharding decisions for PyTorch ops',
-  libraries: ['-L${libdir}', '-lshardprop'],
-  libraries_private: '-lm',
-  requires_private: [msgpack_dep, jansson_dep],
-)
+if not for_wheel
+  libshardprop = shared_library(
+    'shardprop',
+    link_whole: client_library,
+    dependencies: [proto_dep, jansson_dep],
+    soversion: 0,
+    install: true,
+  )
+  custom_target(
+    'static-libshardprop',
+    output: 'libshardprop.a',
+    command: [
+      find_program('seal_archive.sh'), '@OUTPUT@', client_library, meson.project_build_root(),
+    ],
+    depends: libshardprop, # it is linked again whenever one of the archives changes
+    install: true,
+    install_dir: get_option('libdir'),
+  )
+  install_headers('shardprop.h')
+  import('pkgconfig').generate(
+    name: 'shardprop',
+    description: 'Output layouts and DTensor sharding decisions for PyTorch ops',
+    libraries: ['-L${libdir}', '-lshardprop'],
+    libraries_private: '-lm',
+    requires_private: [msgpack_dep, jansson_dep],
+  )
+endif
 
 subdir('python')
 

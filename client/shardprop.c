@@ -1,6 +1,7 @@
 #include "client/handle.h"
-#include "client/json.h"
 
+#include <msgpack.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -133,13 +134,26 @@ static enum frame_status take_frame(struct inbox *inbox, struct text *frame)
     return status;
 }
 
+static struct text string_in(msgpack_object map, const char *key, const char *otherwise)
+{
+    for (size_t i = 0; map.type == MSGPACK_OBJECT_MAP && i < map.via.map.size; i++) {
+        msgpack_object name = map.via.map.ptr[i].key, value = map.via.map.ptr[i].val;
+        if (name.type == MSGPACK_OBJECT_STR && value.type == MSGPACK_OBJECT_STR &&
+            text_is((struct text){name.via.str.ptr, name.via.str.size}, key))
+            return (struct text){value.via.str.ptr, value.via.str.size};
+    }
+    return TEXT(otherwise);
+}
+
 static void describe_refusal(struct shardprop *handle, struct text body)
 {
-    json_t *error = unpack_json(body);
-    const char *code = json_string_value(json_object_get(error, "code"));
-    const char *message = json_string_value(json_object_get(error, "message"));
-    handle_fail(handle, "%s: %s", code ? code : "error", message ? message : "no message");
-    json_decref(error);
+    msgpack_unpacked error;
+    msgpack_unpacked_init(&error);
+    msgpack_unpack_next(&error, body.at, body.length, NULL);
+    struct text code = string_in(error.data, "code", "error");
+    struct text message = string_in(error.data, "message", "no message");
+    handle_fail(handle, "%.*s: %.*s", (int)code.length, code.at, (int)message.length, message.at);
+    msgpack_unpacked_destroy(&error);
 }
 
 static enum shardprop_status receive_by(struct shardprop *handle, int64_t deadline,
@@ -192,58 +206,5 @@ enum shardprop_status shardprop_call(struct shardprop *handle, const char *metho
     do
         status = receive_by(handle, deadline, answer);
     while (answer->data && answer->id != id);
-    return status;
-}
-
-static enum shardprop_status pack_param(struct shardprop *handle, const char *param,
-                                        struct buffer *packed)
-{
-    json_error_t error;
-    json_t *json = json_loads(param, JSON_DECODE_ANY, &error);
-    if (!json)
-        return handle_fail(handle, "the parameter is not JSON: line %d: %s", error.line,
-                           error.text);
-    pack_json(packed, json);
-    json_decref(json);
-    return packed->failed ? handle_fail(handle, "out of memory") : SHARDPROP_OK;
-}
-
-/* Into the library's own memory, because the program may have given Jansson another allocator. */
-static int append_dump(const char *text, size_t length, void *buffer)
-{
-    buffer_append(buffer, text, length);
-    return 0;
-}
-
-static bool keep_as_json(struct shardprop *handle, struct shardprop_answer answer)
-{
-    json_t *json = unpack_json((struct text){answer.data, answer.size});
-    struct buffer text = {0};
-    bool dumped =
-        json && !json_dump_callback(json, append_dump, &text, JSON_COMPACT | JSON_ENCODE_ANY);
-    json_decref(json);
-    buffer_append(&text, "", 1);
-    free(handle->json);
-    handle->json = text.data;
-    return dumped && !text.failed;
-}
-
-enum shardprop_status shardprop_call_json(struct shardprop *handle, const char *method,
-                                          const char *param, int timeout_ms, const char **answer)
-{
-    *answer = NULL;
-    if (handle->broken)
-        return SHARDPROP_FAILED;
-    struct buffer packed = {0};
-    struct shardprop_answer raw = {0};
-    enum shardprop_status status = param ? pack_param(handle, param, &packed) : SHARDPROP_OK;
-    if (status == SHARDPROP_OK)
-        status = shardprop_call(handle, method, packed.data, packed.length, timeout_ms, &raw);
-    buffer_free(&packed);
-    if (!raw.data)
-        return status;
-    if (!keep_as_json(handle, raw))
-        return handle_fail(handle, "the answer cannot be written as JSON, or memory ran out");
-    *answer = handle->json;
     return status;
 }

@@ -2,6 +2,7 @@
 
 #include "core/meta/schema.h"
 #include "daemon/log.h"
+#include "proto/install_path.h"
 
 #include <ctype.h>
 #include <getopt.h>
@@ -119,8 +120,9 @@ static const struct flag flags[] = {
     {"fallback", "SHARDPROP_FALLBACK", &ceiling, FIELD(pool.ceiling), "eager",
      "How far a request that no C rule answers may go: nowhere, to FakeTensor and DTensor, or\n"
      "      on to the real kernel."},
-    {"python", "SHARDPROP_PYTHON", &path, FIELD(pool.python), "python3",
-     "The Python, with PyTorch, that workers run."},
+    {"python", "SHARDPROP_PYTHON", &path, FIELD(pool.python), NULL,
+     "The Python, with PyTorch, that workers run. The default is the one that pip installed\n"
+     "      shardprop for, else python3."},
     {"workers", "SHARDPROP_WORKERS", &count, FIELD(pool.workers), "2",
      "The most workers at one time. 0 is the same as --fallback off."},
     {"worker-memory", "SHARDPROP_WORKER_MEMORY", &size, FIELD(pool.worker_memory), "1G",
@@ -213,6 +215,8 @@ enum options_outcome options_parse(struct options *options, int argc, char **arg
     for (int i = 0; i < FLAG_COUNT; i++)
         if (!given[i] && !set_option(options, &flags[i], NULL))
             return OPTIONS_INVALID;
+    if (!options->pool.python)
+        options->pool.python = default_python();
     if (!options->pool.workers)
         options->pool.ceiling = TIER_NATIVE;
     if (options->socket_group && !options->socket) {

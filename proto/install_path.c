@@ -6,11 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-static const char *const package_patterns[] = {
-    "client/python/shardprop",              /* a build folder */
-    "../lib/shardprop/python/shardprop",    /* meson install */
-    "../lib/python3*/*-packages/shardprop", /* a wheel */
-};
+#define WHEEL_PATTERN "../lib*/python3*/*-packages/shardprop"
 
 /* The folder ends in a slash. */
 static bool program_folder(char folder[PATH_MAX])
@@ -40,19 +36,32 @@ static size_t escape_glob(const char *text, char *pattern)
     return length;
 }
 
-bool python_package_path(char path[PATH_MAX])
+/* The pattern starts at the program's folder. */
+static bool find(const char *relative, char path[PATH_MAX])
 {
     char folder[PATH_MAX], pattern[3 * PATH_MAX];
     if (!program_folder(folder))
         return false;
     size_t start = escape_glob(folder, pattern);
-
-    bool found = false;
-    for (size_t i = 0; i < sizeof package_patterns / sizeof *package_patterns && !found; i++) {
-        snprintf(pattern + start, sizeof pattern - start, "%s", package_patterns[i]);
-        glob_t matches = {0};
-        found = glob(pattern, 0, NULL, &matches) == 0 && realpath(matches.gl_pathv[0], path);
-        globfree(&matches);
-    }
+    snprintf(pattern + start, sizeof pattern - start, "%s", relative);
+    glob_t matches = {0};
+    bool found = glob(pattern, 0, NULL, &matches) == 0 && realpath(matches.gl_pathv[0], path);
+    globfree(&matches);
     return found;
+}
+
+bool python_package_path(char path[PATH_MAX])
+{
+    return find("client/python/shardprop", path) ||           /* a build folder */
+           find("../lib/shardprop/python/shardprop", path) || /* meson install */
+           find(WHEEL_PATTERN, path) ||                       /* pip install */
+           find("../shardprop/_boot/..", path);               /* pip install --target */
+}
+
+const char *default_python(void)
+{
+    static char python[PATH_MAX];
+    char package[PATH_MAX];
+    bool beside = find(WHEEL_PATTERN, package) && sibling_program_path("python3", python);
+    return beside ? python : "python3";
 }

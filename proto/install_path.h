@@ -10,3 +10,6 @@ bool sibling_program_path(const char *name, char path[PATH_MAX]);
 /* The folder of the Python package `shardprop`, in a build folder, under an install prefix, or in
  * the site-packages of the program's environment. False if there is none. */
 bool python_package_path(char path[PATH_MAX]);
+
+/* The Python of the environment that pip installed the program into, else "python3". */
+const char *default_python(void);

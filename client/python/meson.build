@@ -1,12 +1,10 @@
-python_dep = dependency('python3', version: '>=3.10', required: false, include_type: 'system')
 if not python_dep.found()
-  warning('No Python 3.10+ headers: the Python package and `shardprop run` are left out.')
   subdir_done()
 endif
 
-# Not Python's own folder: the package serves every Python from 3.10 on, and the programs find it
-# here (proto/install_path.c).
-python_install_dir = 'lib/shardprop/python'
+# Outside a wheel, not Python's own folder: the package serves every Python from 3.10 on, and the
+# programs find it here (proto/install_path.c).
+python_install_dir = for_wheel ? wheel_python.get_install_dir() : 'lib/shardprop/python'
 
 python_native = shared_module(
   '_native.abi3',

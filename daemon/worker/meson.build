@@ -7,7 +7,8 @@ worker_sandbox = shared_module(
   'sandbox.c',
   'syscalls.c',
   include_directories: root_include,
-  dependencies: dependency('libseccomp'),
+  dependencies: seccomp_dep,
+  link_args: ['-Wl,--exclude-libs,ALL'],
   install: true,
   install_dir: python_install_dir / 'shardprop_worker',
 )
