@@ -1,6 +1,7 @@
 #include "daemon/listener.h"
 
 #include "daemon/log.h"
+#include "daemon/systemd.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -110,8 +111,31 @@ static bool bind_and_listen(struct listener *listener, gid_t group)
     return false;
 }
 
+static int socket_option(int fd, int name)
+{
+    int value;
+    return getsockopt(fd, SOL_SOCKET, name, &value, &(socklen_t){sizeof value}) == 0 ? value : -1;
+}
+
+/* Its file is the service manager's, and outlives the daemon. */
+static bool adopt_passed_socket(struct listener *listener)
+{
+    int fd = SYSTEMD_FIRST_SOCKET;
+    *listener = (struct listener){.fd = fd, .passed = true};
+    struct sockaddr_un *address = &listener->path.address;
+    if (systemd_socket_count() == 1 && socket_option(fd, SO_DOMAIN) == AF_UNIX &&
+        socket_option(fd, SO_TYPE) == SOCK_STREAM && socket_option(fd, SO_ACCEPTCONN) == 1 &&
+        getsockname(fd, (struct sockaddr *)address, &(socklen_t){sizeof *address - 1}) == 0 &&
+        address->sun_path[0])
+        return fcntl(fd, F_SETFD, FD_CLOEXEC) == 0;
+    log_line("socket activation needs exactly one ListenStream=, with a path, and Accept=no");
+    return false;
+}
+
 bool listener_open(struct listener *listener, const char *named_path, const char *group_name)
 {
+    if (systemd_socket_count())
+        return adopt_passed_socket(listener);
     if (!socket_path_resolve(named_path, &listener->path)) {
         log_line("%s", listener->path.problem);
         return false;
@@ -140,7 +164,7 @@ void listener_unlink(const struct listener *listener)
 {
     const char *path = listener->path.address.sun_path;
     struct stat found;
-    if (lstat(path, &found) == 0 && found.st_dev == listener->file.st_dev &&
+    if (!listener->passed && lstat(path, &found) == 0 && found.st_dev == listener->file.st_dev &&
         found.st_ino == listener->file.st_ino)
         unlink(path);
 }

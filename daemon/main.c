@@ -3,6 +3,7 @@
 #include "daemon/log.h"
 #include "daemon/options.h"
 #include "daemon/service.h"
+#include "daemon/systemd.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -104,6 +105,7 @@ static void stop(struct daemon *daemon)
 
 static void on_signal(uv_signal_t *handle, int number)
 {
+    systemd_notify("STOPPING=1");
     stop(handle->data);
     log_line("stopping: %s", strsignal(number));
 }
@@ -141,7 +143,9 @@ static bool serve(struct daemon *daemon, const struct options *options)
         uv_signal_start(&daemon->signals[i], on_signal, stop_signals[i]);
     }
     bool started = start_listening(daemon, options);
-    if (!started)
+    if (started)
+        systemd_notify("READY=1");
+    else
         stop(daemon);
     uv_run(&daemon->loop, UV_RUN_DEFAULT);
     rpc_server_destroy(daemon->server);

@@ -11,6 +11,7 @@ daemon_sources = files(
   'ranks.c',
   'service.c',
   'stats.c',
+  'systemd.c',
 )
 daemon_dep = declare_dependency(
   sources: daemon_sources + pool_sources,

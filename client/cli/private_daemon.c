@@ -20,6 +20,7 @@ static void become_daemon(const char *program, const char *socket, const sigset_
     setsid(); /* Ctrl-C is for the command, which may want answers while it shuts down */
     prctl(PR_SET_PDEATHSIG, SIGTERM);
     sigprocmask(SIG_SETMASK, mask, NULL);
+    unsetenv("NOTIFY_SOCKET"); /* if the command is a service, only it may say that it is ready */
     int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
     dup2(nothing, STDIN_FILENO);
     dup2(nothing, STDOUT_FILENO);
