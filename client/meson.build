@@ -41,6 +41,14 @@ subdir('python')
 
 cli_dep = declare_dependency(
   sources: files(
+    'cli/bench/bench.c',
+    'cli/bench/check.c',
+    'cli/bench/histogram.c',
+    'cli/bench/load.c',
+    'cli/bench/pattern.c',
+    'cli/bench/tally.c',
+    'cli/bench/transformer.c',
+    'cli/bench/workload.c',
     'cli/command.c',
     'cli/devices.c',
     'cli/input.c',
@@ -56,5 +64,5 @@ cli_dep = declare_dependency(
     'cli/suggest.c',
     'cli/tidy.c',
   ),
-  dependencies: client_dep,
+  dependencies: [client_dep, math_dep, xxhash_dep.partial_dependency(includes: true, compile_args: true)],
 )

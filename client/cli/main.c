@@ -7,10 +7,11 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-extern const struct command query_command, run_command, ops_command, stats_command, devices_command;
+extern const struct command query_command, run_command, ops_command, stats_command, bench_command,
+    devices_command;
 
 static const struct command *const commands[] = {
-    &query_command, &run_command, &ops_command, &stats_command, &devices_command,
+    &query_command, &run_command, &ops_command, &stats_command, &bench_command, &devices_command,
 };
 
 /* In the order of their bits in `shared_flags`. Every command takes the last. */
