@@ -2,7 +2,6 @@
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #if defined(__has_feature)
 #if __has_feature(address_sanitizer)
@@ -16,7 +15,7 @@ enum { CHUNK_BYTES = 0 }; /* a block for each allocation, so that overruns are s
 enum { CHUNK_BYTES = 64 * 1024 };
 #endif
 
-enum { ALIGNMENT = 8, SCOPE_BYTES = 512 << 20 };
+enum { SCOPE_BYTES = 512 << 20 };
 
 struct chunk {
     struct chunk *older;
@@ -83,7 +82,7 @@ static void add_chunk(struct scope *scope, size_t needed)
     size_t bytes = needed > CHUNK_BYTES ? needed : CHUNK_BYTES;
     if (bytes > SCOPE_BYTES - scope->reserved)
         scope_fail(scope, ERROR_LIMIT, "the request needs over %d MiB", SCOPE_BYTES >> 20);
-    struct chunk *chunk = malloc(sizeof *chunk + bytes);
+    struct chunk *chunk = calloc(1, sizeof *chunk + bytes);
     if (!chunk)
         scope_fail(scope, ERROR_LIMIT, "out of memory");
     chunk->older = scope->chunks;
@@ -91,29 +90,19 @@ static void add_chunk(struct scope *scope, size_t needed)
     scope->chunks = chunk;
     scope->reserved += bytes;
     scope->next = chunk->memory;
-    scope->end = chunk->memory + bytes;
+    scope->room = bytes;
 }
 
-void *scope_alloc(struct scope *scope, size_t count, size_t size)
+void *scope_alloc_in_new_chunk(struct scope *scope, size_t count, size_t size)
 {
     size_t bytes;
     if (__builtin_mul_overflow(count, size, &bytes) || bytes > SCOPE_BYTES)
         bytes = SCOPE_BYTES + 1;
-    bytes = (bytes + ALIGNMENT - 1) & ~(size_t)(ALIGNMENT - 1);
-    if (!scope->next || bytes > (size_t)(scope->end - scope->next))
-        add_chunk(scope, bytes);
-    char *memory = scope->next;
+    bytes = scope_aligned(bytes);
+    add_chunk(scope, bytes);
     scope->next += bytes;
-    return memset(memory, 0, bytes);
-}
-
-void *scope_grow(struct scope *scope, void *array, size_t count, size_t size)
-{
-    enum { FIRST_CAPACITY = 4 };
-    if (count == 0)
-        return scope_alloc(scope, FIRST_CAPACITY, size);
-    bool full = count >= FIRST_CAPACITY && (count & (count - 1)) == 0;
-    return full ? memcpy(scope_alloc(scope, 2 * count, size), array, count * size) : array;
+    scope->room -= bytes;
+    return scope->chunks->memory;
 }
 
 char *scope_format(struct scope *scope, const char *format, ...)
@@ -132,16 +121,19 @@ char *scope_format(struct scope *scope, const char *format, ...)
 void scope_reset(struct scope *scope)
 {
     struct chunk *kept = scope->chunks;
+    size_t used = kept && !kept->older ? (size_t)(scope->next - kept->memory) : CHUNK_BYTES;
     while (kept && (kept->older || kept->bytes != CHUNK_BYTES)) {
         struct chunk *older = kept->older;
         free(kept);
         kept = older;
     }
+    if (kept) /* one large memset is quicker than one for each allocation */
+        memset(kept->memory, 0, used);
     scope->error.code = ERROR_NONE;
     scope->chunks = kept;
     scope->reserved = kept ? kept->bytes : 0;
     scope->next = kept ? kept->memory : NULL;
-    scope->end = kept ? kept->memory + kept->bytes : NULL;
+    scope->room = scope->reserved;
 }
 
 void scope_destroy(struct scope *scope)

@@ -8,6 +8,7 @@
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <string.h>
 
 enum error_code {
     ERROR_NONE,
@@ -33,7 +34,8 @@ struct error {
 /* All zeros is an empty scope. */
 struct scope {
     struct error error;
-    char *next, *end;
+    char *next;  /* the newest chunk is zero from here on, */
+    size_t room; /* for this many bytes */
     struct chunk *chunks;
     size_t reserved;
     jmp_buf *escape;
@@ -52,14 +54,37 @@ _Noreturn void scope_fail(struct scope *scope, enum error_code code, const char 
 _Noreturn void scope_refail(struct scope *scope, const char *prefix_format, ...)
     __attribute__((format(printf, 2, 3)));
 
-/* Zeroed memory, never NULL: fails with ERROR_LIMIT when there is none. Only under scope_try(). */
-void *scope_alloc(struct scope *scope, size_t count, size_t size)
+void *scope_alloc_in_new_chunk(struct scope *scope, size_t count, size_t size)
     __attribute__((returns_nonnull, malloc));
+
+static inline size_t scope_aligned(size_t bytes)
+{
+    return (bytes + 7) & ~(size_t)7;
+}
+
+/* Zeroed memory, never NULL: fails with ERROR_LIMIT when there is none. Only under scope_try(). */
+static inline __attribute__((returns_nonnull)) void *scope_alloc(struct scope *scope, size_t count,
+                                                                 size_t size)
+{
+    size_t bytes;
+    if (__builtin_mul_overflow(count, size, &bytes) || bytes >= scope->room)
+        return scope_alloc_in_new_chunk(scope, count, size);
+    char *memory = scope->next;
+    scope->next += scope_aligned(bytes);
+    scope->room -= scope_aligned(bytes);
+    return memory;
+}
 #define NEW(scope, type, count) ((type *)scope_alloc(scope, count, sizeof(type)))
 
 /* Makes room for one more element in an array that only this function has sized. */
-void *scope_grow(struct scope *scope, void *array, size_t count, size_t size)
-    __attribute__((returns_nonnull));
+static inline void *scope_grow(struct scope *scope, void *array, size_t count, size_t size)
+{
+    enum { FIRST_CAPACITY = 4 };
+    if (count == 0)
+        return scope_alloc(scope, FIRST_CAPACITY, size);
+    bool full = count >= FIRST_CAPACITY && (count & (count - 1)) == 0;
+    return full ? memcpy(scope_alloc(scope, 2 * count, size), array, count * size) : array;
+}
 
 char *scope_format(struct scope *scope, const char *format, ...)
     __attribute__((format(printf, 2, 3), returns_nonnull));
