@@ -26,7 +26,15 @@ static const struct format {
     {3, 2, 1}, {5, 4, 1}, {3, 2, 2}, {5, 4, 2},              /* array, map */
 };
 
-static struct head read_head(const unsigned char *at, size_t left)
+static uint64_t big_endian(const unsigned char *at, size_t count)
+{
+    uint64_t value = 0;
+    for (size_t i = 0; i < count; i++)
+        value = value << 8 | at[i];
+    return value;
+}
+
+static inline struct head read_head(const unsigned char *at, size_t left)
 {
     unsigned type = at[0];
     if (type < 0x80 || type >= 0xe0)
@@ -39,9 +47,7 @@ static struct head read_head(const unsigned char *at, size_t left)
     struct format format = formats[type - 0xc0];
     if (left <= format.length_bytes)
         return (struct head){0};
-    uint64_t length = 0;
-    for (int i = 1; i <= format.length_bytes; i++)
-        length = length << 8 | at[i];
+    uint64_t length = big_endian(at + 1, format.length_bytes);
     if (format.per_entry)
         return (struct head){format.fixed_bytes, length * format.per_entry, true};
     return (struct head){format.fixed_bytes + length, 0, false};
@@ -137,4 +143,71 @@ enum frame_status frame_scan(struct frame_scanner *scanner, const char *bytes, s
         scanner->offset -= *used;
     }
     return FRAME_PARTIAL;
+}
+
+/* Unpacking. The scanner has checked every length and the depth, so nothing is checked again. */
+
+struct unpacker {
+    struct scope *scope;
+    const unsigned char *end;
+};
+
+static const unsigned char *unpack_container(const struct unpacker *unpacker,
+                                             const unsigned char *at, struct head head,
+                                             msgpack_object *object);
+
+/* Returns the end of the value. */
+static inline const unsigned char *unpack_value(const struct unpacker *unpacker,
+                                                const unsigned char *at, msgpack_object *object)
+{
+    unsigned type = at[0];
+    if ((type & 0xe0) == 0xa0) {
+        object->type = MSGPACK_OBJECT_STR;
+        object->via.str = (msgpack_object_str){type & 0x1f, (const char *)at + 1};
+        return at + 1 + (type & 0x1f);
+    }
+    object->type = MSGPACK_OBJECT_POSITIVE_INTEGER;
+    object->via.u64 = type;
+    if (type < 0x80)
+        return at + 1;
+
+    size_t left = (size_t)(unpacker->end - at);
+    struct head head = read_head(at, left);
+    if (head.is_container)
+        return unpack_container(unpacker, at, head, object);
+    if (type >= 0xcc && type <= 0xcf) {
+        object->via.u64 = big_endian(at + 1, head.bytes - 1);
+    } else {
+        /* What is rare is left to msgpack-c, which takes nothing from a zone for it. */
+        msgpack_unpack((const char *)at, head.bytes, NULL, NULL, object);
+    }
+    return at + head.bytes;
+}
+
+static const unsigned char *unpack_container(const struct unpacker *unpacker,
+                                             const unsigned char *at, struct head head,
+                                             msgpack_object *object)
+{
+    /* A map's pairs lie as a list of twice the length would. */
+    _Static_assert(sizeof(msgpack_object_kv) == 2 * sizeof *object, "a pair has padding");
+    msgpack_object *children = NEW(unpacker->scope, msgpack_object, head.children);
+    if (is_list(at[0])) {
+        object->type = MSGPACK_OBJECT_ARRAY;
+        object->via.array = (msgpack_object_array){(uint32_t)head.children, children};
+    } else {
+        object->type = MSGPACK_OBJECT_MAP;
+        object->via.map = (msgpack_object_map){(uint32_t)head.children / 2, (void *)children};
+    }
+    at += head.bytes;
+    for (uint64_t i = 0; i < head.children; i++)
+        at = unpack_value(unpacker, at, &children[i]);
+    return at;
+}
+
+msgpack_object frame_unpack(struct scope *scope, struct text frame)
+{
+    const unsigned char *at = (const unsigned char *)frame.at;
+    msgpack_object object;
+    unpack_value(&(struct unpacker){scope, at + frame.length}, at, &object);
+    return object;
 }

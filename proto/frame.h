@@ -1,11 +1,13 @@
 /* Finds where each message of a stream ends, and checks the protocol's limits on the way.
  *
- * msgpack-c allocates from declared lengths, so nothing may be unpacked before it has passed here.
+ * Unpacking allocates from declared lengths, so nothing may be unpacked before it has passed here.
  * The scanner allocates nothing and reads each byte once, however the bytes arrive. */
 #pragma once
 
 #include "core/meta/scope.h"
+#include "core/meta/text.h"
 
+#include <msgpack.h>
 #include <stdint.h>
 
 enum {
@@ -41,3 +43,7 @@ struct frame_scanner {
  * the caller then drops the first *used bytes. */
 enum frame_status frame_scan(struct frame_scanner *scanner, const char *bytes, size_t length,
                              size_t *used);
+
+/* Gives what msgpack_unpack() does in less time, but only for a frame that frame_scan()
+ * passed. */
+msgpack_object frame_unpack(struct scope *scope, struct text frame);

@@ -33,7 +33,7 @@ struct opening {
 static void open_step(struct scope *scope, void *context)
 {
     struct opening *opening = context;
-    rpc_read_call(scope, &opening->responder->zone, opening->frame, &opening->responder->call);
+    rpc_read_call(scope, opening->frame, &opening->responder->call);
 }
 
 bool responder_open(struct responder *responder, struct text frame)

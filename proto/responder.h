@@ -13,7 +13,7 @@
 struct responder {
     const struct catalog *catalog;
     struct scope scope; /* scope.error is the current call's failure, or ERROR_NONE */
-    msgpack_zone zone;
+    msgpack_zone zone;  /* for what is unpacked without a frame around it */
 
     /* The current call. These point into its frame, and last until responder_release(). */
     struct rpc_call call;   /* for `propagate`, call.params_bytes is the packed request */

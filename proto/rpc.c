@@ -1,5 +1,7 @@
 #include "proto/rpc.h"
 
+#include "proto/frame.h"
+
 enum { CALL, ANSWER, NOTIFICATION };
 enum { NIL_BYTE = 0xc0 };
 
@@ -24,14 +26,15 @@ static bool take_uint(struct text *bytes, uint64_t *value)
     unsigned type = bytes->length ? (unsigned char)bytes->at[0] : NIL_BYTE;
     if (type >= 0x80 && (type < 0xcc || type > 0xd3))
         return false;
-    msgpack_object object;
-    size_t used = 0;
-    /* An integer takes nothing from a zone. */
-    if (msgpack_unpack(bytes->at, bytes->length, &used, NULL, &object) <= 0 ||
-        object.type != MSGPACK_OBJECT_POSITIVE_INTEGER)
+    size_t length = type < 0x80 ? 1 : 1 + ((size_t)1 << (type & 3));
+    if (length > bytes->length)
+        return false;
+    /* An integer takes nothing from a scope. */
+    msgpack_object object = frame_unpack(NULL, (struct text){bytes->at, length});
+    if (object.type != MSGPACK_OBJECT_POSITIVE_INTEGER)
         return false;
     *value = object.via.u64;
-    advance(bytes, used);
+    advance(bytes, length);
     return true;
 }
 
@@ -52,16 +55,10 @@ static bool is_kind(msgpack_object_array parts, uint32_t count, uint64_t kind)
            parts.ptr[0].via.u64 == kind;
 }
 
-void rpc_read_call(struct scope *scope, msgpack_zone *zone, struct text frame,
-                   struct rpc_call *call)
+void rpc_read_call(struct scope *scope, struct text frame, struct rpc_call *call)
 {
-    *call = (struct rpc_call){0};
-    msgpack_object root;
-    if (msgpack_unpack(frame.at, frame.length, NULL, zone, &root) != MSGPACK_UNPACK_SUCCESS) {
-        call->id = rpc_peek_id(frame);
-        scope_fail(scope, ERROR_LIMIT, "out of memory"); /* the scanner has ruled out the rest */
-    }
-    msgpack_object_array parts = root.via.array;
+    *call = (struct rpc_call){.id = rpc_peek_id(frame)}; /* in case memory runs out */
+    msgpack_object_array parts = frame_unpack(scope, frame).via.array;
     bool has_id = parts.size > 1 && parts.ptr[1].type == MSGPACK_OBJECT_POSITIVE_INTEGER;
     call->id = has_id ? parts.ptr[1].via.u64 : 0;
     call->is_notification = is_kind(parts, 3, NOTIFICATION);

@@ -6,7 +6,7 @@
 
 enum { PROTOCOL_VERSION = 1 };
 
-/* It points into its frame and into the zone that it was unpacked in. */
+/* It points into its frame and into the scope that it was unpacked in. */
 struct rpc_call {
     uint64_t id;          /* 0 if the frame has none that can be read */
     bool is_notification; /* [2, method, params], which gets no answer */
@@ -16,8 +16,7 @@ struct rpc_call {
 };
 
 /* Takes a frame that frame_scan() passed. Fails through the scope, having set the id. */
-void rpc_read_call(struct scope *scope, msgpack_zone *zone, struct text frame,
-                   struct rpc_call *call);
+void rpc_read_call(struct scope *scope, struct text frame, struct rpc_call *call);
 
 /* The id at the start of a call that may be cut or malformed, or 0. */
 uint64_t rpc_peek_id(struct text bytes);

@@ -35,7 +35,7 @@ static size_t feed(struct text stream, size_t piece, char *events)
     return most_held;
 }
 
-START_TEST(ends_where_msgpack_c_does_for_every_type_byte)
+START_TEST(reads_as_msgpack_c_does_for_every_type_byte)
 {
     for (int type = 0; type < 256; type++) {
         /* Lengths of every width are read from these bytes. */
@@ -51,6 +51,10 @@ START_TEST(ends_where_msgpack_c_does_for_every_type_byte)
             msgpack_unpacked unpacked;
             msgpack_unpacked_init(&unpacked);
             ck_assert_int_gt(msgpack_unpack_next(&unpacked, bytes, sizeof bytes, &expected), 0);
+            struct scope scope = {0};
+            msgpack_object own = frame_unpack(&scope, (struct text){bytes, used});
+            ck_assert_msg(msgpack_object_equal(own, unpacked.data), "type byte %#x", type);
+            scope_destroy(&scope);
             msgpack_unpacked_destroy(&unpacked);
             ck_assert_uint_eq(used, expected);
         }
@@ -157,7 +161,7 @@ TCase *frame_tests(void)
 {
     TCase *tests = tcase_create("frame");
     tcase_set_timeout(tests, 120);
-    tcase_add_test(tests, ends_where_msgpack_c_does_for_every_type_byte);
+    tcase_add_test(tests, reads_as_msgpack_c_does_for_every_type_byte);
     tcase_add_test(tests, a_cut_frame_is_partial_at_every_length);
     tcase_add_test(tests, frames_after_a_refused_one_are_found_however_they_arrive);
     tcase_add_test(tests, declared_lengths_are_refused_before_their_bytes_arrive);

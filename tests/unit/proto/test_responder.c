@@ -122,7 +122,7 @@ START_TEST(every_allocation_may_fail)
     };
     frame = packed(calls[_i]);
     respond(&responder, text_of(frame), &out);
-    ck_assert_int_ge(fail_each_allocation(answer_or_run_out), 4);
+    ck_assert_int_ge(fail_each_allocation(answer_or_run_out), 3);
 }
 END_TEST
 
