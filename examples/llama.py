@@ -31,7 +31,7 @@ def rotate(x: Tensor) -> Tensor:
     """Rotary position embedding of (batch, heads, length, head width)."""
     length, half = x.shape[2], x.shape[3] // 2
     angles = torch.outer(torch.arange(length), 10000 ** (-torch.arange(half) / half))
-    cos, sin = angles.cos(), angles.sin()
+    cos, sin = angles.cos().to(x.dtype), angles.sin().to(x.dtype)
     first, second = x.chunk(2, dim=-1)
     return torch.cat([first * cos - second * sin, first * sin + second * cos], dim=-1)
 

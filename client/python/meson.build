@@ -31,8 +31,10 @@ python_sources = [
   'shardprop/py.typed',
   'shardprop/torch/__init__.py',
   'shardprop/torch/_caches.py',
+  'shardprop/torch/_capture.py',
   'shardprop/torch/_descriptors.py',
   'shardprop/torch/_fallback.py',
+  'shardprop/torch/_gpu_attention.py',
   'shardprop/torch/_hooks.py',
   'shardprop/torch/_link.py',
   'shardprop/torch/_meshes.py',
@@ -43,6 +45,7 @@ python_sources = [
   'shardprop/torch/_sharding.py',
   'shardprop/torch/_strategies.py',
   'shardprop/torch/_suggestion.py',
+  'shardprop/torch/_tracer.py',
   'shardprop/torch/_values.py',
   'shardprop/torch/_verify.py',
 ]

@@ -6,11 +6,12 @@ import os
 from typing import Any
 
 from shardprop._connections import Path
+from shardprop.torch._capture import capture
 from shardprop.torch._descriptors import describe, materialize
 from shardprop.torch._link import Link
 from shardprop.torch._report import Counts, Recorder, warn
 
-__all__ = ["describe", "install", "materialize", "stats", "uninstall"]
+__all__ = ["capture", "describe", "install", "materialize", "stats", "uninstall"]
 
 _installed = contextlib.ExitStack()
 _counts = Counts()

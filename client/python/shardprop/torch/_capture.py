@@ -1,0 +1,138 @@
+"""A module's training step as a graph for `propagate_graph`."""
+
+import contextlib
+import fnmatch
+import inspect
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import nn
+from torch.nn.utils.stateless import _reparametrize_module
+from torch.utils._pytree import keystr, tree_leaves, tree_map_with_path
+
+from shardprop.torch._gpu_attention import GpuAttention
+from shardprop.torch._tracer import Tracer
+
+PLACEMENT = re.compile(r"\w+(?:\([^()]*\))?")
+
+
+def _placement_texts(pattern: str, placements: Any) -> list[str]:
+    # Imported here because it names PyTorch's internals, which another version may lack.
+    from shardprop.torch._placements import Placement, placement_text
+
+    if isinstance(placements, str):
+        return PLACEMENT.findall(placements.replace(" ", ""))
+    if isinstance(placements, Placement):
+        return [placement_text(placements)]
+    if not isinstance(placements, Sequence):
+        raise TypeError(f"{pattern!r} needs placements such as 'R,S(0)', not {placements!r}")
+    return [text for placement in placements for text in _placement_texts(pattern, placement)]
+
+
+def _mesh(mesh: Mapping[str, int] | Sequence[int], device: str) -> dict[str, Any]:
+    if isinstance(mesh, Mapping):
+        return {"shape": list(mesh.values()), "names": list(mesh), "device": device}
+    return {"shape": list(mesh), "device": device}
+
+
+def _place(
+    inputs: dict[str, Any], names: dict[str, str], plan: dict[str, list[str]], ndim: int
+) -> None:
+    """`names` leads from each name to its input, since tied weights have several."""
+    for pattern, placements in plan.items():
+        if len(placements) != ndim:
+            raise ValueError(f"{pattern!r} has {len(placements)} placements for a {ndim}-D mesh")
+        matches = fnmatch.filter(names, pattern)
+        if not matches:
+            inside = fnmatch.filter(names, f"{pattern}.*") or list(names)
+            raise ValueError(
+                f"{pattern!r} matches no parameter, buffer or input; the names are like {inside[:3]}"
+            )
+        for name in matches:
+            inputs[names[name]].setdefault("placements", list(placements))
+    for descriptor in inputs.values():
+        descriptor.setdefault("placements", ["R"] * ndim)
+
+
+def _arguments(model: nn.Module, inputs: Any, tracer: Tracer) -> inspect.BoundArguments:
+    """The inputs as fake tensors, each named after its parameter of `forward`."""
+    bind = inspect.signature(model.forward).bind
+    if isinstance(inputs, Mapping):
+        bound = bind(**inputs)
+    else:
+        bound = bind(*inputs) if isinstance(inputs, tuple | list) else bind(inputs)
+
+    def fake(path: Any, value: Any) -> Any:
+        name = ".".join(re.findall(r"\w+", keystr(path)))
+        return tracer.input(name, value) if isinstance(value, torch.Tensor) else value
+
+    bound.arguments.update(tree_map_with_path(fake, dict(bound.arguments)))
+    return bound
+
+
+def _gradients(outputs: list[torch.Tensor], leaves: list[torch.Tensor]) -> Sequence[Any]:
+    """Starts from the first output that has a gradient, which is the loss if there is one."""
+    root = next((output for output in outputs if output.requires_grad), None)
+    if root is None:
+        return [None] * len(leaves)
+    return torch.autograd.grad(root, leaves, torch.ones_like(root), allow_unused=True)
+
+
+def capture(
+    model: nn.Module,
+    inputs: Any,
+    *,
+    mesh: Mapping[str, int] | Sequence[int] | None = None,
+    placements: Mapping[str, Any] | None = None,
+    device: str = "cuda",
+    backward: bool = True,
+) -> dict[str, Any]:
+    """Traces a forward and backward pass without running it. The result can be saved as JSON.
+
+    inputs: a tensor, a tuple of arguments or a dict of keyword arguments. No data is read.
+    mesh: sizes, by name or in order. `shardprop graph --mesh` can replace them.
+    placements: from patterns of parameters', buffers' and inputs' names to their placements, one
+        for each mesh dimension. The first pattern that matches wins; the rest are replicated.
+    device: the mesh's.
+    """
+    plan = {key: _placement_texts(key, value) for key, value in (placements or {}).items()}
+    mesh_fields = _mesh(mesh or [1] * max(map(len, plan.values()), default=1), device)
+
+    tracer = Tracer(device)
+    state = dict(model.named_parameters(remove_duplicate=False)) | dict(
+        model.named_buffers(remove_duplicate=False)
+    )
+    fakes = {name: tracer.input(name, tensor) for name, tensor in state.items()}
+    arguments = _arguments(model, inputs, tracer)
+    given = [t for t in tree_leaves([fakes, arguments.arguments]) if isinstance(t, torch.Tensor)]
+    names = {name: name for name in tracer.inputs} | {
+        name: tracer.refs[fake]["ref"] for name, fake in fakes.items()
+    }
+    leaves = {tracer.refs[t]["ref"]: t for t in given if backward and t.requires_grad}
+
+    with contextlib.ExitStack() as stack:
+        tracer.follow_modules(model, stack)
+        stack.enter_context(_reparametrize_module(model, fakes))
+        for mode in (torch.set_grad_enabled(backward), tracer.fake_mode, tracer):
+            stack.enter_context(mode)
+        if device.startswith("cuda"):
+            stack.enter_context(GpuAttention())
+        results = tree_leaves(model(*arguments.args, **arguments.kwargs))
+        results = [t for t in results if isinstance(t, torch.Tensor) and t in tracer.refs]
+        tracer.phase = "backward"
+        gradients = _gradients(results, list(leaves.values()))
+
+    _place(tracer.inputs, names, plan, len(mesh_fields["shape"]))
+    outputs = [dict(tracer.refs[result]) for result in results]
+    for name, gradient in zip(leaves, gradients, strict=True):
+        if gradient is not None:
+            wanted = list(tracer.inputs[name]["placements"])
+            outputs.append(tracer.refs[gradient] | {"name": f"{name}.grad", "placements": wanted})
+    return {
+        "meshes": [mesh_fields],
+        "inputs": tracer.inputs,
+        "nodes": tracer.nodes,
+        "outputs": outputs,
+    }

@@ -1,0 +1,37 @@
+"""Captures a Llama-70B-sized training step, for `shardprop graph`. It needs no GPU and no weights.
+
+python examples/plan.py > llama.json
+shardprop graph llama.json --mesh dp=128,tp=8 --mesh dp=256,tp=4 --html llama.html
+"""
+
+import json
+import sys
+from typing import Any
+
+import torch
+from llama import Config, Llama
+from shardprop.torch import capture
+
+LLAMA_70B = Config(layers=80, width=8192, hidden=28672, head_width=128, vocabulary=128256)
+
+# One placement for each mesh dimension: data parallel, then tensor parallel.
+PLACEMENTS = {
+    "tokens": "S(0),R",
+    "*.w[qkv].weight": "R,S(0)",
+    "*.wo.weight": "R,S(1)",
+    "*.gate.weight": "R,S(0)",
+    "*.up.weight": "R,S(0)",
+    "*.down.weight": "R,S(1)",
+    "output.weight": "R,S(0)",
+}
+
+
+def llama_graph(config: Config = LLAMA_70B, batch: int = 256, length: int = 2048) -> dict[str, Any]:
+    with torch.device("meta"):
+        model = Llama(config).to(torch.bfloat16)
+        tokens = torch.empty(batch, length, dtype=torch.int64)
+    return capture(model, tokens, mesh={"dp": 128, "tp": 8}, placements=PLACEMENTS)
+
+
+if __name__ == "__main__":
+    json.dump(llama_graph(), sys.stdout)
