@@ -54,7 +54,8 @@ def sizes_differ_along_shards(trial):
 
 def broadcasts_a_batch(trial):
     first, second = trial.tensors[:2]
-    return sharded_dims(trial) and first.shape[:-2] != second.shape[:-2]
+    shards = [[text if "S(" in text else "" for text in texts] for texts in trial.placements[:2]]
+    return shards[0] != shards[1] or (any(shards[0]) and first.shape[:-2] != second.shape[:-2])
 
 
 def has_misplaced_keyword(trial):
@@ -76,6 +77,15 @@ def is_distributed(trial, index=0):
 def shards_a_dimension_twice(trial):
     shards = [text for text in trial.placements[0] if "S(" in text]
     return len(sharded_dims(trial)) < len(shards)
+
+
+def is_strided(trial):
+    return any(text.startswith("_S") for text in trial.placements[0])
+
+
+def has_uneven_nested_shards(trial):
+    is_uneven = len(set(map(tuple, trial.local_sizes()))) > 1
+    return is_uneven and (is_strided(trial) or shards_a_dimension_twice(trial))
 
 
 def has_wide_mask(trial):
@@ -171,9 +181,9 @@ FAULTS = [
         "S(2)",
     ),
     Fault(
-        "Reshaping a dimension that is sharded twice",
+        "Reshaping uneven nested shards",
         r"view(_copy)?|_unsafe_view|reshape",
-        shards_a_dimension_twice,
+        has_uneven_nested_shards,
         call("view", counting(8, 6), [2, 6, 4]),
         "S(0),S(0)",
         "raises",
@@ -186,6 +196,22 @@ FAULTS = [
         call("index_put", counting(2, 2), [torch.ones(2, 2, dtype=torch.bool)], counting()),
         "S(1) R R",
         "raises",
+    ),
+    Fault(
+        "Strided shards of a complex tensor",
+        "view_as_real",
+        is_strided,
+        call("view_as_real", counting(1, 12) * 1j),
+        "_S(1,2)",
+    ),
+    Fault(
+        "A vocabulary that is sharded twice",
+        "embedding",
+        shards_a_dimension_twice,
+        call("embedding", counting(8, 64), torch.arange(8)),
+        "S(0),S(0) R,R",
+        "raises",
+        (2, 2),
     ),
     Fault(
         "Solvers that broadcast",
@@ -219,8 +245,8 @@ FAULTS = [
         "S(1) S(1)",
     ),
     Fault(
-        "Gradients written to a given tensor",
-        r"(slice|select)_backward\.out|_?upsample\w+_backward\.grad_input",
+        "Size arguments beside out=",
+        r"(slice_backward|select_backward|native_group_norm\w*)\.out|_?upsample\w+_backward\.grad_input",
         sharded_dims,
         call("select_backward.out", counting(4), [4, 2], 1, 0, out=counting(4, 2)),
         "S(0) S(0)",
