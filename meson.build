@@ -46,6 +46,8 @@ if cuda_dep.found()
   executable('shardprop-probe', probe_source, dependencies: [cuda_dep, jansson_dep], install: true)
 endif
 
+subdir('tests/bench')
+
 check_dep = dependency('check', required: get_option('tests'))
 if check_dep.found()
   subdir('tests')

@@ -39,7 +39,8 @@ endif
 
 subdir('python')
 
-cli_dep = declare_dependency(
+cli_library = static_library(
+  'cli',
   sources: files(
     'cli/bench/bench.c',
     'cli/bench/check.c',
@@ -52,7 +53,6 @@ cli_dep = declare_dependency(
     'cli/command.c',
     'cli/devices.c',
     'cli/input.c',
-    'cli/main.c',
     'cli/ops.c',
     'cli/overload.c',
     'cli/pipeline.c',
@@ -66,3 +66,4 @@ cli_dep = declare_dependency(
   ),
   dependencies: [client_dep, math_dep, xxhash_dep.partial_dependency(includes: true, compile_args: true)],
 )
+cli_dep = declare_dependency(sources: files('cli/main.c'), link_with: cli_library, dependencies: client_dep)

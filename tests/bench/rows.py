@@ -1,0 +1,211 @@
+"""The rows of the table. docs/performance.md gives each one's method."""
+
+import os
+from collections.abc import Callable, Iterator
+from statistics import median
+from typing import Any
+
+import compare
+
+from . import hard_calls, programs
+from .figures import Figure
+from .programs import CLIENT_CORE, SERVER_CORE
+from .trainer import new_process, trainers
+from .trials import FIRST_LENGTH, SERVED, Trials, adapters, check_served
+
+Figures = Iterator[Figure]
+
+PASSES = 30
+LAYERS_FOR_300_PARAMETERS = 33
+WARM_STEP_NOISE = 1.03
+
+
+def core(trials: Trials) -> Figures:
+    recording = trials.recording
+    times, codes = programs.timer("core", recording.file, PASSES)
+    answered = [time / 1e9 for time, code in zip(times, codes, strict=True) if not code]
+    what = "core, bytes in to bytes out, median"
+    yield Figure(what, median(answered), median(recording.stock_seconds), gain=500)
+
+
+def slowest(trials: Trials) -> Figures:
+    with new_process() as process:
+        calls = process.submit(hard_calls.measure, trials.stock_limit).result()
+    file = programs.save_requests("slowest", [call.request for call in calls])
+    times, codes = programs.timer("same", file, 5)
+    for index, call in enumerate(calls):
+        seconds = median(times[index :: len(calls)]) / 1e9
+        fault = "C rules gave no answer" if codes[index] else ""
+        yield Figure(
+            call.what, seconds, call.stock_seconds, under=5e-3, stopped=call.stopped, fault=fault
+        )
+
+
+def round_trip(trials: Trials) -> Figures:
+    file = trials.recording.file
+    with programs.daemon() as daemon, programs.echo() as echo:
+        ours, bare = programs.timer(
+            "trip", file, PASSES * trials.rounds, daemon.socket, echo.socket
+        )
+    yield Figure("round trip, p50", median(ours) / 1e9, median(bare) / 1e9, "echo", within=1.5)
+
+
+def throughput(trials: Trials) -> Figures:
+    recording = trials.recording
+    with programs.daemon() as daemon:
+        flags = "--connections", 4, "--depth", 64, "--seconds", trials.rounds
+        ours = daemon.load(*flags, recording.file)["per_second"]
+    stock = len(recording.stock_seconds) / sum(recording.stock_seconds)
+    yield Figure("pipelined throughput, one core", ours, stock, unit="per second", gain=500)
+
+
+def miss(trials: Trials) -> Figures:
+    times = {name: median(m.seconds for m in steps.misses) for name, steps in trials.steps.items()}
+    for name, gain in zip(SERVED, (30, 60), strict=True):
+        yield Figure(f"a miss seen from Python, {name}", times[name], times["stock"], gain=gain)
+
+
+def foreach(_: Trials) -> Figures:
+    times = {}
+    with (
+        programs.daemon(core=None) as daemon,
+        trainers(adapters(daemon), LAYERS_FOR_300_PARAMETERS) as group,
+    ):
+        for name, trainer in group.items():
+            trainer.step(FIRST_LENGTH)
+            misses = [m for m in trainer.misses() if m.in_optimizer and "_foreach_" in m.op]
+            times[name] = median(m.seconds for m in misses)
+        check_served(group)
+    for name in SERVED:
+        what = f"foreach AdamW call, 300 parameters, {name}"
+        yield Figure(what, times[name], times["stock"], gain=200)
+
+
+def first_step(trials: Trials) -> Figures:
+    times = {name: median(steps.first) for name, steps in trials.steps.items()}
+    for name in SERVED:
+        yield Figure(f"first step above a warm step, {name}", times[name], times["stock"], gain=30)
+
+
+def new_length(trials: Trials) -> Figures:
+    times = {name: median(steps.new) for name, steps in trials.steps.items()}
+    for name in SERVED:
+        yield Figure(f"new length above a warm step, {name}", times[name], times["stock"], gain=10)
+
+
+def warm_step(trials: Trials) -> Figures:
+    times = {name: median(steps.warm) for name, steps in trials.steps.items()}
+    for name in SERVED:
+        yield Figure(f"a warm step, {name}", times[name], times["stock"], within=WARM_STEP_NOISE)
+
+
+def busy_workers(trials: Trials) -> Figures:
+    file = trials.recording.file
+    idle, busy = [], []
+    with programs.daemon(CLIENT_CORE) as daemon:
+
+        def p99() -> float:
+            report = daemon.load("--rate", 5000, "--seconds", 1, file, core=SERVER_CORE)
+            return float(report["latency_us"]["all"]["p99"]) / 1e6
+
+        def all_are_busy() -> bool:
+            workers = daemon.stats()["workers"]
+            return bool(workers["running"] == workers["limit"])
+
+        # The workers' parent starts on the daemon's first core, and stays when the daemon moves.
+        flags = "--fallback", 1, "--vary", "--depth", 8
+        daemon.load(*flags, "--count", 60)
+        os.sched_setaffinity(daemon.pid, {SERVER_CORE})
+        for _ in range(2 * trials.rounds - 1):
+            idle.append(p99())
+            with programs.running(daemon.command(CLIENT_CORE, "bench", *flags, "--seconds", 600)):
+                programs.wait_until(all_are_busy, "every worker is busy")
+                busy.append(p99())
+    what = "native p99 while every worker is busy"
+    yield Figure(what, median(busy), median(idle), "idle workers", within=2)
+
+
+def _growth(what: str, sizes: tuple[int, int], costs: list[list[tuple[float, int]]]) -> Figures:
+    """`costs` has each round's seconds and bytes, for each of the two sizes."""
+    (time, memory), (tenfold_time, tenfold_memory) = (
+        [median(cost[part] for cost in rounds) for part in (0, 1)] for rounds in costs
+    )
+    what, against = f"{sizes[1]:,} {what}", f"{sizes[0]:,}"
+    yield Figure(f"{what}, time", tenfold_time, time, against, within=12)
+    yield Figure(f"{what}, memory", tenfold_memory, memory, against, "bytes", within=12)
+
+
+def _load_new_daemon(*arguments: object) -> tuple[Any, int]:
+    """The report, and by how much the daemon's peak memory grew."""
+    with programs.daemon() as daemon:
+        before = daemon.peak_bytes()
+        return daemon.load(*arguments), daemon.peak_bytes() - before
+
+
+def _lengthened(tensors: list[dict[str, Any]], length: int) -> list[dict[str, Any]]:
+    """Each has a first size of its own, so that none is answered as a repeat."""
+    cycle = (tensors[index % len(tensors)] for index in range(length))
+    return [one | {"size": [64 * (i + 1), *one["size"][1:]]} for i, one in enumerate(cycle)]
+
+
+def list_length(trials: Trials) -> Figures:
+    request = next(r for r in trials.recording.requests if r["op"] == "aten._foreach_lerp_.Scalar")
+    *lists, weight = request["args"]
+
+    def cost(length: int) -> tuple[float, int]:
+        args = [*(_lengthened(tensors, length) for tensors in lists), weight]
+        file = programs.save_requests(f"list-{length}", [request | {"args": args}])
+        report, memory = _load_new_daemon("--count", 30, file)
+        if report["errors"]:
+            raise RuntimeError(f"{file} got {report['errors']}")
+        return report["latency_us"]["all"]["p50"] / 1e6, memory
+
+    sizes = 1000, 10000
+    yield from _growth("list elements", sizes, [[cost(n) for _ in range(3)] for n in sizes])
+
+
+def connections(trials: Trials) -> Figures:
+    def cost(count: int) -> tuple[float, int]:
+        flags = "--connections", count, "--count", 200 * count
+        report, memory = _load_new_daemon(*flags, trials.recording.file)
+        return report["seconds"], memory
+
+    sizes = 100, 1000
+    yield from _growth("connections", sizes, [[cost(n) for _ in range(3)] for n in sizes])
+
+
+def gloo(_: Trials) -> Figures:
+    run = [str(programs.BUILD / "shardprop"), "run"]
+    with programs.daemon(core=None) as daemon:
+        launchers = {
+            "stock": [],
+            "socket": [*run, "--socket", daemon.socket, "--"],
+            "embedded": [*run, "--embedded", "--"],
+        }
+        runs = {name: compare.train(how, ["--steps", "20"]) for name, how in launchers.items()}
+    first = {name: run.steps[0]["seconds"] for name, run in runs.items()}
+    later = {name: median(step["seconds"] for step in run.steps[1:]) for name, run in runs.items()}
+    for what, times in (("first step", first), ("step of a new length", later)):
+        for name in SERVED:
+            fault = "" if runs[name].losses == runs["stock"].losses else "the losses differ"
+            yield Figure(f"4 gloo ranks, {what}, {name}", times[name], times["stock"], fault=fault)
+
+
+ROWS: dict[str, Callable[[Trials], Figures]] = {
+    row.__name__.replace("_", "-"): row
+    for row in (
+        core,
+        slowest,
+        round_trip,
+        throughput,
+        miss,
+        foreach,
+        first_step,
+        new_length,
+        warm_step,
+        busy_workers,
+        list_length,
+        connections,
+        gloo,
+    )
+}
