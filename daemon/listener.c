@@ -17,7 +17,7 @@
 
 static bool refuse(const struct listener *listener, const char *reason)
 {
-    log_line("cannot listen on %s: %s", listener->path.address.sun_path, reason);
+    log_error("cannot listen on %s: %s", listener->path.address.sun_path, reason);
     return false;
 }
 
@@ -30,7 +30,7 @@ static bool find_group(const char *name, gid_t *group)
     *group = entry ? entry->gr_gid : (gid_t)number;
     if (entry || (!*end && number < NO_GROUP))
         return true;
-    log_line("--socket-group: there is no group \"%s\"", name);
+    log_error("--socket-group: there is no group \"%s\"", name);
     return false;
 }
 
@@ -128,7 +128,7 @@ static bool adopt_passed_socket(struct listener *listener)
         getsockname(fd, (struct sockaddr *)address, &(socklen_t){sizeof *address - 1}) == 0 &&
         address->sun_path[0])
         return fcntl(fd, F_SETFD, FD_CLOEXEC) == 0;
-    log_line("socket activation needs exactly one ListenStream=, with a path, and Accept=no");
+    log_error("socket activation needs exactly one ListenStream=, with a path, and Accept=no");
     return false;
 }
 
@@ -137,7 +137,7 @@ bool listener_open(struct listener *listener, const char *named_path, const char
     if (systemd_socket_count())
         return adopt_passed_socket(listener);
     if (!socket_path_resolve(named_path, &listener->path)) {
-        log_line("%s", listener->path.problem);
+        log_error("%s", listener->path.problem);
         return false;
     }
     gid_t group = NO_GROUP;

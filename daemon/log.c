@@ -1,25 +1,44 @@
 #include "daemon/log.h"
 
-#include <ctype.h>
+#include "proto/printable.h"
+
 #include <stdarg.h>
 #include <stdio.h>
+#include <time.h>
 #include <uv.h>
 
-enum { MESSAGE_BYTES = 1024, REPEAT_SECONDS = 10 };
+enum { REPEAT_SECONDS = 10 };
 
-void log_line(const char *format, ...)
+static enum log_format log_format;
+
+void log_set_format(enum log_format format)
 {
-    char message[MESSAGE_BYTES];
+    log_format = format;
+}
+
+static void write_json(enum log_level level, const char *quoted_message)
+{
+    static const char *const levels[] = {"info", "warning", "error"};
+    struct timespec now;
+    struct tm utc;
+    char second[32];
+    clock_gettime(CLOCK_REALTIME, &now);
+    strftime(second, sizeof second, "%FT%T", gmtime_r(&now.tv_sec, &utc));
+    fprintf(stderr, "{\"time\":\"%s.%03ldZ\",\"level\":\"%s\",\"message\":\"%s\"}\n", second,
+            now.tv_nsec / 1000000, levels[level], quoted_message);
+}
+
+void log_at(enum log_level level, const char *format, ...)
+{
+    char message[LOG_MESSAGE_BYTES], escaped[PRINTABLE_BYTES(LOG_MESSAGE_BYTES)];
     va_list values;
     va_start(values, format);
     vsnprintf(message, sizeof message, format, values);
     va_end(values);
-
-    char escaped[MESSAGE_BYTES * sizeof "\\x00"];
-    char *end = escaped;
-    for (const unsigned char *at = (unsigned char *)message; *at; at++)
-        end += sprintf(end, iscntrl(*at) ? "\\x%02x" : "%c", *at);
-    fprintf(stderr, "shardpropd: %.*s\n", (int)(end - escaped), escaped);
+    if (log_format == LOG_JSON)
+        write_json(level, printable_in_quotes(escaped, TEXT(message)));
+    else
+        fprintf(stderr, "shardpropd: %s\n", printable(escaped, TEXT(message)));
 }
 
 bool log_is_due(uint64_t *next)

@@ -54,17 +54,17 @@ static void on_dropped(void *context, pid_t pid, size_t bytes_held)
 {
     struct daemon *daemon = context;
     if (log_is_due(&daemon->next_dropped_line))
-        log_line("out of buffer memory: dropped the client with pid %d, which held %zu bytes; "
-                 "--buffer-memory raises the limit, and `stats` counts the drops",
-                 (int)pid, bytes_held);
+        log_warning("out of buffer memory: dropped the client with pid %d, which held %zu bytes; "
+                    "--buffer-memory raises the limit, and `stats` counts the drops",
+                    (int)pid, bytes_held);
 }
 
 static void on_full(void *context)
 {
     struct daemon *daemon = context;
     if (log_is_due(&daemon->next_full_line))
-        log_line("out of file descriptors: new clients are turned away until one leaves; "
-                 "`ulimit -Hn` is the limit");
+        log_warning("out of file descriptors: new clients are turned away until one leaves; "
+                    "`ulimit -Hn` is the limit");
 }
 
 static void on_stopped(void *context)
@@ -117,7 +117,7 @@ static bool start_listening(struct daemon *daemon, const struct options *options
     const char *path = daemon->listener.path.address.sun_path;
     int error = rpc_server_listen(daemon->server, daemon->listener.fd);
     if (error)
-        log_line("cannot listen on %s: %s", path, uv_strerror(error));
+        log_error("cannot listen on %s: %s", path, uv_strerror(error));
     else
         log_line("listening on %s", path);
     return !error;
@@ -128,7 +128,7 @@ static bool serve(struct daemon *daemon, const struct options *options)
     struct rpc_handlers handlers = {daemon, on_call, on_refused, on_dropped, on_full, on_stopped};
     daemon->server = rpc_server_create(&daemon->loop, &handlers, options->buffer_memory);
     if (!daemon->server) {
-        log_line("out of memory");
+        log_error("out of memory");
         return false;
     }
     daemon->service.rpc = rpc_server_counters(daemon->server);
@@ -182,7 +182,7 @@ int main(int argc, char **argv)
     struct daemon daemon = {0};
     int error = uv_loop_init(&daemon.loop);
     if (error || !service_init(&daemon.service, &daemon.loop, &options.pool)) {
-        log_line("cannot start: %s", uv_strerror(error ? error : UV_ENOMEM));
+        log_error("cannot start: %s", uv_strerror(error ? error : UV_ENOMEM));
         return EXIT_FAILURE;
     }
     bool served = serve(&daemon, &options);

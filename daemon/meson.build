@@ -6,6 +6,7 @@ daemon_sources = files(
   'input_bytes.c',
   'listener.c',
   'log.c',
+  'log_relay.c',
   'main.c',
   'options.c',
   'ranks.c',

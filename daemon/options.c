@@ -1,7 +1,6 @@
 #include "daemon/options.h"
 
 #include "core/meta/schema.h"
-#include "daemon/log.h"
 #include "proto/install_path.h"
 
 #include <ctype.h>
@@ -86,6 +85,13 @@ static bool parse_ceiling(const char *text, void *field)
     return false;
 }
 
+static bool parse_log_format(const char *text, void *field)
+{
+    bool json = strcasecmp(text, "json") == 0;
+    *(enum log_format *)field = json ? LOG_JSON : LOG_TEXT;
+    return json || strcasecmp(text, "text") == 0;
+}
+
 /* Adds to the list, so that the flag can be repeated. */
 static bool parse_names(const char *text, void *field)
 {
@@ -104,6 +110,7 @@ static const struct kind any_size = {"SIZE", "a size, such as 0 or 64M", parse_a
 static const struct kind seconds = {"SECONDS", "a positive number of seconds", parse_seconds};
 static const struct kind count = {"N", "a whole number from 0 to 256", parse_count};
 static const struct kind ceiling = {"off|fake|eager", "off, fake or eager", parse_ceiling};
+static const struct kind log_format = {"text|json", "text or json", parse_log_format};
 static const struct kind modules = {"MODULE", "names of Python modules, not paths", parse_names};
 static const struct kind namespaces = {"NAME", "names of op namespaces", parse_names};
 
@@ -117,6 +124,8 @@ static const struct flag flags[] = {
      "Let this group connect too. Otherwise the socket is private to its user."},
     {"buffer-memory", "SHARDPROP_BUFFER_MEMORY", &size, FIELD(buffer_memory), "256M",
      "The most to hold in unfinished requests and unread answers, for all clients together."},
+    {"log-format", "SHARDPROP_LOG_FORMAT", &log_format, FIELD(log_format), "text",
+     "Write the log, on standard error, as plain lines or as one JSON object for each line."},
     {"fallback", "SHARDPROP_FALLBACK", &ceiling, FIELD(pool.ceiling), "eager",
      "How far a request that no C rule answers may go: nowhere, to FakeTensor and DTensor, or\n"
      "      on to the real kernel."},
@@ -141,7 +150,8 @@ static const struct flag flags[] = {
      "The most to keep of workers' answers."},
 };
 
-enum { FLAG_COUNT = sizeof flags / sizeof *flags, HELP = 'h', VERSION = 'V', FIRST_FLAG = 256 };
+enum { FLAG_COUNT = sizeof flags / sizeof *flags };
+enum { NO_FLAG = 1, HELP = 'h', VERSION = 'V', FIRST_FLAG = 256 };
 
 static void print_help(void)
 {
@@ -159,19 +169,24 @@ static void print_help(void)
 }
 
 /* `given` is the flag's value on the command line, or NULL. */
-static bool set_option(struct options *options, const struct flag *flag, const char *given)
+static const char *value_of(const struct flag *flag, const char *given)
 {
     const char *inherited = getenv(flag->variable);
-    const char *text = given ? given : inherited && *inherited ? inherited : flag->preset;
+    return given ? given : inherited && *inherited ? inherited : flag->preset;
+}
+
+static bool set_option(struct options *options, const struct flag *flag, const char *given)
+{
+    const char *text = value_of(flag, given);
     if (!text || flag->kind->parse(text, (char *)options + flag->field))
         return true;
-    log_line("%s%s needs %s, not \"%s\"", given ? "--" : "", given ? flag->name : flag->variable,
-             flag->kind->expected, text);
+    log_error("%s%s needs %s, not \"%s\"", given ? "--" : "", given ? flag->name : flag->variable,
+              flag->kind->expected, text);
     return false;
 }
 
-static enum options_outcome read_command_line(struct options *options, bool *given, int argc,
-                                              char **argv)
+/* Prints nothing. Gives ':' for a missing value, '?' for an unknown flag and -1 at the end. */
+static int next_flag(int argc, char **argv)
 {
     struct option known[FLAG_COUNT + 3] = {
         [FLAG_COUNT] = {"help", no_argument, NULL, HELP},
@@ -179,8 +194,35 @@ static enum options_outcome read_command_line(struct options *options, bool *giv
     };
     for (int i = 0; i < FLAG_COUNT; i++)
         known[i] = (struct option){flags[i].name, required_argument, NULL, FIRST_FLAG + i};
+    return getopt_long(argc, argv, "-:h", known, NULL);
+}
 
-    for (int found; (found = getopt_long(argc, argv, "h", known, NULL)) != -1;) {
+/* Ahead of the other flags, so that a complaint about one of them is in that format too. */
+static void choose_log_format(int argc, char **argv)
+{
+    const struct flag *flag = flags;
+    while (flag->kind != &log_format)
+        flag++;
+    const char *given = NULL;
+    for (int found; (found = next_flag(argc, argv)) != -1;)
+        if (found == FIRST_FLAG + (flag - flags))
+            given = optarg;
+    optind = 0;
+    enum log_format format;
+    parse_log_format(value_of(flag, given), &format);
+    log_set_format(format);
+}
+
+static enum options_outcome misused(const char *fault, const char *argument)
+{
+    log_error("%s \"%s\"; --help lists the flags", fault, argument);
+    return OPTIONS_INVALID;
+}
+
+static enum options_outcome read_command_line(struct options *options, bool *given, int argc,
+                                              char **argv)
+{
+    for (int at = 1, found; (found = next_flag(argc, argv)) != -1; at = optind) {
         switch (found) {
         case HELP:
             print_help();
@@ -189,24 +231,25 @@ static enum options_outcome read_command_line(struct options *options, bool *giv
             printf("shardpropd %s (rules for PyTorch %s)\n", SHARDPROP_VERSION,
                    schema_torch_version);
             return OPTIONS_DONE;
-        case '?': /* getopt has named the fault */
-            log_line("--help lists the flags");
-            return OPTIONS_INVALID;
+        case NO_FLAG:
+            return misused("unexpected argument", argv[at]);
+        case ':':
+            return misused("a value is missing after", argv[at]);
+        case '?':
+            return misused("unknown flag", argv[at]);
         default:
             given[found - FIRST_FLAG] = true;
             if (!set_option(options, &flags[found - FIRST_FLAG], optarg))
                 return OPTIONS_INVALID;
         }
     }
-    if (optind == argc)
-        return OPTIONS_SERVE;
-    log_line("unexpected argument \"%s\"; --help lists the flags", argv[optind]);
-    return OPTIONS_INVALID;
+    return optind == argc ? OPTIONS_SERVE : misused("unexpected argument", argv[optind]);
 }
 
 enum options_outcome options_parse(struct options *options, int argc, char **argv)
 {
     *options = (struct options){.pool.gpu = NO_GPU};
+    choose_log_format(argc, argv);
     bool given[FLAG_COUNT] = {0};
     enum options_outcome outcome = read_command_line(options, given, argc, argv);
     if (outcome != OPTIONS_SERVE)
@@ -215,12 +258,10 @@ enum options_outcome options_parse(struct options *options, int argc, char **arg
     for (int i = 0; i < FLAG_COUNT; i++)
         if (!given[i] && !set_option(options, &flags[i], NULL))
             return OPTIONS_INVALID;
-    if (!options->pool.python)
-        options->pool.python = default_python();
     if (!options->pool.workers)
         options->pool.ceiling = TIER_NATIVE;
     if (options->socket_group && !options->socket) {
-        log_line("--socket-group needs --socket, because the default folder is private");
+        log_error("--socket-group needs --socket, because the default folder is private");
         return OPTIONS_INVALID;
     }
     return OPTIONS_SERVE;

@@ -1,12 +1,14 @@
 /* The daemon's flags, and the environment variables that stand in for them. */
 #pragma once
 
+#include "daemon/log.h"
 #include "daemon/pool/settings.h"
 
 struct options {
     const char *socket;       /* NULL for the default */
     const char *socket_group; /* NULL to keep the socket private */
     size_t buffer_memory;
+    enum log_format log_format;
     struct pool_settings pool;
 };
 

@@ -8,6 +8,7 @@ proto_library = static_library(
   'frame.c',
   'install_path.c',
   'pack.c',
+  'printable.c',
   'responder.c',
   'rpc.c',
   'socket_path.c',

@@ -1,7 +1,9 @@
 #include "daemon/pool/parent.h"
 
+#include "daemon/log_relay.h"
 #include "proto/install_path.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -24,6 +26,7 @@ struct parent {
     uv_process_t process;
     uv_poll_t poll;
     uv_timer_t patience;
+    struct log_relay errors;
     int control, open_handles;
     bool exited;
     char reason[REASON_BYTES];
@@ -43,6 +46,7 @@ static void release(struct parent *parent)
     uv_close((uv_handle_t *)&parent->process, on_closed);
     uv_close((uv_handle_t *)&parent->poll, on_closed);
     uv_close((uv_handle_t *)&parent->patience, on_closed);
+    log_relay_close(&parent->errors, on_closed);
 }
 
 void parent_kill(struct parent *parent, const char *reason)
@@ -117,7 +121,7 @@ static void on_late(uv_timer_t *patience)
 }
 
 static int spawn(struct parent *parent, const struct pool_settings *settings, const char *package,
-                 int control)
+                 int control, int errors)
 {
     char script[PATH_MAX + 32], memory[24], gpu[16];
     snprintf(script, sizeof script, "%s_worker/__main__.py", package);
@@ -131,7 +135,7 @@ static int spawn(struct parent *parent, const struct pool_settings *settings, co
     uv_stdio_container_t files[] = {
         {.flags = UV_IGNORE},
         {.flags = UV_IGNORE},
-        {.flags = UV_INHERIT_FD, .data.fd = STDERR_FILENO},
+        {.flags = UV_INHERIT_FD, .data.fd = errors},
         {.flags = UV_INHERIT_FD, .data.fd = control},
     };
     uv_process_options_t options = {
@@ -153,19 +157,25 @@ struct parent *parent_start(uv_loop_t *loop, const struct pool_settings *setting
         snprintf(reason, REASON_BYTES, "shardprop's Python package was not built or installed");
         return NULL;
     }
-    int ends[2];
+    int ends[2] = {-1, -1}, errors[2];
     struct parent *parent = calloc(1, sizeof *parent);
-    if (!parent || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0) {
+    if (!parent || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0 ||
+        pipe2(errors, O_CLOEXEC) < 0) {
         snprintf(reason, REASON_BYTES, "cannot start Python: %s", strerror(errno));
+        close(ends[0]);
+        close(ends[1]);
         free(parent);
         return NULL;
     }
     *parent = (struct parent){
-        .handlers = *handlers, .python = settings->python, .control = ends[0], .open_handles = 3};
+        .handlers = *handlers, .python = settings->python, .control = ends[0], .open_handles = 4};
     uv_poll_init(loop, &parent->poll, parent->control);
     uv_timer_init(loop, &parent->patience);
-    int error = spawn(parent, settings, package, ends[1]);
+    log_relay_start(&parent->errors, loop, "python", errors[0]);
+    int error = spawn(parent, settings, package, ends[1], errors[1]);
     close(ends[1]);
+    close(errors[1]);
+    parent->errors.poll.data = parent;
     parent->process.data = parent->poll.data = parent->patience.data = parent;
     if (error) {
         snprintf(reason, REASON_BYTES, "cannot run %s: %s; --python names a Python with PyTorch",

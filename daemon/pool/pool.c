@@ -53,8 +53,8 @@ void pool_note_answer(struct pool *pool, const struct report *report)
     pool->crashes_in_a_row = 0;
     for (enum sandbox_layer layer = 0; layer < SANDBOX_LAYER_COUNT && !pool->layers_known; layer++)
         if (!(report->layers >> layer & 1))
-            log_line("workers run without %s, which this system does not offer",
-                     sandbox_layer_name(layer));
+            log_warning("workers run without %s, which this system does not offer",
+                        sandbox_layer_name(layer));
     pool->layers_known = true;
     pool->layers = report->layers;
 }
@@ -85,9 +85,9 @@ static void note_version(struct pool *pool, const char *version)
 {
     struct text release = {version, strcspn(version, "+")};
     if (strcmp(version, pool->torch_version) != 0 && !text_is(release, schema_torch_version))
-        log_line("workers run PyTorch %s, but the rules match %s, so their answers may differ; "
-                 "--python names another Python",
-                 version, schema_torch_version);
+        log_warning("workers run PyTorch %s, but the rules match %s, so their answers may differ; "
+                    "--python names another Python",
+                    version, schema_torch_version);
     snprintf(pool->torch_version, sizeof pool->torch_version, "%s", version);
 }
 
@@ -119,7 +119,7 @@ static void on_reaped(void *context, uint32_t number, const char *how)
 static void note_failed_start(struct pool *pool, const char *reason)
 {
     if (strcmp(reason, pool->problem) != 0)
-        log_line("workers cannot start, so only C rules answer: %s", reason);
+        log_warning("workers cannot start, so only C rules answer: %s", reason);
     snprintf(pool->problem, sizeof pool->problem, "%s", reason);
     pool->next_start =
         back_off(pool, &pool->failed_starts, FIRST_START_DELAY_MS, LONGEST_START_DELAY_MS);
@@ -133,7 +133,7 @@ static void on_ended(void *context, const char *reason)
     if (pool->parent_state == PARENT_STARTING) {
         note_failed_start(pool, reason);
     } else if (pool->parent_state == PARENT_READY) {
-        log_line("the workers' parent is gone, and will be replaced when needed: %s", reason);
+        log_warning("the workers' parent is gone, and will be replaced when needed: %s", reason);
         delay_forks(pool);
     }
     end_workers(pool, "died with its parent");

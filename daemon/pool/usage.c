@@ -1,5 +1,7 @@
 #include "daemon/pool/usage.h"
 
+#include "proto/printable.h"
+
 #include <stdlib.h>
 
 static const char other[] = "other";
@@ -34,7 +36,8 @@ static struct op_usage *find_or_add(struct usage *usage, const char *name, int m
 struct op_usage *usage_of(struct usage *usage, struct text op, const struct outcome *outcome)
 {
     struct op_usage *found = NULL;
-    if (op.length <= MAX_COUNTED_NAME && outcome_code(outcome) != ERROR_UNKNOWN_OP) {
+    if (op.length <= MAX_COUNTED_NAME && is_printable(op) &&
+        outcome_code(outcome) != ERROR_UNKNOWN_OP) {
         char name[MAX_COUNTED_NAME + 1] = {0};
         found = find_or_add(usage, memcpy(name, op.at, op.length), MAX_COUNTED_OPS);
     }

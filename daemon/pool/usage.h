@@ -18,7 +18,7 @@ struct usage {
 };
 
 /* The op's counters, or NULL if out of memory. Clients choose the names, so those that are unknown,
- * too long or too many share the entry "other". */
+ * unprintable, too long or too many share the entry "other". */
 struct op_usage *usage_of(struct usage *usage, struct text op, const struct outcome *outcome);
 
 void usage_clear(struct usage *usage);

@@ -62,7 +62,7 @@ static void fail_as_crashed(struct worker *worker, const char *how)
     struct error error = error_about(worker->job->op, ERROR_WORKER_CRASHED, "the worker %s", how);
     pool_note_crash(pool);
     if (log_is_due(&pool->next_crash_line))
-        log_line("%s; `stats` counts the crashes", error.message);
+        log_warning("%s; `stats` counts the crashes", error.message);
     job_fail(pool, release_job(worker), &error);
 }
 
