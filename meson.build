@@ -17,6 +17,10 @@ add_project_arguments(
   language: 'c',
 )
 
+if for_wheel
+  add_project_link_arguments('-static-libgcc', language: 'c') # jemalloc's profiler needs it
+endif
+
 root_include = include_directories('.')
 
 # Each folder uses only those before it; client and daemon do not use each other.

@@ -31,7 +31,7 @@ else
   endforeach
 
   if for_wheel
-    wheel_python = import('python').find_installation(pure: false)
+    wheel_python = import('python').find_installation()
     python_dep = wheel_python.dependency(required: false).as_system()
     if not meson.get_compiler('c').has_header('Python.h', dependencies: python_dep)
       missing += {'Python\'s headers': {'apt': 'python3-dev', 'dnf': 'python3-devel'}}

@@ -4,7 +4,7 @@ endif
 
 # Outside a wheel, not Python's own folder: the package serves every Python from 3.10 on, and the
 # programs find it here (proto/install_path.c).
-python_install_dir = for_wheel ? wheel_python.get_install_dir() : 'lib/shardprop/python'
+python_install_dir = for_wheel ? wheel_python.get_install_dir(pure: false) : 'lib/shardprop/python'
 
 python_native = shared_module(
   '_native.abi3',
