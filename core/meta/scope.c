@@ -82,9 +82,11 @@ static void add_chunk(struct scope *scope, size_t needed)
     size_t bytes = needed > CHUNK_BYTES ? needed : CHUNK_BYTES;
     if (bytes > SCOPE_BYTES - scope->reserved)
         scope_fail(scope, ERROR_LIMIT, "the request needs over %d MiB", SCOPE_BYTES >> 20);
-    struct chunk *chunk = calloc(1, sizeof *chunk + bytes);
+    struct chunk *chunk = malloc(sizeof *chunk + bytes);
     if (!chunk)
         scope_fail(scope, ERROR_LIMIT, "out of memory");
+    /* jemalloc's calloc() would give used pages back to the kernel, to fault them in again. */
+    memset(chunk->memory, 0, bytes);
     chunk->older = scope->chunks;
     chunk->bytes = bytes;
     scope->chunks = chunk;
