@@ -128,7 +128,7 @@ static int spawn(struct parent *parent, const struct pool_settings *settings, co
     snprintf(memory, sizeof memory, "%zu", settings->worker_memory);
     snprintf(gpu, sizeof gpu, "%d", settings->gpu);
     const char *args[] = {
-        settings->python, script, memory, gpu, settings->imports, settings->eager_namespaces, NULL,
+        parent->python, script, memory, gpu, settings->imports, settings->eager_namespaces, NULL,
     };
     /* DTensor walks sets, so that its choice among equals could differ from host to host. */
     setenv("PYTHONHASHSEED", "0", true);
@@ -140,7 +140,7 @@ static int spawn(struct parent *parent, const struct pool_settings *settings, co
     };
     uv_process_options_t options = {
         .exit_cb = on_exited,
-        .file = settings->python,
+        .file = parent->python,
         .args = (char **)args,
         .flags = UV_PROCESS_DETACHED, /* Ctrl-C must leave the workers to finish their requests */
         .stdio_count = sizeof files / sizeof *files,
@@ -167,8 +167,10 @@ struct parent *parent_start(uv_loop_t *loop, const struct pool_settings *setting
         free(parent);
         return NULL;
     }
-    *parent = (struct parent){
-        .handlers = *handlers, .python = settings->python, .control = ends[0], .open_handles = 4};
+    *parent = (struct parent){.handlers = *handlers,
+                              .python = settings->python ?: default_python(),
+                              .control = ends[0],
+                              .open_handles = 4};
     uv_poll_init(loop, &parent->poll, parent->control);
     uv_timer_init(loop, &parent->patience);
     log_relay_start(&parent->errors, loop, "python", errors[0]);
@@ -179,7 +181,7 @@ struct parent *parent_start(uv_loop_t *loop, const struct pool_settings *setting
     parent->process.data = parent->poll.data = parent->patience.data = parent;
     if (error) {
         snprintf(reason, REASON_BYTES, "cannot run %s: %s; --python names a Python with PyTorch",
-                 settings->python, uv_strerror(error));
+                 parent->python, uv_strerror(error));
         release(parent);
         return NULL;
     }

@@ -54,9 +54,9 @@ def prefix(build, tmp_path_factory):
     return daemon.parent.parent
 
 
-def test_the_installed_daemon_finds_its_worker(prefix, tmp_path):
-    python = script(tmp_path / "python", sys.executable, "-S", ROOT / "tests/pool/stand_in.py")
-    with serving(prefix / "bin/shardpropd", "--python", python) as daemon:
+def test_the_installed_daemon_finds_its_worker_and_the_python_on_the_path(prefix, tmp_path):
+    script(tmp_path / "python3", sys.executable, "-S", ROOT / "tests/pool/stand_in.py")
+    with serving(prefix / "bin/shardpropd", PATH=str(tmp_path)) as daemon:
         assert query(prefix / "bin/shardprop", daemon, request("echo", 7))["outputs"] == [7]
 
 
