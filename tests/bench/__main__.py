@@ -27,7 +27,7 @@ def main() -> None:
     for name in [name for name in os.environ if name.startswith("SHARDPROP_")]:
         if name != "SHARDPROP_BUILD":
             del os.environ[name]
-    trials = Trials(rounds=1, stock_limit=2) if options.quick else Trials(rounds=3, stock_limit=20)
+    trials = Trials(rounds=1, stock_limit=2) if options.quick else Trials(rounds=3, stock_limit=15)
     figures: list[Figure] = []
     failed, start = [], time.monotonic()
     for name in options.rows or ROWS:

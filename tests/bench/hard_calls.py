@@ -5,7 +5,9 @@ import math
 import signal
 import tempfile
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 from unittest import mock
 
@@ -54,12 +56,20 @@ def _bmm(length: int, mesh_dims: int, moves: bool) -> OpSchema:
     return _schema(torch.ops.aten.bmm.default, *operands)
 
 
-def _attention(length: int, mesh_dims: int, moves: bool) -> OpSchema:
+def _attention(length: int, mesh_dims: int, moves: bool, last: Placement) -> OpSchema:
     size = [16, 32, length, 128]
-    query = _spec(size, [Shard(2 * dim // mesh_dims) for dim in range(mesh_dims)])
+    query = _spec(size, [*(Shard(2 * dim // mesh_dims) for dim in range(mesh_dims - 1)), last])
     key = _spec(size, [Replicate(), Shard(2), *query.placements[2:]]) if moves else query
     op = torch.ops.aten._scaled_dot_product_flash_attention.default
     return _schema(op, query, key, key, 0.0, True)
+
+
+KINDS: list[tuple[str, Callable[[int, int, bool], OpSchema], int]] = [
+    ("`_S` bmm", _bmm, 2),
+    ("`_S` bmm", _bmm, 3),
+    ("attention", partial(_attention, last=Shard(1)), 4),
+    ("`_S` attention", partial(_attention, last=_StridedShard(1, split_factor=2)), 4),
+]
 
 
 def _stop(*_: object) -> None:
@@ -90,12 +100,11 @@ def _record(schema: OpSchema, limit: float) -> Any:
 
 
 def measure(limit: float) -> list[HardCall]:
-    kinds = [("`_S` bmm", _bmm, 2), ("`_S` bmm", _bmm, 3), ("attention", _attention, 4)]
     calls: list[HardCall] = []
     with mock.patch.object(torch.cuda, "device_count", lambda: 8):
-        for make in (_bmm, _attention):  # DTensor's first calls import modules
+        for _, make, _ in KINDS:  # DTensor's first calls import modules
             _timed(make(64, 1, False), 60)
-        for name, make, mesh_dims in kinds:
+        for name, make, mesh_dims in KINDS:
             for moves in (False, True):
                 schema = make(1024 + 128 * len(calls), mesh_dims, moves)
                 what = f"{name}, {mesh_dims}-D mesh, {'inputs move' if moves else 'nothing moves'}"

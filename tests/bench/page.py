@@ -5,9 +5,8 @@ import platform
 import re
 import textwrap
 from datetime import date
+from importlib.metadata import version
 from pathlib import Path
-
-import torch
 
 from .chart import chart
 from .figures import Figure, table
@@ -21,7 +20,7 @@ def host() -> str:
     return (
         f"{len(os.sched_getaffinity(0))} cores of {models[0] if models else platform.machine()}, "
         f"{memory:.0f} GiB of memory, Linux {'.'.join(platform.release().split('.')[:2])}, "
-        f"Python {platform.python_version()} and PyTorch {torch.__version__}"
+        f"Python {platform.python_version()} and PyTorch {version('torch')}"
     )
 
 

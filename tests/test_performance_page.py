@@ -1,0 +1,50 @@
+"""What `./dev bench` makes of its measurements."""
+
+import shutil
+from xml.etree import ElementTree
+
+import pytest
+
+from tests.bench import page
+from tests.bench.figures import Figure
+from tests.conftest import ROOT
+
+
+@pytest.mark.parametrize(
+    ("figure", "cells"),
+    [
+        (Figure("", 2e-6, 2.8e-3, gain=500), "2 µs|2.8 ms (stock)|1,400× faster|500× faster|yes"),
+        (Figure("", 0.1, 2.9, gain=30), "100 ms|2.9 s (stock)|29× faster|30× faster|**no**"),
+        (
+            Figure("", 5e5, 400, unit="per second", gain=500),
+            "500,000/s|400/s (stock)|1,250× faster|500× faster|yes",
+        ),
+        (
+            Figure("", 16e-6, 10e-6, "echo", within=1.5),
+            "16 µs|10 µs (echo)|1.6× the baseline|within 1.5×|**no**",
+        ),
+        (
+            Figure("", 6e-3, 15, under=5e-3, stopped=True),
+            "6 ms|more than 15 s (stock)|over 2,500× faster|under 5 ms|**no**",
+        ),
+        (
+            Figure("", 1e-3, 1, under=5e-3, fault="declined"),
+            "1 ms|1 s (stock)|1,000× faster|under 5 ms|**no**: declined",
+        ),
+        (Figure("", -1e-3, 0.2, gain=10), "-1 ms|200 ms (stock)|too small to tell|10× faster|yes"),
+    ],
+)
+def test_a_figure_is_judged_by_its_target(figure, cells):
+    assert "|".join(figure.cells()[1:]) == cells
+
+
+def test_only_the_marked_part_of_the_page_is_rewritten(tmp_path):
+    copy = shutil.copy(ROOT / "docs/performance.md", tmp_path / "performance.md")
+    before = copy.read_text()
+    for what in ("earlier row", "a <later> row"):
+        page.write(copy, [Figure(what, 2e-6, 3e-3), Figure("lost in noise", -1e-3, 0.2)], 900)
+    after = copy.read_text()
+    assert after.split(page.BEGIN)[0] == before.split(page.BEGIN)[0]
+    assert after.split(page.END)[1] == before.split(page.END)[1]
+    assert "a <later> row" in after and "earlier row" not in after
+    assert "a <later> row" in ElementTree.parse(tmp_path / "performance.svg").getroot().itertext()
