@@ -25,12 +25,26 @@ PLACEMENTS = {
     "output.weight": "R,S(0)",
 }
 
+# Sequence parallel: activations are cut along the sequence, and gathered for the matrix products.
+MODULE_OUTPUTS = {
+    "embedding": "S(0),S(1)",
+    "*norm": "S(0),R",
+    "*.wo": "S(0),S(1)",
+    "*.down": "S(0),S(1)",
+}
+
 
 def llama_graph(config: Config = LLAMA_70B, batch: int = 256, length: int = 2048) -> dict[str, Any]:
     with torch.device("meta"):
         model = Llama(config).to(torch.bfloat16)
         tokens = torch.empty(batch, length, dtype=torch.int64)
-    return capture(model, tokens, mesh={"dp": 128, "tp": 8}, placements=PLACEMENTS)
+    return capture(
+        model,
+        tokens,
+        mesh={"dp": 128, "tp": 8},
+        placements=PLACEMENTS,
+        module_outputs=MODULE_OUTPUTS,
+    )
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("SHARDPROP_BUILD", ROOT / "build")).resolve()
+sys.path[:0] = [str(BUILD / "client/python"), str(ROOT / "examples")]
 
 # Kernels warn on stderr about the odd calls that tests make on purpose.
 os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")

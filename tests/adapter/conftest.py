@@ -1,12 +1,6 @@
-"""The built Python package and the examples, and DTensors on a fake process group."""
-
-import sys
+"""The adapter, and DTensors on a fake process group."""
 
 import pytest
-
-from tests.conftest import BUILD, ROOT
-
-sys.path[:0] = [str(BUILD / "client/python"), str(ROOT / "examples")]
 
 
 @pytest.fixture(scope="module")

@@ -1,16 +1,25 @@
 """A module's training step as a graph for `propagate_graph`."""
 
 import contextlib
+import difflib
 import fnmatch
 import inspect
 import re
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import torch
 from torch import nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.utils.stateless import _reparametrize_module
-from torch.utils._pytree import keystr, tree_leaves, tree_map_with_path
+from torch.utils._pytree import (
+    keystr,
+    tree_flatten,
+    tree_leaves,
+    tree_map_with_path,
+    tree_unflatten,
+)
 
 from shardprop.torch._gpu_attention import GpuAttention
 from shardprop.torch._tracer import Tracer
@@ -31,29 +40,40 @@ def _placement_texts(pattern: str, placements: Any) -> list[str]:
     return [text for placement in placements for text in _placement_texts(pattern, placement)]
 
 
+def _plan(placements: Mapping[str, Any] | None) -> dict[str, list[str]]:
+    return {key: _placement_texts(key, value) for key, value in (placements or {}).items()}
+
+
 def _mesh(mesh: Mapping[str, int] | Sequence[int], device: str) -> dict[str, Any]:
     if isinstance(mesh, Mapping):
         return {"shape": list(mesh.values()), "names": list(mesh), "device": device}
     return {"shape": list(mesh), "device": device}
 
 
-def _place(
-    inputs: dict[str, Any], names: dict[str, str], plan: dict[str, list[str]], ndim: int
-) -> None:
-    """`names` leads from each name to its input, since tied weights have several."""
+def _match(plan: dict[str, list[str]], names: list[str], ndim: int) -> dict[str, list[str]]:
+    """The placements of each name that a pattern matches."""
+    placed: dict[str, list[str]] = {}
     for pattern, placements in plan.items():
         if len(placements) != ndim:
             raise ValueError(f"{pattern!r} has {len(placements)} placements for a {ndim}-D mesh")
         matches = fnmatch.filter(names, pattern)
         if not matches:
-            inside = fnmatch.filter(names, f"{pattern}.*") or list(names)
-            raise ValueError(
-                f"{pattern!r} matches no parameter, buffer or input; the names are like {inside[:3]}"
-            )
-        for name in matches:
-            inputs[names[name]].setdefault("placements", list(placements))
-    for descriptor in inputs.values():
-        descriptor.setdefault("placements", ["R"] * ndim)
+            near = difflib.get_close_matches(pattern, names, cutoff=0)
+            raise ValueError(f"{pattern!r} matches nothing; the nearest names are {near}")
+        placed |= {name: placements for name in matches if name not in placed}
+    return placed
+
+
+def _place_output(tracer: Tracer, placements: list[str], _: Any, __: Any, output: Any) -> Any:
+    """A forward hook. Of several outputs it places the first tensor."""
+    leaves, structure = tree_flatten(output)
+    for index, leaf in enumerate(leaves):
+        if isinstance(leaf, torch.Tensor):
+            leaves[index] = placed = tracer.place(leaf, placements)
+            if placed.requires_grad:
+                placed.register_hook(partial(tracer.place, placements=placements))
+            break
+    return tree_unflatten(leaves, structure)
 
 
 def _arguments(model: nn.Module, inputs: Any, tracer: Tracer) -> inspect.BoundArguments:
@@ -65,8 +85,10 @@ def _arguments(model: nn.Module, inputs: Any, tracer: Tracer) -> inspect.BoundAr
         bound = bind(*inputs) if isinstance(inputs, tuple | list) else bind(inputs)
 
     def fake(path: Any, value: Any) -> Any:
-        name = ".".join(re.findall(r"\w+", keystr(path)))
-        return tracer.input(name, value) if isinstance(value, torch.Tensor) else value
+        words = re.findall(r"\w+", keystr(path))
+        if bound.signature.parameters[words[0]].kind == inspect.Parameter.VAR_KEYWORD:
+            del words[0]
+        return tracer.input(".".join(words), value) if isinstance(value, torch.Tensor) else value
 
     bound.arguments.update(tree_map_with_path(fake, dict(bound.arguments)))
     return bound
@@ -86,6 +108,7 @@ def capture(
     *,
     mesh: Mapping[str, int] | Sequence[int] | None = None,
     placements: Mapping[str, Any] | None = None,
+    module_outputs: Mapping[str, Any] | None = None,
     device: str = "cuda",
     backward: bool = True,
 ) -> dict[str, Any]:
@@ -95,9 +118,10 @@ def capture(
     mesh: sizes, by name or in order. `shardprop graph --mesh` can replace them.
     placements: from patterns of parameters', buffers' and inputs' names to their placements, one
         for each mesh dimension. The first pattern that matches wins; the rest are replicated.
+    module_outputs: the same for modules' paths. Their output, and its gradient, is redistributed.
     device: the mesh's.
     """
-    plan = {key: _placement_texts(key, value) for key, value in (placements or {}).items()}
+    plan = _plan(placements)
     mesh_fields = _mesh(mesh or [1] * max(map(len, plan.values()), default=1), device)
 
     tracer = Tracer(device)
@@ -107,16 +131,28 @@ def capture(
     fakes = {name: tracer.input(name, tensor) for name, tensor in state.items()}
     arguments = _arguments(model, inputs, tracer)
     given = [t for t in tree_leaves([fakes, arguments.arguments]) if isinstance(t, torch.Tensor)]
-    names = {name: name for name in tracer.inputs} | {
-        name: tracer.refs[fake]["ref"] for name, fake in fakes.items()
+    # Tied weights are one input with several names.
+    inputs_by_name = tracer.inputs | {
+        name: tracer.inputs[tracer.refs[fake]["ref"]] for name, fake in fakes.items()
     }
+    ndim = len(mesh_fields["shape"])
+    for name, texts in _match(plan, list(inputs_by_name), ndim).items():
+        inputs_by_name[name].setdefault("placements", list(texts))
+    modules = dict(model.named_modules())
+    placed_modules = _match(_plan(module_outputs), list(modules), ndim)
     leaves = {tracer.refs[t]["ref"]: t for t in given if backward and t.requires_grad}
 
     with contextlib.ExitStack() as stack:
+        for name, texts in placed_modules.items():
+            stack.enter_context(
+                modules[name].register_forward_hook(partial(_place_output, tracer, texts))
+            )
         tracer.follow_modules(model, stack)
         stack.enter_context(_reparametrize_module(model, fakes))
         for mode in (torch.set_grad_enabled(backward), tracer.fake_mode, tracer):
             stack.enter_context(mode)
+        # DTensor cannot shard the CPU's fused attention.
+        stack.enter_context(sdpa_kernel(SDPBackend.MATH))
         if device.startswith("cuda"):
             stack.enter_context(GpuAttention())
         results = tree_leaves(model(*arguments.args, **arguments.kwargs))
@@ -124,7 +160,8 @@ def capture(
         tracer.phase = "backward"
         gradients = _gradients(results, list(leaves.values()))
 
-    _place(tracer.inputs, names, plan, len(mesh_fields["shape"]))
+    for descriptor in tracer.inputs.values():
+        descriptor.setdefault("placements", ["R"] * ndim)
     outputs = [dict(tracer.refs[result]) for result in results]
     for name, gradient in zip(leaves, gradients, strict=True):
         if gradient is not None:

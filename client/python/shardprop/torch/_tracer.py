@@ -57,6 +57,12 @@ class Tracer(TorchDispatchMode):
             hooks.enter_context(module.register_forward_pre_hook(enter, prepend=True))
             hooks.enter_context(module.register_forward_hook(leave, always_call=True))
 
+    def place(self, tensor: torch.Tensor, placements: list[str]) -> torch.Tensor:
+        """Adds a node that redistributes the tensor."""
+        placed: torch.Tensor = torch.ops.aten.alias.default(tensor)
+        self.nodes[-1]["args"][0]["placements"] = list(placements)
+        return placed
+
     def _module(self) -> str:
         """A backward op belongs to the module that made its autograd node."""
         if self._running_modules:

@@ -1,0 +1,86 @@
+"""Runs a graph's nodes with stock DTensor, on fake tensors and a fake process group."""
+
+import contextlib
+import math
+from unittest import mock
+
+import torch
+import torch.distributed as dist
+from shardprop.torch._descriptors import named_constant
+from shardprop.torch._placements import parse
+from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.tensor import DTensor, Replicate
+from torch.distributed.tensor._dtensor_spec import DTensorSpec, TensorMeta
+from torch.distributed.tensor._utils import compute_local_shape_and_global_offset
+from torch.testing._internal.distributed.fake_pg import FakeStore
+from torch.utils._pytree import tree_leaves
+
+CONSTANTS = {"dtype": torch.dtype, "layout": torch.layout, "memory_format": torch.memory_format}
+
+
+@contextlib.contextmanager
+def fake_mesh(graph):
+    """The graph's mesh, as rank 0 sees it, on hosts of 8 devices."""
+    (mesh,) = graph["meshes"]
+    dist.init_process_group("fake", rank=0, world_size=math.prod(mesh["shape"]), store=FakeStore())
+    try:
+        with (
+            mock.patch.object(torch.cuda, "device_count", lambda: 8),
+            mock.patch.object(torch.cpu, "device_count", lambda: 8),
+        ):
+            yield init_device_mesh(mesh["device"], tuple(mesh["shape"]))
+    finally:
+        dist.destroy_process_group()
+
+
+class Replay:
+    def __init__(self, graph, mesh):
+        self.mesh, self.mode = mesh, FakeTensorMode()
+        self.values = {name: [self._input(tensor)] for name, tensor in graph["inputs"].items()}
+
+    def _wrap(self, local, size, stride, placements):
+        # Not from_local, which would move the piece to the mesh's device.
+        spec = DTensorSpec(self.mesh, tuple(placements), TensorMeta(size, stride, local.dtype))
+        return DTensor(local, spec, requires_grad=False)
+
+    def _input(self, tensor):
+        size, placements = torch.Size(tensor["size"]), [*map(parse, tensor["placements"])]
+        piece, _ = compute_local_shape_and_global_offset(size, self.mesh, placements)
+        with self.mode:
+            local = torch.empty(piece, dtype=getattr(torch, tensor["dtype"]))
+        return self._wrap(local, size, tuple(tensor["stride"]), placements)
+
+    def _value(self, value, key=None):
+        if isinstance(value, list):
+            return [self._value(element) for element in value]
+        if isinstance(value, dict):
+            return self.tensor(value) if "ref" in value else float(value["float"])
+        if key == "device":
+            return "cpu"  # even a fake piece cannot be copied on a device that PyTorch lacks
+        return named_constant(value, CONSTANTS[key]) if key in CONSTANTS and value else value
+
+    def _replicated(self, value):
+        if isinstance(value, DTensor) or not isinstance(value, torch.Tensor):
+            return value
+        return self._wrap(value, value.shape, value.stride(), [Replicate()] * self.mesh.ndim)
+
+    def run(self, node):
+        """Returns the node's outputs."""
+        namespace, name, overload = node["op"].split(".")
+        op = getattr(getattr(getattr(torch.ops, namespace), name), overload)
+        names = [parameter.name for parameter in op._schema.arguments]
+        args = [self._value(value, key) for key, value in zip(names, node["args"], strict=False)]
+        kwargs = {key: self._value(value, key) for key, value in node.get("kwargs", {}).items()}
+        # Only a factory needs the mode. Inside it DTensor cannot work out strided shards.
+        is_factory = not any(isinstance(leaf, DTensor) for leaf in tree_leaves(args))
+        with self.mode if is_factory else contextlib.nullcontext():
+            results = [*map(self._replicated, tree_leaves(op(*args, **kwargs)))]
+        self.values[node["name"]] = results
+        return results
+
+    def tensor(self, ref):
+        tensor = self.values[ref["ref"]][ref.get("output", 0)]
+        if "placements" not in ref:
+            return tensor
+        return tensor.redistribute(self.mesh, [*map(parse, ref["placements"])])
