@@ -9,6 +9,7 @@ import compare
 
 from . import hard_calls, programs
 from .figures import Figure
+from .graphs import graph
 from .programs import CLIENT_CORE, SERVER_CORE
 from .trainer import new_process, trainers
 from .trials import FIRST_LENGTH, SERVED, Trials, adapters, check_served
@@ -207,5 +208,6 @@ ROWS: dict[str, Callable[[Trials], Figures]] = {
         list_length,
         connections,
         gloo,
+        graph,
     )
 }

@@ -11,7 +11,7 @@ from shardprop.torch import capture
 from shardprop.torch._placements import placement_text
 from torch.distributed.tensor.debug import CommDebugMode
 
-from tests.capture.replay import Replay, fake_mesh
+from tests.bench.replay import Replay, fake_mesh
 
 CONFIG = Config(layers=1, width=512, hidden=1408, head_width=64, vocabulary=1000)
 WEIGHTS = {pattern: value for pattern, value in PLACEMENTS.items() if pattern.startswith("*")}

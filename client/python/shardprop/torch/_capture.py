@@ -28,8 +28,10 @@ PLACEMENT = re.compile(r"\w+(?:\([^()]*\))?")
 
 
 def _placement_texts(pattern: str, placements: Any) -> list[str]:
-    # Imported here because it names PyTorch's internals, which another version may lack.
-    from shardprop.torch._placements import Placement, placement_text
+    # Imported here because they name PyTorch's internals, which another version may lack.
+    from torch.distributed.tensor import Placement
+
+    from shardprop.torch._placements import placement_text
 
     if isinstance(placements, str):
         return PLACEMENT.findall(placements.replace(" ", ""))
@@ -71,7 +73,8 @@ def _place_output(tracer: Tracer, placements: list[str], _: Any, __: Any, output
         if isinstance(leaf, torch.Tensor):
             leaves[index] = placed = tracer.place(leaf, placements)
             if placed.requires_grad:
-                placed.register_hook(partial(tracer.place, placements=placements))
+                hook = partial(tracer.place, placements=placements)
+                placed.register_hook(hook)  # type: ignore[no-untyped-call]
             break
     return tree_unflatten(leaves, structure)
 

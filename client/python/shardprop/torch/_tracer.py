@@ -93,9 +93,7 @@ class Tracer(TorchDispatchMode):
                 return None
         return value
 
-    def __torch_dispatch__(  # type: ignore[override]
-        self, op: OpOverload, _: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
+    def __torch_dispatch__(self, op: OpOverload, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         if op.namespace == "prim":  # FakeTensor's way to report its device
             return op(*args) if isinstance(args[0], FakeTensor) else args[0].device
         args, kwargs = tree_map_only(torch.Tensor, self._known, (args, kwargs or {}))
