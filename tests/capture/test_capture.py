@@ -134,6 +134,12 @@ def test_attention_takes_the_mesh_s_kernel(device, dtype, masked, kernel):
     assert plan(graph)["outputs"][0]["placements"] == ["S(0)"]
 
 
+def test_attention_inside_pytorch_s_own_module():
+    layer = nn.TransformerEncoderLayer(64, 4, device="meta", dtype=torch.bfloat16)
+    graph = capture(layer, meta(8, 2, 64, dtype=torch.bfloat16))
+    assert "_scaled_dot_product_flash_attention" in ops(graph, module="self_attn")
+
+
 @pytest.mark.parametrize(
     ("placements", "cause"),
     [

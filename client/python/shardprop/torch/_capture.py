@@ -134,13 +134,9 @@ def capture(
     fakes = {name: tracer.input(name, tensor) for name, tensor in state.items()}
     arguments = _arguments(model, inputs, tracer)
     given = [t for t in tree_leaves([fakes, arguments.arguments]) if isinstance(t, torch.Tensor)]
-    # Tied weights are one input with several names.
-    inputs_by_name = tracer.inputs | {
-        name: tracer.inputs[tracer.refs[fake]["ref"]] for name, fake in fakes.items()
-    }
     ndim = len(mesh_fields["shape"])
-    for name, texts in _match(plan, list(inputs_by_name), ndim).items():
-        inputs_by_name[name].setdefault("placements", list(texts))
+    for name, texts in _match(plan, list(tracer.inputs_by_any_name), ndim).items():
+        tracer.inputs_by_any_name[name].setdefault("placements", list(texts))
     modules = dict(model.named_modules())
     placed_modules = _match(_plan(module_outputs), list(modules), ndim)
     leaves = {tracer.refs[t]["ref"]: t for t in given if backward and t.requires_grad}

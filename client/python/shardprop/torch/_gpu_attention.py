@@ -34,8 +34,13 @@ def _attend(
 
 
 class GpuAttention(TorchFunctionMode):
-    def __torch_function__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+    def __torch_function__(
+        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
         kwargs = kwargs or {}
+        if function is torch.nn.functional.multi_head_attention_forward:
+            with self:  # a mode is off inside the function that it handles
+                return torch.overrides.redispatch_function(function, types, args, kwargs)
         if function is torch.nn.functional.scaled_dot_product_attention:
             query = args[0] if args else kwargs["query"]
             if query.ndim == 4 and query.dtype != torch.float64:

@@ -23,6 +23,7 @@ class Tracer(TorchDispatchMode):
         super().__init__()  # type: ignore[no-untyped-call]
         self.fake_mode = FakeTensorMode(allow_fallback_kernels=False)
         self.inputs: dict[str, dict[str, Any]] = {}
+        self.inputs_by_any_name: dict[str, dict[str, Any]] = {}  # tied weights have several
         self.nodes: list[dict[str, Any]] = []
         self.refs: Any = WeakIdKeyDictionary()
         self.phase = "forward"
@@ -33,16 +34,17 @@ class Tracer(TorchDispatchMode):
 
     def input(self, name: str, tensor: torch.Tensor) -> torch.Tensor:
         """The fake tensor that stands for this one. A tensor keeps its first name."""
+        while name in self.inputs_by_any_name:
+            name += "'"
         if tensor not in self._fakes:
             size, stride = list(tensor.shape), list(tensor.stride())
             with _disable_current_modes():
                 meta = torch.empty_strided(size, stride, dtype=tensor.dtype, device="meta")
             fake = FakeTensor(self.fake_mode, meta, STAND_IN, requires_grad=tensor.requires_grad)
-            while name in self.inputs:
-                name += "'"
             dtype = constant_name(tensor.dtype)
             self.inputs[name] = {"size": size, "stride": stride, "dtype": dtype}
             self._fakes[tensor], self.refs[fake] = fake, {"ref": name}
+        self.inputs_by_any_name[name] = self.inputs[self.refs[self._fakes[tensor]]["ref"]]
         return self._fakes[tensor]  # type: ignore[no-any-return]
 
     def follow_modules(self, model: nn.Module, hooks: contextlib.ExitStack) -> None:
