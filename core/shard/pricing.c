@@ -10,28 +10,33 @@ enum { GREEDY_UNITS = 4, LOOKUP_UNITS = 16, PATH_UNITS = 40, RECORD_UNITS = 100 
 
 /* DTensor keeps one for all tensors of the same sizes, strides and dtype. */
 struct planner {
+    int round;
     int strided_count;
     struct placement strided[MAX_SET_SIZE];
 };
 
 /* The inputs that share a planner and placements, and so their prices. */
 struct traveller {
+    int round;
     struct planner *planner;
-    struct map journeys;  /* by target */
-    struct map explorers; /* for hopeful prices, by what else decides the terrain */
-    struct map estimates; /* by the mesh dimensions that pay, and that end as plain shards */
+    struct map journeys;    /* by target */
+    struct map explorers;   /* for hopeful prices, by what else decides the terrain */
+    double *outline_prices; /* 0 where not yet known */
 };
 
 struct journey {
-    bool announced, estimated, priced;
-    int strided_count;    /* the planner's, when the target was announced */
-    double hopeful_price; /* or its estimate, until it is priced */
+    int round;              /* the last in which the target was announced */
+    int strided_count;      /* the planner's, at that time */
+    bool estimated, priced; /* the latter in that round */
+    double estimate, hopeful_price;
+    const struct explorer *explorer; /* which gave the price; a later round mostly has the same */
 };
 
 void pricing_init(struct pricing *pricing, struct budget *budget, const struct mesh *mesh,
                   const struct call *call)
 {
-    *pricing = (struct pricing){.budget = budget, .call = call, .targets_ordered = true};
+    *pricing =
+        (struct pricing){.budget = budget, .call = call, .targets_ordered = true, .round = 1};
     topology_of(mesh, &pricing->topology);
     pricing->sources = NEW(budget->scope, struct source, call->tensor_count);
 
@@ -55,7 +60,7 @@ void pricing_init(struct pricing *pricing, struct budget *budget, const struct m
 
 void forget_targets(struct pricing *pricing)
 {
-    pricing->planners = pricing->travellers = (struct map){0};
+    pricing->round++;
     for (int slot = 0; slot < pricing->call->tensor_count; slot++)
         pricing->sources[slot].traveller = NULL;
 }
@@ -92,11 +97,13 @@ static struct planner *planner_of(struct pricing *pricing, const struct tensor *
         key[length++] = tensor->size[d];
         key[length++] = tensor->stride[d];
     }
-    size_t known = pricing->planners.count;
     struct planner *planner = map_record(pricing->budget->scope, &pricing->planners, key,
                                          length * sizeof *key, sizeof *planner);
-    if (pricing->planners.count > known)
+    if (planner->round != pricing->round) {
         budget_spend(pricing->budget, sizeof *planner);
+        planner->round = pricing->round;
+        planner->strided_count = 0;
+    }
     return planner;
 }
 
@@ -111,7 +118,11 @@ static struct traveller *traveller_of(struct pricing *pricing, struct source *so
     memcpy(key.placements, source->placements, pricing->topology.ndim * sizeof *key.placements);
     source->traveller = map_record(pricing->budget->scope, &pricing->travellers, &key, sizeof key,
                                    sizeof(struct traveller));
-    source->traveller->planner = key.planner;
+    if (source->traveller->round != pricing->round) {
+        source->traveller->round = pricing->round;
+        source->traveller->planner = key.planner;
+        source->traveller->explorers = (struct map){0};
+    }
     return source->traveller;
 }
 
@@ -136,8 +147,8 @@ static struct journey *journey_to(struct pricing *pricing, struct source *source
     struct traveller *traveller = traveller_of(pricing, source);
     struct journey *journey = map_record(pricing->budget->scope, &traveller->journeys, target,
                                          mesh_ndim * sizeof *target, sizeof *journey);
-    budget_spend(pricing->budget, journey->announced ? LOOKUP_UNITS : RECORD_UNITS);
-    if (journey->announced)
+    budget_spend(pricing->budget, journey->round ? LOOKUP_UNITS : RECORD_UNITS);
+    if (journey->round == pricing->round)
         return journey;
 
     struct planner *planner = traveller->planner;
@@ -150,7 +161,9 @@ static struct journey *journey_to(struct pricing *pricing, struct source *source
             budget_exceeded(pricing->budget);
         intern_placement(planner->strided, &planner->strided_count, target[m]);
     }
-    *journey = (struct journey){.announced = true, .strided_count = planner->strided_count};
+    journey->round = pricing->round;
+    journey->strided_count = planner->strided_count;
+    journey->priced = false;
     return journey;
 }
 
@@ -229,10 +242,12 @@ static double shortest_price(struct pricing *pricing, struct source *source,
     if (!hopeful && has_sum(target, pricing->topology.ndim))
         return path_price(pricing, source, target,
                           explorer_for(pricing, source, target, journey->strided_count, false));
-    if (!journey->priced)
-        journey->hopeful_price =
-            path_price(pricing, source, target,
-                       hopeful_explorer(pricing, source, target, journey->strided_count));
+    if (journey->priced)
+        return journey->hopeful_price;
+    struct explorer *explorer = hopeful_explorer(pricing, source, target, journey->strided_count);
+    if (explorer != journey->explorer)
+        journey->hopeful_price = path_price(pricing, source, target, explorer);
+    journey->explorer = explorer;
     journey->priced = true;
     return journey->hopeful_price;
 }
@@ -370,26 +385,39 @@ static double least_path_price(const struct pricing *pricing, const struct sourc
     }
 }
 
-static double shortest_estimate(struct pricing *pricing, const struct source *source,
-                                const struct placement *target)
+outline outline_on(const struct pricing *pricing, int slot, int mesh_dim, struct placement target)
 {
-    const struct placement *from = source->placements;
-    struct {
-        dim_set paying, plain_targets;
-    } key = {0};
-    for (int m = 0; m < pricing->topology.ndim; m++) {
-        if (target[m].kind == PLACE_SHARD)
-            key.plain_targets |= DIM(m);
-        if (!leaves_for_free(from[m]) &&
-            (!equal_placement(from[m], target[m]) || must_make_way(from, target, m)))
-            key.paying |= DIM(m);
+    struct placement from = pricing->sources[slot].placements[mesh_dim];
+    bool pays = !leaves_for_free(from) && !equal_placement(from, target);
+    return (outline)((target.kind == PLACE_SHARD) << pricing->topology.ndim | pays) << mesh_dim;
+}
+
+double outline_price(struct pricing *pricing, int slot, outline whole)
+{
+    struct source *source = &pricing->sources[slot];
+    int mesh_ndim = pricing->topology.ndim;
+    dim_set paying = whole & (DIM(mesh_ndim) - 1);
+    if (!paying || !may_take_shortest(pricing, source))
+        return 0;
+    struct traveller *traveller = traveller_of(pricing, source);
+    if (!traveller->outline_prices) {
+        budget_spend(pricing->budget, (int64_t)DIM(2 * mesh_ndim) * 4);
+        traveller->outline_prices = NEW(pricing->budget->scope, double, DIM(2 * mesh_ndim));
     }
-    struct map *estimates = &source->traveller->estimates;
-    size_t known = estimates->count;
-    double *least = map_record(pricing->budget->scope, estimates, &key, sizeof key, sizeof *least);
-    if (estimates->count > known)
-        *least = least_path_price(pricing, source, key.paying, key.plain_targets);
+    double *least = &traveller->outline_prices[whole];
+    if (*least == 0)
+        *least = least_path_price(pricing, source, paying, whole >> mesh_ndim);
     return *least;
+}
+
+static double shortest_estimate(struct pricing *pricing, int slot, const struct placement *target)
+{
+    outline whole = 0;
+    for (int m = 0; m < pricing->topology.ndim; m++) {
+        whole |= outline_on(pricing, slot, m, target[m]);
+        whole |= (outline)must_make_way(pricing->sources[slot].placements, target, m) << m;
+    }
+    return outline_price(pricing, slot, whole);
 }
 
 struct estimate estimate_price(struct pricing *pricing, int slot, const struct placement *target)
@@ -398,10 +426,12 @@ struct estimate estimate_price(struct pricing *pricing, int slot, const struct p
     if (!pricing->uses_shortest || method_for(pricing, source, target) != SHORTEST)
         return (struct estimate){price(pricing, slot, target), true};
     struct journey *journey = journey_to(pricing, source, target);
-    if (!journey->priced && !journey->estimated)
-        journey->hopeful_price = shortest_estimate(pricing, source, target);
+    if (journey->priced)
+        return (struct estimate){journey->hopeful_price, true};
+    if (!journey->estimated)
+        journey->estimate = shortest_estimate(pricing, slot, target);
     journey->estimated = true;
-    return (struct estimate){journey->hopeful_price, journey->priced};
+    return (struct estimate){journey->estimate, false};
 }
 
 void announce_target(struct pricing *pricing, int slot, const struct placement *target)

@@ -22,6 +22,7 @@ struct pricing {
     struct source *sources; /* by slot */
     bool targets_ordered;   /* strided_as_order of the targets that have a strided shard */
     bool uses_shortest;     /* whether any price can take a shortest path */
+    int round;              /* forget_targets() starts the next */
     struct map planners, travellers, explorers;
 };
 
@@ -43,6 +44,14 @@ struct estimate estimate_price(struct pricing *pricing, int slot, const struct p
 
 /* No more than this mesh dimension's share in the price of any target that has this placement. */
 double least_price(const struct pricing *pricing, int slot, int mesh_dim, struct placement target);
+
+/* Two bits for each mesh dimension of a target: whether getting there takes a collective, and
+ * whether it is a plain shard. The bits of the mesh dimensions are joined by |. */
+typedef unsigned outline;
+outline outline_on(const struct pricing *pricing, int slot, int mesh_dim, struct placement target);
+
+/* No more than the price of any target with this outline. */
+double outline_price(struct pricing *pricing, int slot, outline whole);
 
 /* DTensor's shortest paths may pass through every strided shard that was a target before, so a
  * price depends on what was priced earlier. To get DTensor's prices for a few targets only, first

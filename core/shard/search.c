@@ -28,6 +28,7 @@ struct search {
 
     /* Lower bounds: of the options chosen before a mesh dimension, and of any from it on. */
     double least_before[MAX_MESH_DIMS + 1], least_from[MAX_MESH_DIMS + 1];
+    const outline *outlines[MAX_MESH_DIMS]; /* of the options chosen */
 
     bool found;
     double best_cost;
@@ -162,12 +163,30 @@ static bool loses(const struct search *s, double cost, int depth)
            (cost > s->best_cost || (cost == s->best_cost && comes_after_best(s, depth)));
 }
 
+/* Most combinations beside strided shards end here, before they are put together. */
+static double least_by_outlines(struct search *s)
+{
+    budget_spend(s->walk.budget, s->inputs);
+    double least = 0;
+    for (int slot = 0; slot < s->inputs; slot++) {
+        outline whole = 0;
+        for (int m = 0; m < s->mesh_ndim; m++)
+            whole |= s->outlines[m][slot];
+        least += outline_price(s->pricing, slot, whole);
+    }
+    return least;
+}
+
 static bool cannot_win(void *context, int depth, const struct step *step)
 {
     struct search *s = context;
     s->least_before[depth + 1] = s->least_before[depth] + step->least_cost;
     double least = s->least_before[depth + 1] + s->least_from[depth + 1];
-    return loses(s, least * ROUNDING_MARGIN, depth);
+    if (loses(s, least * ROUNDING_MARGIN, depth))
+        return true;
+    s->outlines[depth] = step->outlines;
+    return step->outlines && depth == s->mesh_ndim - 1 &&
+           loses(s, least_by_outlines(s) * ROUNDING_MARGIN, depth);
 }
 
 static bool keep_if_best(void *context)
@@ -182,6 +201,14 @@ static bool keep_if_best(void *context)
     return false;
 }
 
+static const outline *outlines_of(struct search *s, const struct placement *row, int m)
+{
+    outline *outlines = NEW(s->walk.rule->scope, outline, s->inputs);
+    for (int slot = 0; slot < s->inputs; slot++)
+        outlines[slot] = outline_on(s->pricing, slot, m, row[slot]);
+    return outlines;
+}
+
 /* Gives each step its lower bound, and puts the promising ones first. */
 static void rank_lane(struct search *s, struct lane *lane, int m)
 {
@@ -191,6 +218,8 @@ static void rank_lane(struct search *s, struct lane *lane, int m)
         const struct placement *row = option_row(s->walk.options, step.option);
         for (int slot = 0; slot < s->inputs && !isinf(step.least_cost); slot++)
             step.least_cost += least_price(s->pricing, slot, m, row[slot]);
+        if (s->pricing->uses_shortest)
+            step.outlines = outlines_of(s, row, m);
         int at = i;
         for (; at > 0 && lane->steps[at - 1].least_cost > step.least_cost; at--)
             lane->steps[at] = lane->steps[at - 1];

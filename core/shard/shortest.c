@@ -113,6 +113,8 @@ static int colour_of(struct explorer *e, struct placement placement)
 {
     if (placement.kind == PLACE_SHARD && placement.dim < e->tensor_ndim)
         return FIRST_SHARD + placement.dim;
+    if (placement.kind == PLACE_REPLICATE)
+        return REPLICATED;
     return intern_placement(e->palette, &e->colour_count, placement);
 }
 

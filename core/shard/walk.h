@@ -6,6 +6,7 @@
 struct step {
     int option;
     double least_cost;
+    const unsigned *outlines; /* by input, beside strided shards: see pricing.h */
 };
 
 /* The options to try on one mesh dimension, in the order in which to try them. */

@@ -5,6 +5,7 @@
 #include "core/shard/walk.h"
 #include "tests/unit/shard/cases.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 enum { MOST_INPUTS = 3, TENSOR_DIMS = 2, ROUNDS = 1500 };
@@ -115,11 +116,15 @@ static void draw_trial(struct trial *t)
 static void check_bounds(struct trial *t, int slot, const struct placement *target)
 {
     double by_mesh_dim = 0, estimate = estimate_price(&t->pricing, slot, target).least;
-    for (int m = 0; m < t->mesh.ndim; m++)
+    outline whole = 0;
+    for (int m = 0; m < t->mesh.ndim; m++) {
         by_mesh_dim += least_price(&t->pricing, slot, m, target[m]);
+        whole |= outline_on(&t->pricing, slot, m, target[m]);
+    }
+    double least = fmax(fmax(by_mesh_dim, estimate), outline_price(&t->pricing, slot, whole));
     double most = hopeful_price(&t->pricing, slot, target) * (1 + 1e-12);
-    if (by_mesh_dim > most || estimate > most)
-        ck_abort_msg("slot %d: %g or %g is over the price %g", slot, by_mesh_dim, estimate, most);
+    if (least > most)
+        ck_abort_msg("slot %d: the bound %g is over the price %g", slot, least, most);
 }
 
 static bool weigh(void *context)
