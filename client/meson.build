@@ -61,6 +61,7 @@ cli_library = static_library(
     'cli/run.c',
     'cli/spelling.c',
     'cli/stats.c',
+    'cli/stats_page.c',
     'cli/suggest.c',
     'cli/tidy.c',
   ),

@@ -1,6 +1,7 @@
 /* shardpropd: joins the socket, the server and the methods, and runs until a signal stops it. */
 #include "daemon/listener.h"
 #include "daemon/log.h"
+#include "daemon/metrics/metrics.h"
 #include "daemon/options.h"
 #include "daemon/service.h"
 #include "daemon/systemd.h"
@@ -30,6 +31,7 @@ struct daemon {
     uv_signal_t signals[STOP_SIGNAL_COUNT];
     struct listener listener;
     struct service service;
+    struct metrics metrics;
     struct rpc_server *server;
     bool stopping;
     uv_timer_t drain;
@@ -98,6 +100,7 @@ static void stop(struct daemon *daemon)
     }
     daemon->stopping = true;
     listener_unlink(&daemon->listener);
+    metrics_stop(&daemon->metrics);
     daemon->drain_end = uv_now(&daemon->loop) + daemon->drain_ms;
     uv_timer_start(&daemon->drain, wait_for_workers, DRAIN_CHECK_MS, DRAIN_CHECK_MS);
     rpc_server_stop(daemon->server, GRACE_MS);
@@ -110,17 +113,30 @@ static void on_signal(uv_signal_t *handle, int number)
     log_line("stopping: %s", strsignal(number));
 }
 
+static void write_stats(void *context, struct buffer *out)
+{
+    struct service *service = context;
+    stats_encode(out, &service->stats, service->rpc, service->fallback.pool);
+}
+
 static bool start_listening(struct daemon *daemon, const struct options *options)
 {
+    struct snapshot_source stats = {write_stats, &daemon->service};
+    if (*options->metrics.host &&
+        !metrics_start(&daemon->metrics, &daemon->loop, &options->metrics, stats))
+        return false;
     if (!listener_open(&daemon->listener, options->socket, options->socket_group))
         return false;
     const char *path = daemon->listener.path.address.sun_path;
     int error = rpc_server_listen(daemon->server, daemon->listener.fd);
-    if (error)
+    if (error) {
         log_error("cannot listen on %s: %s", path, uv_strerror(error));
-    else
-        log_line("listening on %s", path);
-    return !error;
+        return false;
+    }
+    log_line("listening on %s", path);
+    if (daemon->metrics.http)
+        log_line("serving http://%s/metrics and /healthz", daemon->metrics.name);
+    return true;
 }
 
 static bool serve(struct daemon *daemon, const struct options *options)
@@ -131,6 +147,7 @@ static bool serve(struct daemon *daemon, const struct options *options)
         log_error("out of memory");
         return false;
     }
+    daemon->service.stats.buffer_limit = options->buffer_memory;
     daemon->service.rpc = rpc_server_counters(daemon->server);
     uv_timer_init(&daemon->loop, &daemon->drain);
     daemon->drain.data = daemon;

@@ -1,3 +1,4 @@
+subdir('metrics')
 subdir('pool')
 subdir('worker')
 
@@ -15,6 +16,6 @@ daemon_sources = files(
   'systemd.c',
 )
 daemon_dep = declare_dependency(
-  sources: daemon_sources + pool_sources,
-  dependencies: [rpc_dep, jemalloc_dep],
+  sources: daemon_sources + metrics_sources + pool_sources,
+  dependencies: [rpc_dep, event_dep, jemalloc_dep],
 )

@@ -92,6 +92,11 @@ static bool parse_log_format(const char *text, void *field)
     return json || strcasecmp(text, "text") == 0;
 }
 
+static bool parse_address(const char *text, void *field)
+{
+    return tcp_address_parse(text, field);
+}
+
 /* Adds to the list, so that the flag can be repeated. */
 static bool parse_names(const char *text, void *field)
 {
@@ -111,6 +116,8 @@ static const struct kind seconds = {"SECONDS", "a positive number of seconds", p
 static const struct kind count = {"N", "a whole number from 0 to 256", parse_count};
 static const struct kind ceiling = {"off|fake|eager", "off, fake or eager", parse_ceiling};
 static const struct kind log_format = {"text|json", "text or json", parse_log_format};
+static const struct kind address = {
+    "[HOST:]PORT", "a port or an address, such as 9464, 0.0.0.0:9464 or [::1]:9464", parse_address};
 static const struct kind modules = {"MODULE", "names of Python modules, not paths", parse_names};
 static const struct kind namespaces = {"NAME", "names of op namespaces", parse_names};
 
@@ -124,6 +131,9 @@ static const struct flag flags[] = {
      "Let this group connect too. Otherwise the socket is private to its user."},
     {"buffer-memory", "SHARDPROP_BUFFER_MEMORY", &size, FIELD(buffer_memory), "256M",
      "The most to hold in unfinished requests and unread answers, for all clients together."},
+    {"metrics", "SHARDPROP_METRICS", &address, FIELD(metrics), NULL,
+     "Serve Prometheus metrics at /metrics and a health check at /healthz, over HTTP with no\n"
+     "      password. A bare PORT is on 127.0.0.1; 0.0.0.0:PORT lets other hosts in."},
     {"log-format", "SHARDPROP_LOG_FORMAT", &log_format, FIELD(log_format), "text",
      "Write the log, on standard error, as plain lines or as one JSON object for each line."},
     {"fallback", "SHARDPROP_FALLBACK", &ceiling, FIELD(pool.ceiling), "eager",
@@ -165,7 +175,14 @@ static void print_help(void)
         if (flag->preset)
             printf("      The default is %s.\n", flag->preset);
     }
-    puts("  --version\n  --help");
+    puts("  --version\n      Print the version, and the PyTorch that the rules match.\n"
+         "  --help\n      Print this help.\n\n"
+         "A SIZE is written as 512M or 1.5G, in powers of 1024. The exit status is 0 after a "
+         "signal,\n"
+         "1 if the daemon could not start, and 2 for a bad flag. For example:\n\n"
+         "  shardpropd --python .venv/bin/python --metrics 9464 &\n"
+         "  shardprop run -- torchrun --nproc-per-node 8 train.py\n"
+         "  shardprop stats --watch");
 }
 
 /* `given` is the flag's value on the command line, or NULL. */

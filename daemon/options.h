@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/log.h"
+#include "daemon/metrics/address.h"
 #include "daemon/pool/settings.h"
 
 struct options {
@@ -9,6 +10,7 @@ struct options {
     const char *socket_group; /* NULL to keep the socket private */
     size_t buffer_memory;
     enum log_format log_format;
+    struct tcp_address metrics; /* with no host if there is to be no such port */
     struct pool_settings pool;
 };
 

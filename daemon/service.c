@@ -5,7 +5,7 @@ struct waiting_call {
     struct question question;
     struct stats *stats;
     struct rpc_deferred *deferred;
-    uint64_t id;
+    uint64_t id, started;
 };
 
 bool service_init(struct service *service, uv_loop_t *loop, const struct pool_settings *settings)
@@ -29,6 +29,18 @@ void service_destroy(struct service *service)
     catalog_destroy(service->catalog);
 }
 
+static void record_time(struct stats *stats, int result, uint64_t started)
+{
+    latency_record(&stats->latency[result], uv_hrtime() - started);
+}
+
+static enum error_code finish_at_once(struct service *service, const struct rpc_exchange *exchange)
+{
+    enum error_code code = responder_write(&service->responder, exchange->out);
+    record_time(&service->stats, code ? RESULT_ERROR : TIER_NATIVE, service->call_started);
+    return code;
+}
+
 static void finish_call(struct question *question, const struct outcome *outcome)
 {
     struct waiting_call *call = (struct waiting_call *)question;
@@ -41,6 +53,8 @@ static void finish_call(struct question *question, const struct outcome *outcome
         rpc_begin_result(&answer, call->id);
         buffer_append(&answer, outcome->reply.at, outcome->reply.length);
     }
+    record_time(call->stats, outcome->error_count ? RESULT_ERROR : (int)outcome->tier,
+                call->started);
     rpc_finish(call->deferred, &answer);
     buffer_free(&answer);
 }
@@ -64,7 +78,7 @@ static enum error_code fall_back(struct service *service, const struct rpc_excha
         responder->scope.error =
             error_about(responder->request.op, ERROR_BUSY,
                         "too many requests wait for workers; try again, or raise --buffer-memory");
-        return responder_write(responder, exchange->out);
+        return finish_at_once(service, exchange);
     }
     struct waiting_call *call = (struct waiting_call *)deferred->state;
     *call = (struct waiting_call){
@@ -76,6 +90,7 @@ static enum error_code fall_back(struct service *service, const struct rpc_excha
         .stats = &service->stats,
         .deferred = deferred,
         .id = responder->call.id,
+        .started = service->call_started,
     };
     fallback_ask(&service->fallback, &call->question, declined);
     return ERROR_NONE;
@@ -87,14 +102,14 @@ static enum error_code answer_propagate(struct service *service,
     struct responder *responder = &service->responder;
     const struct error *error = &responder->scope.error;
     if (!responder_decode(responder))
-        return responder_write(responder, exchange->out);
+        return finish_at_once(service, exchange);
     if (responder->tiers.at[0] != TIER_NATIVE)
         return fall_back(service, exchange, NULL);
     if (responder_propagate(responder))
         service->stats.answers[TIER_NATIVE]++;
     else if (responder->tiers.count > 1 && native_declined(error, responder->request.op))
         return fall_back(service, exchange, error);
-    return responder_write(responder, exchange->out);
+    return finish_at_once(service, exchange);
 }
 
 static enum error_code answer_call(struct service *service, const struct rpc_exchange *exchange)
@@ -102,6 +117,7 @@ static enum error_code answer_call(struct service *service, const struct rpc_exc
     const struct rpc_call *call = &service->responder.call;
     if (call->is_notification)
         return ERROR_NONE;
+    stats_count_request(&service->stats, call->method);
     if (text_is(call->method, "propagate"))
         return answer_propagate(service, exchange);
     if (text_is(call->method, "stats")) {
@@ -115,6 +131,7 @@ static enum error_code answer_call(struct service *service, const struct rpc_exc
 void service_answer(struct service *service, const struct rpc_exchange *exchange)
 {
     struct responder *responder = &service->responder;
+    service->call_started = uv_hrtime();
     enum error_code code = responder_open(responder, exchange->frame)
                                ? answer_call(service, exchange)
                                : responder_write(responder, exchange->out);

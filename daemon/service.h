@@ -9,6 +9,7 @@ struct service {
     struct responder responder;
     struct fallback fallback;
     struct stats stats;
+    uint64_t call_started;          /* by uv_hrtime() */
     const struct rpc_counters *rpc; /* the owner sets it before the first call */
 };
 

@@ -1,7 +1,20 @@
 #include "daemon/stats.h"
 
+#include "daemon/pool/resident.h"
 #include "daemon/worker/sandbox.h"
 #include "proto/pack.h"
+
+#include <sys/param.h>
+
+static const char *const methods[COUNTED_METHODS] = {
+    "propagate", "propagate_graph", "hello", "ops", "stats", "other",
+};
+
+void stats_count_request(struct stats *stats, struct text method)
+{
+    int at = text_find(method, methods, COUNTED_METHODS);
+    stats->requests[at < 0 ? COUNTED_METHODS - 1 : at]++;
+}
 
 static void pack_count(struct buffer *out, const char *name, uint64_t count)
 {
@@ -34,6 +47,43 @@ static void pack_error_counts(struct buffer *out, const uint64_t *errors)
     for (enum error_code code = ERROR_NONE + 1; code < ERROR_CODE_COUNT; code++)
         if (errors[code])
             pack_count(out, error_code_name(code), errors[code]);
+}
+
+static void pack_list(struct buffer *out, const char *name, const uint64_t *numbers, int count)
+{
+    pack_string(out, name);
+    pack_array(out, count);
+    for (int i = 0; i < count; i++)
+        pack_uint(out, numbers[i]);
+}
+
+static void pack_latency(struct buffer *out, const struct latency *latency)
+{
+    pack_section(out, "latency", 1 + RESULT_COUNT);
+    pack_list(out, "bounds_microseconds", latency_bounds_microseconds, LATENCY_BOUNDS);
+    for (int result = 0; result < RESULT_COUNT; result++) {
+        pack_section(out, result == RESULT_ERROR ? "error" : tier_names[result], 2);
+        pack_list(out, "counts", latency[result].counts, LATENCY_BOUNDS + 1);
+        pack_count(out, "nanoseconds", latency[result].nanoseconds);
+    }
+}
+
+static void pack_memory(struct buffer *out, const struct stats *stats,
+                        const struct rpc_counters *rpc, const struct pool_status *pool)
+{
+    size_t resident = 0;
+    uv_resident_set_memory(&resident);
+    uint64_t largest = 0;
+    for (int i = 0; i < pool->worker_count; i++) {
+        uint64_t bytes = resident_bytes(pool->workers[i]);
+        largest = MAX(largest, bytes);
+    }
+    pack_section(out, "memory", 5);
+    pack_count(out, "resident_bytes", resident);
+    pack_count(out, "buffered_bytes", rpc->buffered);
+    pack_count(out, "buffer_limit_bytes", stats->buffer_limit);
+    pack_count(out, "worker_parent_bytes", pool->parent ? resident_bytes(pool->parent) : 0);
+    pack_count(out, "largest_worker_bytes", largest);
 }
 
 /* Nil until a worker has answered. */
@@ -83,9 +133,10 @@ static void pack_workers(struct buffer *out, const struct pool_status *pool)
 
 static void pack_cache(struct buffer *out, const struct cache *cache)
 {
-    pack_section(out, "cache", 3);
+    pack_section(out, "cache", 4);
     pack_count(out, "entries", cache->entries);
     pack_count(out, "bytes", cache->bytes);
+    pack_count(out, "limit_bytes", cache->limit);
     pack_count(out, "hits", cache->hits);
 }
 
@@ -107,27 +158,27 @@ static void pack_fallbacks(struct buffer *out, const struct usage *usage)
 void stats_encode(struct buffer *out, const struct stats *stats, const struct rpc_counters *rpc,
                   const struct pool *pool)
 {
-    pack_map(out, 8);
+    pack_map(out, 10);
+
+    pack_section(out, "requests", COUNTED_METHODS);
+    for (int i = 0; i < COUNTED_METHODS; i++)
+        pack_count(out, methods[i], stats->requests[i]);
 
     pack_section(out, "answers", TIER_COUNT);
     for (enum tier tier = 0; tier < TIER_COUNT; tier++)
         pack_count(out, tier_names[tier], stats->answers[tier]);
 
     pack_error_counts(out, stats->errors);
+    pack_latency(out, stats->latency);
 
     pack_section(out, "connections", 3);
     pack_count(out, "open", rpc->open);
     pack_count(out, "accepted", rpc->accepted);
     pack_count(out, "dropped", rpc->dropped);
 
-    size_t resident = 0;
-    uv_resident_set_memory(&resident);
-    pack_section(out, "memory", 2);
-    pack_count(out, "resident_bytes", resident);
-    pack_count(out, "buffered_bytes", rpc->buffered);
-
     struct pool_status status;
     pool_status(pool, &status);
+    pack_memory(out, stats, rpc, &status);
     pack_workers(out, &status);
     pack_cache(out, status.cache);
     pack_fallbacks(out, status.usage);

@@ -4,6 +4,7 @@
 libraries = {
   'jansson': {'names': ['jansson'], 'apt': 'libjansson-dev', 'dnf': 'jansson-devel'},
   'jemalloc': {'names': ['jemalloc'], 'apt': 'libjemalloc-dev', 'dnf': 'jemalloc-devel'},
+  'libevent': {'names': ['libevent'], 'apt': 'libevent-dev', 'dnf': 'libevent-devel'},
   'libseccomp': {'names': ['libseccomp'], 'apt': 'libseccomp-dev', 'dnf': 'libseccomp-devel'},
   'libuv': {
     'names': for_wheel ? ['libuv-static', 'libuv'] : ['libuv'],
@@ -65,6 +66,7 @@ endif
 
 cc = meson.get_compiler('c')
 math_dep = cc.find_library('m', required: false)
+event_dep = found['libevent']
 jansson_dep = found['jansson']
 jemalloc_dep = get_option('b_sanitize') == 'none' ? found['jemalloc'] : []
 msgpack_dep = found['msgpack-c']

@@ -24,6 +24,7 @@ static void become_daemon(const char *program, const char *socket, const sigset_
     int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
     dup2(nothing, STDIN_FILENO);
     dup2(nothing, STDOUT_FILENO);
+    unsetenv("SHARDPROP_METRICS"); /* several jobs on one host cannot share the port */
     execl(program, program, "--socket", socket, NULL);
     _exit(complain("cannot run %s: %s", program, strerror(errno)));
 }

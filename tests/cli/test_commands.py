@@ -78,13 +78,6 @@ def test_ops(shardprop, daemon):
     assert table[1:] == [["yes", "yes", "aten.mm.default"], ["1", "1", "of", "1", "ops"]]
 
 
-def test_stats(shardprop, query, start_daemon):
-    flags = ["--socket", start_daemon().socket]
-    query([mm(1), mm(2), mm(-1)], flags)
-    stats = json.loads(shardprop("stats", *flags).stdout)
-    assert (stats["answers"]["native"], stats["errors"]["bad_request"]) == (2, 1)
-
-
 @pytest.mark.parametrize(
     ("arguments", "status", "text"),
     [

@@ -1,0 +1,1 @@
+metrics_sources = files('address.c', 'exposition.c', 'http.c', 'metrics.c', 'snapshot.c')
