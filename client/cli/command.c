@@ -1,13 +1,14 @@
 #include "client/cli/command.h"
 
 #include "client/json.h"
+#include "proto/printable.h"
 #include "proto/socket_path.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { FETCH_TIMEOUT_MS = 30000 };
+enum { FETCH_TIMEOUT_MS = 30000, COMPLAINT_BYTES = 8192 };
 
 const char *flag_value(const struct invocation *invocation, const char *name)
 {
@@ -19,9 +20,9 @@ const char *flag_value(const struct invocation *invocation, const char *name)
 
 static void print_complaint(const char *format, va_list values)
 {
-    fputs("shardprop: ", stderr);
-    vfprintf(stderr, format, values);
-    fputc('\n', stderr);
+    char message[COMPLAINT_BYTES], shown[PRINTABLE_BYTES(COMPLAINT_BYTES)];
+    vsnprintf(message, sizeof message, format, values);
+    fprintf(stderr, "shardprop: %s\n", printable(shown, TEXT(message)));
 }
 
 int complain(const char *format, ...)

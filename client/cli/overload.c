@@ -76,7 +76,24 @@ static bool fits(struct responder *responder, const struct op *op, const json_t 
 static int preference(const struct op *op)
 {
     const char *overload = strrchr(op->schema->name, '.') + 1;
+    if (op->schema->flags & SCHEMA_OUT)
+        return -1;
     return !strcmp(overload, "default") ? 2 : !strncmp(overload, "Tensor", 6);
+}
+
+static int keywords_known(const struct schema *schema, const json_t *request)
+{
+    int count = 0;
+    for (int i = 0; i < schema->parameter_count; i++)
+        count += !!json_object_get(json_object_get(request, "kwargs"), schema->parameters[i].name);
+    return count;
+}
+
+/* Among those that do not fit, the keywords tell which was meant, and so whose error is of use. */
+static bool is_likelier(const struct op *op, const struct op *other, const json_t *request)
+{
+    int lead = keywords_known(op->schema, request) - keywords_known(other->schema, request);
+    return lead ? lead > 0 : preference(op) > preference(other);
 }
 
 /* The best of those that fit, else the best of all. NULL if the family is unknown. */
@@ -90,7 +107,7 @@ static const struct op *choose_overload(struct tidier *tidier, const json_t *req
             continue;
         const struct op *op = catalog_at(tidier->catalog, i);
         bool fit = fits(&tidier->responder, op, request);
-        if (!best || fit > *fitted || (fit == *fitted && preference(op) > preference(best))) {
+        if (!best || fit > *fitted || (fit == *fitted && is_likelier(op, best, request))) {
             best = op;
             *fitted = fit;
         }
@@ -110,13 +127,26 @@ static int list_overloads(struct text family, char hint[NOTE_BYTES])
     return count;
 }
 
+/* Removes "aten.", also misspelt, or the Python module that wraps an aten op. */
+static bool skip_namespace(struct text *name)
+{
+    static const char *const modules[] = {"torch.nn.functional.", "torch.Tensor.", "torch.", "F."};
+    for (size_t i = 0; i < sizeof modules / sizeof *modules; i++)
+        if (text_skip(name, modules[i]))
+            return true;
+    struct suggestion namespace = {.word = {name->at, strcspn(name->at, ".")}};
+    suggestion_consider(&namespace, TEXT("aten"));
+    if (!namespace.best.at || namespace.word.length == name->length)
+        return false;
+    *name = TEXT(name->at + namespace.word.length + 1);
+    return true;
+}
+
 static void suggest_op(const char *written, char hint[NOTE_BYTES])
 {
     /* Only aten's names are known here, so "torch.mm" and "add.Tensor" are compared as aten's. */
     struct text rest = TEXT(written);
-    bool in_aten = text_skip(&rest, "aten.");
-    if (!in_aten)
-        text_skip(&rest, "torch.");
+    bool in_aten = skip_namespace(&rest);
     char name[NOTE_BYTES];
     snprintf(name, sizeof name, "aten.%s", rest.at);
     struct text family = family_of(name);
@@ -128,7 +158,7 @@ static void suggest_op(const char *written, char hint[NOTE_BYTES])
         if (!family_is_known)
             suggestion_consider(&without_overload, family_of(schemas[i].name));
     }
-    if (!in_aten && family_is_known && (!whole.best.at || whole.distance))
+    if (strcmp(name, written) != 0 && family_is_known && (!whole.best.at || whole.distance))
         without_overload.best = family;
     bool whole_is_close =
         whole.best.at && (!without_overload.best.at || whole.distance <= without_overload.distance);

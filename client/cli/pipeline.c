@@ -145,7 +145,7 @@ static bool reduce_to(struct pipeline *pipeline, size_t count)
     while (pipeline->added - pipeline->printed > count) {
         struct slot *first = slot_at(pipeline, pipeline->printed);
         if (first->state == SLOT_DONE) {
-            print_json(first->output, JSON_COMPACT);
+            print_json(first->output, JSON_COMPACT | JSON_ENSURE_ASCII);
             json_decref(first->output);
             first->output = NULL;
             pipeline->printed++;

@@ -28,10 +28,16 @@ static struct text squeeze(const json_t *name, char copy[NAME_BYTES])
     size_t length = 0;
     if (json_is_string(name) && json_string_length(name) < NAME_BYTES)
         for (const char *at = json_string_value(name); *at; at++)
-            if (!isspace((unsigned char)*at) && *at != '\'')
+            if (!isspace((unsigned char)*at) && *at != '\'' && *at != '"')
                 copy[length++] = *at;
     copy[length] = '\0';
     return (struct text){copy, length};
+}
+
+static void lower(char *text)
+{
+    for (; *text; text++)
+        *text = (char)tolower((unsigned char)*text);
 }
 
 void respell_op(json_t *name)
@@ -83,8 +89,7 @@ void respell_dtype(json_t *name)
     };
     char copy[NAME_BYTES];
     struct text dtype = squeeze(name, copy);
-    for (char *at = copy; *at; at++)
-        *at = (char)tolower((unsigned char)*at);
+    lower(copy);
     text_skip(&dtype, "torch.");
     const char *spelled = dtype_parse(dtype) != DTYPE_NONE ? dtype.at : look_up(aliases, dtype);
     if (spelled)
@@ -167,6 +172,7 @@ void respell_placement(json_t *name)
         copy[length - 1] = '\0';
         arguments = copy + kind_length + 1;
     }
+    lower(arguments);
     if (!drop_keywords(arguments))
         return;
     if (*arguments)

@@ -33,14 +33,24 @@ static int edit_distance(struct text a, struct text b)
     return rows[a.length % 3][b.length];
 }
 
+static bool has_same_shape(struct text a, struct text b)
+{
+    bool same = a.length == b.length;
+    for (size_t i = 0; same && i < a.length; i++)
+        same = !isupper((unsigned char)a.at[i]) == !isupper((unsigned char)b.at[i]);
+    return same;
+}
+
 void suggestion_consider(struct suggestion *suggestion, struct text name)
 {
     struct text word = suggestion->word;
     if (word.length > LONGEST || name.length > LONGEST)
         return;
     int allowed = name.length < 6 ? 1 : name.length < 16 ? 2 : 3;
-    if (suggestion->best.at)
-        allowed = MIN(allowed, suggestion->distance - 1);
+    if (suggestion->best.at) {
+        bool wins_a_tie = has_same_shape(word, name) && !has_same_shape(word, suggestion->best);
+        allowed = MIN(allowed, suggestion->distance - !wins_a_tie);
+    }
     if (abs((int)word.length - (int)name.length) > allowed)
         return;
     int distance = edit_distance(word, name);

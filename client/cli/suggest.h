@@ -10,5 +10,5 @@ struct suggestion {
     int distance;
 };
 
-/* Of equally close names, the first is kept. */
+/* Of equally close names, one of the word's length and case is kept, else the first. */
 void suggestion_consider(struct suggestion *suggestion, struct text name);

@@ -157,6 +157,7 @@ def test_dtype_spellings(sent):
         ["S(0)", "Shard(dim=0)", "Shard(0)", "S( 0 )"],
         ["R", "Replicate()", "Replicate"],
         ["P(sum)", "Partial(sum)", "Partial()", "Partial('sum')", "Partial(reduce_op='sum')"],
+        ["P(max)", 'Partial("max")', "Partial(MAX)"],
         ["_S(0,2)", "_S(0, 2)", "_StridedShard(dim=0, sf=2)", "_StridedShard(0, split_factor=2)"],
     ],
     ids=lambda names: names[0],
@@ -186,6 +187,18 @@ def test_numbers_as_python_writes_them(sent):
         ({**mm(), "op": "aten.add.default"}, "unknown_op", "overloads of aten.add are .*Scalar"),
         ({**mm(), "op": "torch.mm"}, "unknown_op", r"did you mean aten\.mm\?"),
         ({**mm(), "op": "add.Tensor"}, "unknown_op", r"did you mean aten\.add\.Tensor\?"),
+        ({**mm(), "op": "aten.mn"}, "unknown_op", r"did you mean aten\.mm\?"),
+        ({**mm(), "op": "atne::mm"}, "unknown_op", r"did you mean aten\.mm\?"),
+        ({**mm(), "op": "torch.ops.atn.mm.default"}, "unknown_op", r"mean aten\.mm\.default\?"),
+        ({**mm(), "op": "ATEN.MM"}, "unknown_op", r"did you mean aten\.mm\?"),
+        ({**mm(), "op": "torch.nn.functional.gelu"}, "unknown_op", r"did you mean aten\.gelu\?"),
+        ({**mm(), "op": "F.sofmax"}, "unknown_op", r"did you mean aten\.softmax\?"),
+        ({**mm(), "op": "mylib.mm"}, "unknown_op", "aten ops$"),
+        (
+            {"op": "aten.sum", "args": [tensor(2)], "kwargs": {"dim": [0], "keepdims": True}},
+            "bad_request",
+            "dim_IntList: .*did you mean 'keepdim'",
+        ),
         ({"op": "aten.add", "args": []}, "bad_request", "overloads of aten.add are"),
         ({"op": "aten.add", "args": [tensor(-1)]}, "bad_request", "is negative$"),
         ({"op": "aten.mm", "agrs": []}, "bad_request", "'agrs'; did you mean 'args'"),
@@ -206,6 +219,13 @@ def test_a_mistake_gets_its_line_and_a_suggestion(query, request_, code, message
     assert rows_of(replies) == [1, "error", 3]
     assert replies[1]["error"]["code"] == code
     assert re.match(f"line 2: .*{message}", replies[1]["error"]["message"])
+
+
+def test_the_users_text_cannot_steer_the_terminal(shardprop):
+    name = "aten.\x1b[2J\x9b\u202e"
+    answered = shardprop("query", "--embedded", input=json.dumps({"op": name})).stdout
+    assert answered.isascii() and name in json.loads(answered)["error"]["message"]
+    assert r"cannot read aten.\x1b[2J\xc2\x9b\xe2\x80\xae:" in shardprop("query", name).stderr
 
 
 def test_keys_that_resemble_none_are_ignored(query):
