@@ -1,7 +1,6 @@
 #include "daemon/options.h"
 
 #include "core/meta/schema.h"
-#include "proto/install_path.h"
 
 #include <ctype.h>
 #include <getopt.h>
