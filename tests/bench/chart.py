@@ -5,7 +5,7 @@ from html import escape
 
 from .figures import Figure, spelled
 
-WIDTH, LEFT, RIGHT, TOP, ROW = 1060, 400, 880, 64, 26
+WIDTH, LEFT, RIGHT, TOP, ROW = 1060, 380, 860, 64, 26
 OURS, STOCK, INK, GRID = "#0969da", "#bc4c00", "#1f2328", "#d8dee4"
 
 

@@ -26,7 +26,7 @@ def core(trials: Trials) -> Figures:
     times, codes = programs.timer("core", recording.file, PASSES)
     answered = [time / 1e9 for time, code in zip(times, codes, strict=True) if not code]
     what = "core, bytes in to bytes out, median"
-    yield Figure(what, median(answered), median(recording.stock_seconds), gain=500)
+    yield Figure(what, median(answered), median(m.seconds for m in recording.stock), gain=500)
 
 
 def slowest(trials: Trials) -> Figures:
@@ -53,11 +53,21 @@ def round_trip(trials: Trials) -> Figures:
 
 def throughput(trials: Trials) -> Figures:
     recording = trials.recording
+    single = [request for request in recording.requests if "_foreach_" not in request["op"]]
+    mixes = {
+        "all misses": (recording.file, recording.stock),
+        "no foreach calls": (
+            programs.save_requests("single", single),
+            [m for m in recording.stock if "_foreach_" not in m.op],
+        ),
+    }
+    flags = "--connections", 4, "--depth", 64, "--seconds", trials.rounds
     with programs.daemon() as daemon:
-        flags = "--connections", 4, "--depth", 64, "--seconds", trials.rounds
-        ours = daemon.load(*flags, recording.file)["per_second"]
-    stock = len(recording.stock_seconds) / sum(recording.stock_seconds)
-    yield Figure("pipelined throughput, one core", ours, stock, unit="per second", gain=500)
+        for name, (file, misses) in mixes.items():
+            ours = daemon.load(*flags, file)["per_second"]
+            stock = len(misses) / sum(m.seconds for m in misses)
+            what = f"pipelined throughput of one core, {name}"
+            yield Figure(what, ours, stock, unit="per second", gain=500)
 
 
 def miss(trials: Trials) -> Figures:

@@ -32,7 +32,7 @@ class Steps:
 class Recording:
     requests: list[dict[str, Any]]
     file: Path
-    stock_seconds: list[float]
+    stock: list[Miss]
 
 
 def adapters(daemon: programs.Server) -> dict[str, Adapter]:
@@ -84,7 +84,7 @@ class Trials:
                 for length in (FIRST_LENGTH, *NEW_LENGTHS):
                     for trainer in group.values():
                         trainer.step(length)
-                stock = [miss.seconds for miss in group["stock"].misses()]
+                stock = group["stock"].misses()
             recorded = [json.loads(line) for line in dict.fromkeys(file)]
         # Loss parallel's questions about sizes alone are not among stock's timed misses.
         requests = [request for request in recorded if "meshes" in request]
