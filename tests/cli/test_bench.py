@@ -91,7 +91,7 @@ def test_the_built_in_workload_is_all_native_and_all_varies(bench, shardprop, na
     assert 0 < latency["p50"] <= latency["p99"] <= latency["p99.9"] <= latency["max"]
     assert sum(band["count"] for band in report["histogram"]) == 5000
     assert 0 < report["daemon_bytes"]["start"] <= report["daemon_bytes"]["peak"]
-    stats = json.loads(shardprop("stats", "--socket", native).stdout)
+    stats = json.loads(shardprop("stats", "--json", "--socket", native).stdout)
     assert stats["answers"]["native"] == 5000
     assert stats["connections"]["accepted"] > 7
 
