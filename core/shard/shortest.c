@@ -183,8 +183,8 @@ struct origin {
     uint8_t innermost[MAX_DIMS]; /* and the last of them: only it can move */
 };
 
-#define EACH_BIT(bit, mask)                                                           \
-    for (uint64_t rest_ = (mask), bit; rest_ && (bit = __builtin_ctzll(rest_), true); \
+#define EACH_BIT(bit, mask)                                                             \
+    for (uint64_t rest_ = (mask), bit; rest_ && ((bit) = __builtin_ctzll(rest_), true); \
          rest_ &= rest_ - 1)
 
 static const struct placement *placement_at(const struct explorer *e, const struct origin *o, int m)
