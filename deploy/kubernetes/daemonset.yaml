@@ -41,14 +41,17 @@ spec:
           command: [shardpropd, --socket-group=10001, --workers=2, --worker-memory=1G]
           env:
             - {name: SHARDPROP_SOCKET, value: /run/shardprop/shardprop.sock}
-          # The probes ask over the socket, as a trainer does.
+            - {name: SHARDPROP_METRICS, value: "0.0.0.0:9464"}
+          ports:
+            - {name: metrics, containerPort: 9464}
+          # This one asks over the socket, as a trainer does.
           startupProbe:
             exec: {command: [shardprop, stats, --json]}
             periodSeconds: 1
             timeoutSeconds: 5
             failureThreshold: 30
           livenessProbe:
-            exec: {command: [shardprop, stats, --json]}
+            httpGet: {path: /healthz, port: metrics}
             periodSeconds: 20
             timeoutSeconds: 10
           resources:

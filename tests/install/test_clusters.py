@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from tests.conftest import BUILD, ROOT
-from tests.install.using import output, plain_environment, serving
+from tests.install.using import http_status, output, plain_environment, serving
 
 PATH = f"{BUILD}:{os.defpath}"
 
@@ -53,10 +53,14 @@ def test_the_trainer_can_reach_the_daemons_socket(daemons, trainers):
 def test_the_daemons_command_starts_and_its_probes_pass(file):
     spec = container(file, "shardpropd")
     command = [re.sub(r"group=\d+", f"group={os.getegid()}", word) for word in spec["command"]]
-    with serving(*command, PATH=PATH, **spec["env"]) as daemon:
+    probe = spec["livenessProbe"]["httpGet"]
+    [port] = [port["containerPort"] for port in spec["ports"] if port["name"] == probe["port"]]
+    assert spec["env"]["SHARDPROP_METRICS"] == f"0.0.0.0:{port}"
+
+    with serving(*command, PATH=PATH, SHARDPROP_METRICS="127.0.0.1:0") as daemon:
         environment = plain_environment(PATH=PATH, SHARDPROP_SOCKET=daemon.socket)
-        for probe in "startupProbe", "livenessProbe":
-            stats = json.loads(output(*spec[probe]["exec"]["command"], env=environment))
+        stats = json.loads(output(*spec["startupProbe"]["exec"]["command"], env=environment))
+        assert http_status(daemon.log.read_text(), probe["path"]) == 200
     workers = stats["workers"]
     limit = int(spec["resources"]["limits"]["memory"].removesuffix("Gi")) << 30
     assert workers["limit"] * workers["memory_cap_bytes"] <= limit / 2

@@ -79,7 +79,7 @@ def test_the_first_client_starts_the_daemon(folder, manager):
     path, notify = folder / "socket", f"--setenv=NOTIFY_SOCKET={manager.getsockname()}"
     with activator(path, notify, DAEMON, "--socket", folder / "unused") as process:
         assert Path(f"/proc/{process.pid}/exe").resolve() != DAEMON
-        reply = output(BUILD / "shardprop", "stats", "--socket", path)
+        reply = output(BUILD / "shardprop", "stats", "--json", "--socket", path)
         assert "uptime_seconds" in reply
         assert manager.recv(99) == b"READY=1"
         assert not (folder / "unused").exists()

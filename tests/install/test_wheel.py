@@ -14,7 +14,14 @@ import pytest
 
 from tests.conftest import ROOT
 from tests.daemon.wire import mm, stats
-from tests.install.using import NEEDS_A_WORKER, output, plain_environment, query, serving
+from tests.install.using import (
+    NEEDS_A_WORKER,
+    http_status,
+    output,
+    plain_environment,
+    query,
+    serving,
+)
 
 PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check"]
 GLIBC = re.compile(r"lib(c|m|dl|rt|pthread)\.so|ld-linux")
@@ -68,6 +75,12 @@ def test_the_static_jemalloc_is_in_use_with_the_daemons_settings(programs):
     command = [programs / "shardpropd", "--version"]
     report = subprocess.run(command, env=environment, capture_output=True, text=True).stderr
     assert "opt.dirty_decay_ms: 1000 " in report
+
+
+def test_the_static_http_server_answers(programs):
+    with serving(programs / "shardpropd", "--metrics", "localhost:0") as daemon:
+        stats(daemon)  # by now the log names the port
+        assert http_status(daemon.log.read_text(), "/metrics") == 200
 
 
 def test_it_holds_every_python_source_and_no_c_library(wheel):

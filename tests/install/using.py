@@ -1,14 +1,16 @@
 """Installed programs, used as on a machine that has no checkout."""
 
 import contextlib
+import http.client
 import json
 import os
+import re
 import subprocess
 import tempfile
 from pathlib import Path
 
 from tests.conftest import Daemon, wait_until_listening
-from tests.daemon.wire import tensor
+from tests.daemon.wire import PATIENCE, tensor
 
 # No C rule and no meta kernel answers this.
 NEEDS_A_WORKER = {
@@ -33,6 +35,14 @@ def query(program, daemon, request):
     return json.loads(
         output(program, "query", "--socket", daemon.socket, input=json.dumps(request))
     )
+
+
+def http_status(log, path):
+    """Asks at the port that the log names."""
+    address = re.search(r"serving http://(.*)/metrics", log)[1]
+    with contextlib.closing(http.client.HTTPConnection(address, timeout=PATIENCE)) as connection:
+        connection.request("GET", path)
+        return connection.getresponse().status
 
 
 @contextlib.contextmanager
