@@ -8,8 +8,11 @@ python_install_dir = for_wheel ? wheel_python.get_install_dir(pure: false) : 'li
 
 python_native = shared_module(
   '_native.abi3',
+  'native/answer.c',
   'native/codec.c',
   'native/module.c',
+  'native/question.c',
+  'native/specs.c',
   name_prefix: '',
   c_args: ['-DPy_LIMITED_API=0x030A0000', '-DPY_SSIZE_T_CLEAN'],
   link_args: ['-Wl,--exclude-libs,ALL'],

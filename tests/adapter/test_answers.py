@@ -168,12 +168,13 @@ def test_respects_a_users_strategy(adapter, mesh, monkeypatch, before_install):
 
 
 def test_verify_reports_a_difference_and_uses_dtensors_answer(adapter, mesh, monkeypatch, caplog):
+    from shardprop import _native
     from shardprop.torch._link import Link
 
     def mistaken(self, request, propagate=Link.propagate):
-        reply = propagate(self, request)
+        reply = _native.unpack(propagate(self, request))
         reply["outputs"][0]["placements"] = ("R", "R")
-        return reply
+        return _native.pack(reply)
 
     monkeypatch.setattr(Link, "propagate", mistaken)
     adapter.install(embedded=True, verify=True)

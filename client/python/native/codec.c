@@ -1,15 +1,6 @@
 #include "client/python/native/codec.h"
 
 #include "proto/frame.h"
-#include "proto/pack.h"
-
-struct packing {
-    struct buffer *out;
-    PyObject *convert;
-    int level;
-};
-
-static bool pack_value(struct packing *packing, PyObject *object);
 
 static bool pack_integer(struct buffer *out, PyObject *object)
 {
@@ -43,23 +34,12 @@ static void pack_complex(struct buffer *out, PyObject *object)
     pack_double(out, PyComplex_ImagAsDouble(object));
 }
 
-/* `convert` may run any code, which could take the item from its container. */
-static bool pack_borrowed(struct packing *packing, PyObject *item)
-{
-    if (!item)
-        return false;
-    Py_INCREF(item);
-    bool packed = pack_value(packing, item);
-    Py_DECREF(item);
-    return packed;
-}
-
 static bool pack_sequence(struct packing *packing, PyObject *object, Py_ssize_t count,
                           PyObject *(*item)(PyObject *, Py_ssize_t))
 {
-    pack_array(packing->out, count);
+    pack_array(&packing->out, count);
     for (Py_ssize_t i = 0; i < count; i++)
-        if (!pack_borrowed(packing, item(object, i)))
+        if (!pack_object(packing, item(object, i)))
             return false;
     return true;
 }
@@ -67,13 +47,13 @@ static bool pack_sequence(struct packing *packing, PyObject *object, Py_ssize_t 
 static bool pack_dict(struct packing *packing, PyObject *object)
 {
     Py_ssize_t position = 0, left = PyDict_Size(object);
-    pack_map(packing->out, left);
+    pack_map(&packing->out, left);
     for (PyObject *key, *value; PyDict_Next(object, &position, &key, &value); left--) {
         if (!PyUnicode_Check(key)) {
             PyErr_Format(PyExc_TypeError, "the key %R is not a string", key);
             return false;
         }
-        if (!pack_unicode(packing->out, key) || !pack_borrowed(packing, value))
+        if (!pack_unicode(&packing->out, key) || !pack_object(packing, value))
             return false;
     }
     if (left)
@@ -81,21 +61,19 @@ static bool pack_dict(struct packing *packing, PyObject *object)
     return !left;
 }
 
-static bool pack_converted(struct packing *packing, PyObject *object)
+bool pack_converted(struct packing *packing, PyObject *object)
 {
     if (!packing->convert) {
         PyErr_Format(PyExc_TypeError, "the protocol has no form for %R", Py_TYPE(object));
         return false;
     }
-    PyObject *converted = PyObject_CallFunctionObjArgs(packing->convert, object, NULL);
-    bool packed = converted && pack_value(packing, converted);
-    Py_XDECREF(converted);
-    return packed;
+    OWNED *converted = PyObject_CallFunctionObjArgs(packing->convert, object, NULL);
+    return pack_object(packing, converted);
 }
 
 static bool pack_by_type(struct packing *packing, PyObject *object)
 {
-    struct buffer *out = packing->out;
+    struct buffer *out = &packing->out;
     unsigned long flags = PyType_GetFlags(Py_TYPE(object));
     if (flags & Py_TPFLAGS_LONG_SUBCLASS && !PyBool_Check(object))
         return pack_integer(out, object);
@@ -119,33 +97,38 @@ static bool pack_by_type(struct packing *packing, PyObject *object)
     else if (PyComplex_Check(object))
         pack_complex(out, object);
     else
-        return pack_converted(packing, object);
+        return packing->pack_other(packing, object);
     return true;
 }
 
-static bool pack_value(struct packing *packing, PyObject *object)
+bool pack_object(struct packing *packing, PyObject *object)
 {
+    if (!object)
+        return false;
     /* Only stops a cycle: the protocol's own limit is the daemon's to report. */
     if (packing->level == 2 * MAX_FRAME_LEVELS) {
         PyErr_SetString(PyExc_ValueError, "the value is nested too deeply, or contains itself");
         return false;
     }
+    /* `convert` may run any code, which could take the object from its container. */
+    OWNED *held = Py_NewRef(object);
     packing->level++;
-    bool packed = pack_by_type(packing, object);
+    bool packed = pack_by_type(packing, held);
     packing->level--;
     return packed;
 }
 
-bool pack_object(struct buffer *out, PyObject *object, PyObject *convert)
+PyObject *finish_packing(struct packing *packing, bool packed)
 {
-    if (!pack_value(&(struct packing){out, convert, 0}, object))
-        return false;
-    if (out->failed)
+    struct buffer *out = &packing->out;
+    PyObject *bytes = NULL;
+    if (packed && out->failed)
         PyErr_NoMemory();
-    return !out->failed;
+    else if (packed)
+        bytes = PyBytes_FromStringAndSize(out->data, (Py_ssize_t)out->length);
+    buffer_free(out);
+    return bytes;
 }
-
-static PyObject *to_python(const msgpack_object *value, bool frozen);
 
 static PyObject *to_sequence(const msgpack_object_array *array, bool frozen)
 {
@@ -172,7 +155,7 @@ static PyObject *to_dict(const msgpack_object_map *map, bool frozen)
     return dict;
 }
 
-static PyObject *to_python(const msgpack_object *value, bool frozen)
+PyObject *to_python(const msgpack_object *value, bool frozen)
 {
     switch (value->type) {
     case MSGPACK_OBJECT_NIL:
@@ -197,15 +180,17 @@ static PyObject *to_python(const msgpack_object *value, bool frozen)
     }
 }
 
-PyObject *unpack_object(const char *bytes, size_t size, bool frozen)
+bool parse_bytes(msgpack_unpacked *unpacked, PyObject *bytes)
 {
-    msgpack_unpacked unpacked;
-    msgpack_unpacked_init(&unpacked);
+    msgpack_unpacked_init(unpacked);
+    char *data;
+    Py_ssize_t size;
+    if (PyBytes_AsStringAndSize(bytes, &data, &size) < 0)
+        return false;
     size_t used = 0;
-    bool whole = msgpack_unpack_next(&unpacked, bytes, size, &used) == MSGPACK_UNPACK_SUCCESS;
-    PyObject *object = whole && used == size
-                           ? to_python(&unpacked.data, frozen)
-                           : PyErr_Format(PyExc_ValueError, "not one MessagePack value");
-    msgpack_unpacked_destroy(&unpacked);
-    return object;
+    if (msgpack_unpack_next(unpacked, data, size, &used) == MSGPACK_UNPACK_SUCCESS &&
+        used == (size_t)size)
+        return true;
+    PyErr_SetString(PyExc_ValueError, "not one MessagePack value");
+    return false;
 }

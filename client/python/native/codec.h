@@ -3,12 +3,35 @@
 
 #include <Python.h>
 
-#include "proto/buffer.h"
+#include "proto/pack.h"
 
-/* Appends one value. A `bytes` is taken as a value that is already packed. An object of a type
- * that the protocol lacks is replaced by convert(object), unless `convert` is NULL. */
-bool pack_object(struct buffer *out, PyObject *object, PyObject *convert);
+/* A variable that owns its reference, or is NULL. */
+#define OWNED __attribute__((cleanup(release_owned))) PyObject
 
-/* Lists become tuples if `frozen`. Only for bytes from this product's own programs, since
- * msgpack-c allocates whatever they declare. */
-PyObject *unpack_object(const char *bytes, size_t size, bool frozen);
+static inline void release_owned(PyObject **object)
+{
+    Py_XDECREF(*object);
+}
+
+struct packing {
+    struct buffer out;
+    bool (*pack_other)(struct packing *, PyObject *); /* for a type that the protocol lacks */
+    PyObject *convert;
+    int level;
+};
+
+/* Appends one value. A `bytes` is taken as a value that is already packed. NULL is a failure. */
+bool pack_object(struct packing *packing, PyObject *object);
+
+/* Appends convert(object), or fails if `convert` is NULL. */
+bool pack_converted(struct packing *packing, PyObject *object);
+
+/* Frees the buffer, and gives its content if all was `packed`. */
+PyObject *finish_packing(struct packing *packing, bool packed);
+
+/* Only for bytes from this product's own programs, since msgpack-c allocates whatever they declare.
+ * The caller destroys `unpacked`, also after a failure. Its strings point into `bytes`. */
+bool parse_bytes(msgpack_unpacked *unpacked, PyObject *bytes);
+
+/* Lists become tuples if `frozen`. */
+PyObject *to_python(const msgpack_object *value, bool frozen);

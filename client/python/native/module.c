@@ -1,6 +1,6 @@
 /* shardprop._native: MessagePack and libshardprop for Python. _native.pyi describes the functions.
  */
-#include "client/python/native/codec.h"
+#include "client/python/native/specs.h"
 
 #include "client/shardprop.h"
 
@@ -21,21 +21,16 @@ static PyObject *pack(PyObject *Py_UNUSED(module), PyObject *args)
     PyObject *object, *convert = NULL;
     if (!PyArg_UnpackTuple(args, "pack", 1, 2, &object, &convert))
         return NULL;
-    struct buffer out = {0};
-    PyObject *bytes = NULL;
-    if (pack_object(&out, object, convert))
-        bytes = PyBytes_FromStringAndSize(out.data, (Py_ssize_t)out.length);
-    buffer_free(&out);
-    return bytes;
+    struct packing packing = {.pack_other = pack_converted, .convert = convert};
+    return finish_packing(&packing, pack_object(&packing, object));
 }
 
-static PyObject *unpack(PyObject *Py_UNUSED(module), PyObject *object)
+static PyObject *unpack(PyObject *Py_UNUSED(module), PyObject *bytes)
 {
-    char *bytes;
-    Py_ssize_t size;
-    if (PyBytes_AsStringAndSize(object, &bytes, &size) < 0)
-        return NULL;
-    return unpack_object(bytes, size, false);
+    msgpack_unpacked unpacked;
+    PyObject *object = parse_bytes(&unpacked, bytes) ? to_python(&unpacked.data, false) : NULL;
+    msgpack_unpacked_destroy(&unpacked);
+    return object;
 }
 
 static void free_connection(struct connection *connection)
@@ -93,7 +88,7 @@ static enum shardprop_status receive(const struct connection *connection, int ti
     return status;
 }
 
-static PyObject *await_answer(const struct connection *connection, double seconds, bool frozen)
+static PyObject *await_answer(const struct connection *connection, double seconds)
 {
     struct shardprop_answer answer;
     enum shardprop_status status;
@@ -108,8 +103,8 @@ static PyObject *await_answer(const struct connection *connection, double second
     }
     if (status != SHARDPROP_OK && status != SHARDPROP_REFUSED)
         return raise_failure(connection);
-    return Py_BuildValue("ON", status == SHARDPROP_OK ? Py_True : Py_False,
-                         unpack_object(answer.data, answer.size, frozen));
+    OWNED *bytes = PyBytes_FromStringAndSize(answer.data, (Py_ssize_t)answer.size);
+    return bytes ? PyTuple_Pack(2, status == SHARDPROP_OK ? Py_True : Py_False, bytes) : NULL;
 }
 
 static PyObject *call(PyObject *Py_UNUSED(module), PyObject *args)
@@ -118,8 +113,7 @@ static PyObject *call(PyObject *Py_UNUSED(module), PyObject *args)
     const char *method, *param;
     Py_ssize_t size;
     double seconds;
-    int frozen;
-    if (!PyArg_ParseTuple(args, "Osy#dp", &capsule, &method, &param, &size, &seconds, &frozen))
+    if (!PyArg_ParseTuple(args, "Osy#d", &capsule, &method, &param, &size, &seconds))
         return NULL;
     const struct connection *connection = PyCapsule_GetPointer(capsule, CONNECTION);
     if (!connection)
@@ -127,7 +121,7 @@ static PyObject *call(PyObject *Py_UNUSED(module), PyObject *args)
     uint32_t id;
     if (shardprop_send(connection->handle, method, param, size, &id) != SHARDPROP_OK)
         return raise_failure(connection);
-    return await_answer(connection, seconds, frozen);
+    return await_answer(connection, seconds);
 }
 
 static PyMethodDef functions[] = {
@@ -135,6 +129,8 @@ static PyMethodDef functions[] = {
     {"unpack", unpack, METH_O, NULL},
     {"connect", open_connection, METH_VARARGS, NULL},
     {"call", call, METH_VARARGS, NULL},
+    {"pack_question", pack_question, METH_VARARGS, NULL},
+    {"unpack_answer", unpack_answer, METH_VARARGS, NULL},
     {0},
 };
 
@@ -146,7 +142,7 @@ static struct PyModuleDef definition = {
 
 SHARDPROP_API PyObject *PyInit__native(void)
 {
-    PyObject *module = PyModule_Create(&definition);
+    PyObject *module = intern_attributes() ? PyModule_Create(&definition) : NULL;
     if (module && PyModule_AddStringConstant(module, "VERSION", SHARDPROP_VERSION) < 0)
         Py_CLEAR(module);
     return module;

@@ -42,19 +42,23 @@ class Connections:
     def disconnect(self) -> None:
         self._idle.clear()
 
-    def call(self, method: str, param: bytes = b"", frozen: bool = False) -> Any:
+    def call(self, method: str, param: bytes = b"") -> Any:
+        return _native.unpack(self.call_packed(method, param))
+
+    def call_packed(self, method: str, param: bytes) -> bytes:
         try:
             connection = self._idle.pop()
         except IndexError:
             connection = _native.connect(*self._target)
         try:
-            succeeded, answer = _native.call(connection, method, param, self._seconds, frozen)
+            succeeded, answer = _native.call(connection, method, param, self._seconds)
         except ConnectionError:
             self.disconnect()  # The others lead to the same dead daemon.
             raise
         self._idle.append(connection)
         if not succeeded:
-            raise Error(answer["code"], answer["message"], answer.get("cause"))
+            error = _native.unpack(answer)
+            raise Error(error["code"], error["message"], error.get("cause"))
         return answer
 
 

@@ -14,7 +14,26 @@ def pack(value: object, convert: Callable[[Any], object] = ..., /) -> bytes: ...
 def unpack(data: bytes, /) -> Any: ...
 def connect(socket: bytes | None, embedded: bool, /) -> Connection: ...
 
-# Gives (True, result) or (False, error), with tuples for lists if `frozen`. b"" is no `param`.
+# Gives (True, result) or (False, error), both packed. b"" is no `param`.
 def call(
-    connection: Connection, method: str, param: bytes, seconds: float, frozen: bool, /
-) -> tuple[bool, Any]: ...
+    connection: Connection, method: str, param: bytes, seconds: float, /
+) -> tuple[bool, bytes]: ...
+
+# Gives the request, its specs (depth first, those of `args` before those of `kwargs`), the Layout
+# of each, and its distinct meshes. The tuples' fields are listed in native/specs.h.
+def pack_question(
+    vocabulary: tuple[Any, ...], op: str, args: object, kwargs: object, default_dtype: object, /
+) -> tuple[bytes, list[Any], list[Any], list[Any]]: ...
+
+# Takes those three lists. Gives the outputs' specs, the specs that the tensors in `args` must have
+# unless all have their placements, and the local call. `with_buffers` gives a masked Layout's
+# placements.
+def unpack_answer(
+    vocabulary: tuple[Any, ...],
+    reply: bytes,
+    specs: list[Any],
+    layouts: list[Any],
+    meshes: list[Any],
+    with_buffers: Callable[[Any], object],
+    /,
+) -> tuple[tuple[Any, ...], list[Any] | None, dict[str, Any] | None]: ...

@@ -27,19 +27,19 @@ class Link:
         self._next_try = 0.0
         self.torch_version: str = self._embedded.call("hello")["torch"]
 
-    def propagate(self, request: bytes) -> Any:
+    def propagate(self, request: bytes) -> bytes:
         """Raises `Error` for a refusal, and nothing for trouble with the daemon."""
         if self._uses_daemon and (self._greeted or time.monotonic() >= self._next_try):
             try:
                 if not self._greeted:
                     self._greet()
-                reply = self._daemon.call("propagate", request, True)
+                reply = self._daemon.call_packed("propagate", request)
                 self._pause = FIRST_PAUSE_SECONDS
                 return reply
             except OSError as error:
                 self._pause_daemon(error)
         self._counts.embedded += 1
-        return self._embedded.call("propagate", request, True)
+        return self._embedded.call_packed("propagate", request)
 
     def propagate_with_workers(self, request: dict[str, Any]) -> Any:
         """Raises `Error`, or OSError for trouble with the daemon: workers have no substitute."""

@@ -7,7 +7,7 @@ from torch.distributed.tensor._dtensor_spec import DTensorSpec, TensorMeta
 from torch.distributed.tensor._op_schema import OpSchema
 
 from shardprop import _native
-from shardprop.torch._values import DTYPE_NAMES, NATIVE_ONLY, op_facts, plain_value, tensor_meta
+from shardprop.torch._values import DTYPE_NAMES, DTYPES, Declined, op_facts, plain_value
 
 
 def _convert(value: Any) -> object:
@@ -22,6 +22,14 @@ def _convert(value: Any) -> object:
     }
 
 
+def _tensor_meta(output: dict[str, Any]) -> TensorMeta:
+    try:
+        size = torch.Size(output["size"])
+    except TypeError:
+        raise Declined("the size depends on values") from None
+    return TensorMeta(size, tuple(output["stride"]), DTYPES[output["dtype"]])
+
+
 class MetadataQuestion:
     def __init__(self, schema: OpSchema) -> None:
         self._facts = op_facts(schema.op)
@@ -30,16 +38,15 @@ class MetadataQuestion:
             "args": schema.args_schema,
             "kwargs": schema.kwargs_schema,
             "default_dtype": DTYPE_NAMES[torch.get_default_dtype()],
-            "tiers": NATIVE_ONLY,
+            "tiers": ["native"],
         }
         self.request = _native.pack(request, _convert)
 
-    def rebuild(self, reply: dict[str, Any]) -> Any:
+    def rebuild(self, reply: bytes) -> Any:
         if self._facts.returns == "nothing":
             return None
-        metas: list[TensorMeta | None] = [
-            tensor_meta(output) if type(output) is dict else None for output in reply["outputs"]
-        ]
+        outputs = _native.unpack(reply)["outputs"]
+        metas = [_tensor_meta(output) if type(output) is dict else None for output in outputs]
         if self._facts.returns == "tensor":
             return metas[0]
         return metas if self._facts.returns == "list" else tuple(metas)

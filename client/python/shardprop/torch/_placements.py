@@ -25,7 +25,7 @@ Texts = tuple[str, ...]
 
 
 class Layout(NamedTuple):
-    """A tuple of placements, and what follows from it."""
+    """A tuple of placements, and what follows from it. native/specs.h has the same fields."""
 
     placements: tuple[Placement, ...]
     texts: Texts
@@ -94,15 +94,13 @@ def layout_named(texts: Texts) -> Layout:
     return Layout(placements, texts, order, _StridedShard in kinds, _MaskPartial in kinds)
 
 
-# By the tuple's id, which is sound because each layout keeps its tuple alive.
-_layouts: dict[int, Layout] = {}
+# By the placements' addresses, which is sound because each layout keeps them alive.
+known_layouts: dict[bytes, Layout] = {}
 
 
-def layout_of(placements: tuple[Placement, ...]) -> Layout:
-    layout = _layouts.get(id(placements))
-    if layout is None:
-        if len(_layouts) >= REMEMBERED:
-            _layouts.clear()
-        named = layout_named(tuple(map(placement_text, placements)))
-        layout = _layouts[id(placements)] = Layout(placements, *named[1:])
+def learn_layout(addresses: bytes, placements: tuple[Placement, ...]) -> Layout:
+    if len(known_layouts) >= REMEMBERED:
+        known_layouts.clear()
+    named = layout_named(tuple(map(placement_text, placements)))
+    layout = known_layouts[addresses] = Layout(placements, *named[1:])
     return layout

@@ -33,8 +33,7 @@ class Server:
             question = ask(schema)
             if self.recorder:
                 self.recorder.record(question.request)
-            reply = self.link.propagate(question.request)
-            answer = question.rebuild(reply)
+            answer = question.rebuild(self.link.propagate(question.request))
         except Declined as declined:
             reason = str(declined)
         except Error as error:
@@ -42,7 +41,7 @@ class Server:
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
             reason = f"{type(error).__name__} in the adapter"
         else:
-            self.counts.served[reply["tier"]] += 1
+            self.counts.served["native"] += 1
             if self.verify:
                 return self._verified(question, essence(answer), stock, schema)
             self.after_served()

@@ -5,11 +5,6 @@ from typing import Any, NamedTuple, Protocol
 
 import torch
 from torch._ops import OpOverload
-from torch.distributed.tensor._dtensor_spec import TensorMeta
-
-from shardprop import _native
-
-NATIVE_ONLY = _native.pack(["native"])
 
 DTYPES = {
     str(dtype).removeprefix("torch."): dtype
@@ -28,7 +23,7 @@ class Question(Protocol):
 
     request: bytes
 
-    def rebuild(self, reply: dict[str, Any]) -> Any: ...
+    def rebuild(self, reply: bytes) -> Any: ...
 
 
 class OpFacts(NamedTuple):
@@ -65,11 +60,3 @@ def plain_value(value: object) -> str | None:
     if isinstance(value, torch.SymInt | torch.SymFloat | torch.SymBool):
         raise Declined("symbolic value")
     raise Declined(f"argument of type {type(value).__name__}")
-
-
-def tensor_meta(output: dict[str, Any]) -> TensorMeta:
-    try:
-        size = torch.Size(output["size"])
-    except TypeError:
-        raise Declined("the size depends on values") from None
-    return tuple.__new__(TensorMeta, (size, output["stride"], DTYPES[output["dtype"]]))

@@ -1,0 +1,191 @@
+/* Makes DTensor's specs from a sharded reply. */
+#include "client/python/native/specs.h"
+
+struct answer {
+    PyObject *words[WORD_COUNT];
+    PyObject *specs, *layouts, *meshes; /* the question's lists */
+    PyObject *with_buffers;
+};
+
+/* NULL if it is absent. */
+static inline const msgpack_object *member(const msgpack_object *map, const char *key)
+{
+    for (uint32_t i = 0; map->type == MSGPACK_OBJECT_MAP && i < map->via.map.size; i++) {
+        const msgpack_object_kv *pair = &map->via.map.ptr[i];
+        if (pair->key.type == MSGPACK_OBJECT_STR &&
+            text_is((struct text){pair->key.via.str.ptr, pair->key.via.str.size}, key))
+            return &pair->val;
+    }
+    return NULL;
+}
+
+static inline const msgpack_object *required(const msgpack_object *map, const char *key,
+                                             msgpack_object_type type)
+{
+    const msgpack_object *value = member(map, key);
+    if (value && value->type == type)
+        return value;
+    PyErr_Format(PyExc_ValueError, "the reply lacks %s", key);
+    return NULL;
+}
+
+static inline PyObject *read_member(const msgpack_object *map, const char *key,
+                                    msgpack_object_type type)
+{
+    const msgpack_object *value = required(map, key, type);
+    return value ? to_python(value, true) : NULL;
+}
+
+/* base.__new__(class, argument), where `argument` may be NULL. It runs no constructor. */
+static PyObject *new_bare(PyTypeObject *base, PyObject *class, PyObject *argument)
+{
+    OWNED *arguments = PyTuple_Pack(argument != NULL, argument);
+    newfunc create = (newfunc)PyType_GetSlot(base, Py_tp_new);
+    return arguments ? create((PyTypeObject *)class, arguments, NULL) : NULL;
+}
+
+static PyObject *read_shape(const struct answer *answer, const msgpack_object *tensor)
+{
+    const msgpack_object *size = required(tensor, "size", MSGPACK_OBJECT_ARRAY);
+    if (!size)
+        return NULL;
+    for (uint32_t d = 0; d < size->via.array.size; d++) {
+        if (size->via.array.ptr[d].type != MSGPACK_OBJECT_POSITIVE_INTEGER) {
+            decline(answer->words, "the size depends on values");
+            return NULL;
+        }
+    }
+    OWNED *sizes = to_python(size, true);
+    return sizes ? new_bare(&PyTuple_Type, answer->words[SIZE_CLASS], sizes) : NULL;
+}
+
+static PyObject *read_meta(const struct answer *answer, const msgpack_object *tensor)
+{
+    OWNED *shape = read_shape(answer, tensor);
+    OWNED *stride = shape ? read_member(tensor, "stride", MSGPACK_OBJECT_ARRAY) : NULL;
+    OWNED *name = stride ? read_member(tensor, "dtype", MSGPACK_OBJECT_STR) : NULL;
+    OWNED *dtype = name ? PyObject_GetItem(answer->words[DTYPES], name) : NULL;
+    OWNED *fields = dtype ? PyTuple_Pack(3, shape, stride, dtype) : NULL;
+    return fields ? new_bare(&PyTuple_Type, answer->words[META_CLASS], fields) : NULL;
+}
+
+/* Borrowed. */
+static PyObject *read_mesh(const struct answer *answer, const msgpack_object *tensor)
+{
+    const msgpack_object *index = member(tensor, "mesh");
+    PyObject *known = PyList_GetItem(answer->meshes, index ? index->via.i64 : 0);
+    return known ? PyTuple_GetItem(known, MESH_OBJECT) : NULL;
+}
+
+static PyObject *placements_of(const struct answer *answer, PyObject *layout)
+{
+    if (PyTuple_GetItem(layout, LAYOUT_IS_MASKED) == Py_True)
+        return PyObject_CallFunctionObjArgs(answer->with_buffers, layout, NULL);
+    return Py_XNewRef(PyTuple_GetItem(layout, LAYOUT_PLACEMENTS));
+}
+
+/* DTensorSpec's constructor would derive and check the shard order again, which is slow. */
+static PyObject *read_spec(const struct answer *answer, const msgpack_object *tensor,
+                           PyObject *meta)
+{
+    PyObject *mesh = meta ? read_mesh(answer, tensor) : NULL;
+    OWNED *texts = mesh ? read_member(tensor, "placements", MSGPACK_OBJECT_ARRAY) : NULL;
+    OWNED *layout =
+        texts ? PyObject_CallFunctionObjArgs(answer->words[LAYOUT_NAMED], texts, NULL) : NULL;
+    OWNED *placements = layout ? placements_of(answer, layout) : NULL;
+    if (!placements)
+        return NULL;
+    const msgpack_object *stated = member(tensor, "strided_as_order");
+    bool as_order =
+        PyTuple_GetItem(layout, LAYOUT_IS_STRIDED) == Py_True && (!stated || stated->via.boolean);
+    PyObject *fields[SPEC_ATTRIBUTE_COUNT] = {
+        [SPEC_MESH] = mesh,
+        [SPEC_PLACEMENTS] = placements,
+        [SPEC_META] = meta,
+        [SPEC_ORDER] = as_order ? Py_None : PyTuple_GetItem(layout, LAYOUT_ORDER),
+        [SPEC_STRIDED_AS_ORDER] = as_order ? Py_True : Py_False,
+        [SPEC_HASH] = Py_None,
+    };
+    PyObject *spec = new_bare(&PyBaseObject_Type, answer->words[SPEC_CLASS], NULL);
+    for (int i = 0; spec && i < SPEC_ATTRIBUTE_COUNT; i++)
+        if (PyObject_GenericSetAttr(spec, attributes[i], fields[i]) < 0)
+            Py_CLEAR(spec);
+    return spec;
+}
+
+static PyObject *read_output(const struct answer *answer, const msgpack_object *output)
+{
+    if (output->type != MSGPACK_OBJECT_MAP)
+        return Py_NewRef(Py_None);
+    OWNED *meta = read_meta(answer, output);
+    return read_spec(answer, output, meta);
+}
+
+static PyObject *read_outputs(const struct answer *answer, const msgpack_object *reply)
+{
+    const msgpack_object *outputs = required(reply, "outputs", MSGPACK_OBJECT_ARRAY);
+    PyObject *specs = outputs ? PyTuple_New(outputs->via.array.size) : NULL;
+    for (uint32_t i = 0; specs && i < outputs->via.array.size; i++) {
+        PyObject *spec = read_output(answer, &outputs->via.array.ptr[i]);
+        if (!spec || PyTuple_SetItem(specs, i, spec) < 0)
+            Py_CLEAR(specs);
+    }
+    return specs;
+}
+
+/* Whether each input is to have the placements that it was sent with. Negative after a failure. */
+static int all_stay(const struct answer *answer, const msgpack_object_array *inputs)
+{
+    int stay = 1;
+    for (uint32_t i = 0; stay > 0 && i < inputs->size; i++) {
+        PyObject *sent = PyList_GetItem(answer->layouts, i);
+        OWNED *texts =
+            sent ? read_member(&inputs->ptr[i], "placements", MSGPACK_OBJECT_ARRAY) : NULL;
+        if (!texts)
+            return -1;
+        stay = PyObject_RichCompareBool(texts, PyTuple_GetItem(sent, LAYOUT_TEXTS), Py_EQ);
+    }
+    return stay;
+}
+
+static PyObject *read_inputs(const struct answer *answer, const msgpack_object *reply)
+{
+    const msgpack_object *inputs = required(reply, "inputs", MSGPACK_OBJECT_ARRAY);
+    int stay = inputs ? all_stay(answer, &inputs->via.array) : -1;
+    if (stay)
+        return stay < 0 ? NULL : Py_NewRef(Py_None);
+    PyObject *specs = PyList_New(inputs->via.array.size);
+    for (uint32_t i = 0; specs && i < inputs->via.array.size; i++) {
+        PyObject *sent = PyList_GetItem(answer->specs, i);
+        OWNED *meta = sent ? PyObject_GetAttr(sent, attributes[SPEC_META]) : NULL;
+        PyObject *spec = read_spec(answer, &inputs->via.array.ptr[i], meta);
+        if (!spec || PyList_SetItem(specs, i, spec) < 0)
+            Py_CLEAR(specs);
+    }
+    return specs;
+}
+
+static PyObject *read_reply(const struct answer *answer, const msgpack_object *reply)
+{
+    OWNED *inputs = read_inputs(answer, reply);
+    OWNED *outputs = inputs ? read_outputs(answer, reply) : NULL;
+    if (!outputs)
+        return NULL;
+    const msgpack_object *call = member(reply, "local_call");
+    OWNED *local_call = call ? to_python(call, true) : Py_NewRef(Py_None);
+    return local_call ? PyTuple_Pack(3, outputs, inputs, local_call) : NULL;
+}
+
+PyObject *unpack_answer(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    struct answer answer;
+    PyObject *vocabulary, *bytes;
+    if (!PyArg_UnpackTuple(args, "unpack_answer", 6, 6, &vocabulary, &bytes, &answer.specs,
+                           &answer.layouts, &answer.meshes, &answer.with_buffers) ||
+        !read_vocabulary(vocabulary, answer.words))
+        return NULL;
+    msgpack_unpacked reply;
+    PyObject *parts = parse_bytes(&reply, bytes) ? read_reply(&answer, &reply.data) : NULL;
+    msgpack_unpacked_destroy(&reply);
+    return parts;
+}

@@ -1,0 +1,59 @@
+/* DTensor's specs to a request, and a reply to DTensor's specs: the part of a miss that is done for
+ * each tensor. Nothing links against PyTorch. Its classes, and the code for all that is rare, come
+ * from shardprop.torch in tuples whose fields are listed here. */
+#pragma once
+
+#include "client/python/native/codec.h"
+
+/* _sharding._VOCABULARY */
+enum word {
+    SPEC_CLASS,
+    META_CLASS,
+    SIZE_CLASS,
+    DTYPES,
+    DTYPE_NAMES,
+    KNOWN_LAYOUTS,
+    LEARN_LAYOUT,
+    LAYOUT_NAMED,
+    KNOWN_MESHES,
+    LEARN_MESH,
+    PLAIN_VALUE,
+    DECLINED,
+    WORD_COUNT,
+};
+
+/* _placements.Layout */
+enum { LAYOUT_PLACEMENTS, LAYOUT_TEXTS, LAYOUT_ORDER, LAYOUT_IS_STRIDED, LAYOUT_IS_MASKED };
+
+/* _meshes.KnownMesh */
+enum { MESH_OBJECT, MESH_GROUP, MESH_SHAPE, MESH_DEVICE, MESH_DEVICES_PER_HOST };
+
+/* DTensor's TensorMeta */
+enum { META_SHAPE, META_STRIDE, META_DTYPE };
+
+/* A DTensorSpec's attributes in the order of its constructor, and then a mesh's. */
+enum attribute {
+    SPEC_MESH,
+    SPEC_PLACEMENTS,
+    SPEC_META,
+    SPEC_ORDER,
+    SPEC_STRIDED_AS_ORDER,
+    SPEC_HASH,
+    SPEC_ATTRIBUTE_COUNT,
+    GET_COORDINATE = SPEC_ATTRIBUTE_COUNT,
+    ATTRIBUTE_COUNT,
+};
+
+extern PyObject *attributes[ATTRIBUTE_COUNT];
+
+bool intern_attributes(void);
+
+/* Borrows each word of the tuple. */
+bool read_vocabulary(PyObject *tuple, PyObject *words[WORD_COUNT]);
+
+/* Leaves the call to DTensor. Returns false. */
+bool decline(PyObject *const words[WORD_COUNT], const char *reason);
+
+/* _native.pyi describes them. */
+PyObject *pack_question(PyObject *module, PyObject *args);
+PyObject *unpack_answer(PyObject *module, PyObject *args);
