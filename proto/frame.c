@@ -156,6 +156,22 @@ static const unsigned char *unpack_container(const struct unpacker *unpacker,
                                              const unsigned char *at, struct head head,
                                              msgpack_object *object);
 
+/* A long string, a bin or an ext. */
+static void unpack_payload(const unsigned char *at, struct head head, msgpack_object *object)
+{
+    struct format format = formats[at[0] - 0xc0];
+    size_t start = format.length_bytes ? format.fixed_bytes : 2;
+    uint32_t size = (uint32_t)(head.bytes - start);
+    const char *payload = (const char *)at + start;
+    if (at[0] >= 0xd9)
+        *object = (msgpack_object){MSGPACK_OBJECT_STR, .via.str = {size, payload}};
+    else if (at[0] <= 0xc6)
+        *object = (msgpack_object){MSGPACK_OBJECT_BIN, .via.bin = {size, payload}};
+    else
+        *object =
+            (msgpack_object){MSGPACK_OBJECT_EXT, .via.ext = {(int8_t)payload[-1], size, payload}};
+}
+
 /* Returns the end of the value. */
 static inline const unsigned char *unpack_value(const struct unpacker *unpacker,
                                                 const unsigned char *at, msgpack_object *object)
@@ -177,8 +193,10 @@ static inline const unsigned char *unpack_value(const struct unpacker *unpacker,
         return unpack_container(unpacker, at, head, object);
     if (type >= 0xcc && type <= 0xcf) {
         object->via.u64 = big_endian(at + 1, head.bytes - 1);
+    } else if ((type >= 0xc4 && type <= 0xc9) || (type >= 0xd4 && type <= 0xdb)) {
+        unpack_payload(at, head, object);
     } else {
-        /* What is rare is left to msgpack-c, which takes nothing from a zone for it. */
+        /* What is rare is left to msgpack-c. It needs no zone for what holds no pointer. */
         msgpack_unpack((const char *)at, head.bytes, NULL, NULL, object);
     }
     return at + head.bytes;
