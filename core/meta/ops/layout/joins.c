@@ -198,8 +198,10 @@ static const struct tensor *in_chunks(struct rule *r, const struct tensor *part,
     struct ints inner = {part->ndim - dim - 1, part->size + dim + 1};
     shape_add_all(r, &shape, INTS(chunks, rows * checked_product(r, inner)));
     if (part->size[dim] % chunks) {
-        struct tensor *padded = scratch(r, sizes_of(part), part->dtype);
-        padded->size[dim] = checked_mul(r, rows, chunks);
+        struct shape whole = {0};
+        shape_add_all(r, &whole, sizes_of(part));
+        whole.size[dim] = checked_mul(r, rows, chunks);
+        struct tensor *padded = scratch(r, shape_sizes(&whole), part->dtype);
         set_format(padded, follows_fake(r) ? suggested_format(part) : FORMAT_CONTIGUOUS);
         part = padded;
     }
