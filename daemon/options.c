@@ -179,9 +179,9 @@ static void print_help(void)
          "A SIZE is written as 512M or 1.5G, in powers of 1024. The exit status is 0 after a "
          "signal,\n"
          "1 if the daemon could not start, and 2 for a bad flag. For example:\n\n"
-         "  shardpropd --python .venv/bin/python --metrics 9464 &\n"
-         "  shardprop run -- torchrun --nproc-per-node 8 train.py\n"
-         "  shardprop stats --watch");
+         "  shardpropd --workers 4 --worker-memory 2G --metrics 9464 --log-format json\n\n"
+         "`shardprop run -- COMMAND` starts a trainer that uses the daemon, and `shardprop stats`\n"
+         "shows what it has answered.");
 }
 
 /* `given` is the flag's value on the command line, or NULL. */

@@ -30,7 +30,7 @@ void systemd_notify(const char *state)
     int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     if (fd < 0 || sendto(fd, state, strlen(state), MSG_NOSIGNAL, (struct sockaddr *)&address,
                          (socklen_t)(offsetof(struct sockaddr_un, sun_path) + length)) < 0)
-        log_line("cannot send %s to NOTIFY_SOCKET, %s: %s", state, name, strerror(errno));
+        log_warning("cannot send %s to NOTIFY_SOCKET, %s: %s", state, name, strerror(errno));
     if (fd >= 0)
         close(fd);
 }

@@ -15,21 +15,24 @@ struct metric {
     const char *help;
 };
 
-static const msgpack_object nil;
+static const msgpack_object_kv *next_pair(const msgpack_object *map, const msgpack_object_kv *last)
+{
+    size_t index = last ? last - map->via.map.ptr + 1 : 0;
+    bool exists = map->type == MSGPACK_OBJECT_MAP && index < map->via.map.size;
+    return exists ? &map->via.map.ptr[index] : NULL;
+}
+
+#define FOR_EACH_PAIR(pair, map) \
+    for (const msgpack_object_kv *(pair) = NULL; ((pair) = next_pair(map, pair));)
 
 static const msgpack_object *field(const msgpack_object *map, const char *key)
 {
-    for (uint32_t i = 0; map->type == MSGPACK_OBJECT_MAP && i < map->via.map.size; i++)
-        if (has_key(&map->via.map.ptr[i], key))
-            return &map->via.map.ptr[i].val;
+    static const msgpack_object nil;
+    FOR_EACH_PAIR (pair, map)
+        if (has_key(pair, key))
+            return &pair->val;
     return &nil;
 }
-
-#define FOR_EACH_PAIR(pair, object)                             \
-    for (const msgpack_object_kv *pair = (object)->via.map.ptr; \
-         (object)->type == MSGPACK_OBJECT_MAP &&                \
-         pair < (object)->via.map.ptr + (object)->via.map.size; \
-         pair++)
 
 /* A list counts its entries, and a text is 1. */
 static uint64_t number(const msgpack_object *value)

@@ -128,3 +128,10 @@ def test_a_bad_value_is_named(shardprop, flag):
 def test_watching_does_not_wait_for_a_daemon_that_was_never_there(shardprop):
     done = shardprop("stats", "--watch")
     assert done.returncode == 1 and "no daemon listens" in done.stderr
+
+
+def test_a_jobs_private_daemon_leaves_the_metrics_port_to_the_hosts(shardprop, build):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        variables = os.environ | {"SHARDPROP_METRICS": str(taken.getsockname()[1])}
+        done = shardprop("run", "--", build / "shardprop", "stats", env=variables)
+    assert done.returncode == 0 and "Uptime" in done.stdout, done.stderr
