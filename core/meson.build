@@ -1,4 +1,13 @@
+core_sources = files(
+  'explain/arguments.c',
+  'explain/traffic.c',
+  'graph/graph.c',
+  'graph/memory.c',
+  'graph/objects.c',
+  'graph/symbols.c',
+  'propagate.c',
+)
 core_dep = declare_dependency(
-  link_with: static_library('core', 'propagate.c', dependencies: [foreach_dep, shard_dep, meta_dep]),
+  link_with: static_library('core', core_sources, dependencies: [foreach_dep, shard_dep, meta_dep]),
   dependencies: [foreach_dep, shard_dep, meta_dep],
 )

@@ -76,14 +76,15 @@ static void on_stopped(void *context)
         uv_close((uv_handle_t *)&daemon->signals[i], NULL);
     uv_close((uv_handle_t *)&daemon->drain, NULL);
     pool_stop(daemon->service.fallback.pool);
+    graphs_stop(&daemon->service.graphs);
 }
 
-/* The clients' grace starts once the workers are done, or have been given up on. */
+/* The clients' grace starts once the graphs and the workers are done, or have been given up on. */
 static void wait_for_workers(uv_timer_t *drain)
 {
     struct daemon *daemon = drain->data;
     struct pool *pool = daemon->service.fallback.pool;
-    if (!pool_has_work(pool))
+    if (!pool_has_work(pool) && !daemon->service.stats.graphs.running)
         return;
     if (uv_now(&daemon->loop) >= daemon->drain_end)
         pool_stop(pool);

@@ -4,6 +4,7 @@ subdir('worker')
 
 daemon_sources = files(
   'fallback.c',
+  'graphs.c',
   'input_bytes.c',
   'listener.c',
   'log.c',

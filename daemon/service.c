@@ -1,5 +1,7 @@
 #include "daemon/service.h"
 
+#include "proto/graph_call.h"
+
 /* A `propagate` call that C rules have not answered. It lives in its deferred call. */
 struct waiting_call {
     struct question question;
@@ -14,8 +16,11 @@ bool service_init(struct service *service, uv_loop_t *loop, const struct pool_se
     if (!service->catalog)
         return false;
     if (responder_init(&service->responder, service->catalog)) {
-        if (fallback_init(&service->fallback, loop, service->catalog, settings))
+        if (fallback_init(&service->fallback, loop, service->catalog, settings)) {
+            graphs_init(&service->graphs, loop, service->catalog, &service->fallback,
+                        &service->stats);
             return true;
+        }
         responder_destroy(&service->responder);
     }
     catalog_destroy(service->catalog);
@@ -130,6 +135,11 @@ static enum error_code answer_call(struct service *service, const struct rpc_exc
 
 void service_answer(struct service *service, const struct rpc_exchange *exchange)
 {
+    if (is_graph_call(exchange->frame)) {
+        stats_count_request(&service->stats, TEXT("propagate_graph"));
+        graphs_answer(&service->graphs, exchange);
+        return;
+    }
     struct responder *responder = &service->responder;
     service->call_started = uv_hrtime();
     enum error_code code = responder_open(responder, exchange->frame)

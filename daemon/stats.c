@@ -158,7 +158,7 @@ static void pack_fallbacks(struct buffer *out, const struct usage *usage)
 void stats_encode(struct buffer *out, const struct stats *stats, const struct rpc_counters *rpc,
                   const struct pool *pool)
 {
-    pack_map(out, 10);
+    pack_map(out, 11);
 
     pack_section(out, "requests", COUNTED_METHODS);
     for (int i = 0; i < COUNTED_METHODS; i++)
@@ -170,6 +170,11 @@ void stats_encode(struct buffer *out, const struct stats *stats, const struct rp
 
     pack_error_counts(out, stats->errors);
     pack_latency(out, stats->latency);
+
+    pack_section(out, "graphs", 3);
+    pack_count(out, "answered", stats->graphs.answered);
+    pack_count(out, "nodes", stats->graphs.nodes);
+    pack_count(out, "running", stats->graphs.running);
 
     pack_section(out, "connections", 3);
     pack_count(out, "open", rpc->open);

@@ -18,6 +18,9 @@ struct stats {
     uint64_t answers[TIER_COUNT];
     uint64_t errors[ERROR_CODE_COUNT];
     struct latency latency[RESULT_COUNT];
+    struct {
+        uint64_t answered, nodes, running; /* a node's reply counts in `answers` too */
+    } graphs;
 };
 
 void stats_count_request(struct stats *stats, struct text method);

@@ -122,6 +122,25 @@ static void decode_keywords(struct decoder *decoder, const struct field *map,
     }
 }
 
+inline void decode_setting(const struct decoder *decoder, const struct members *members,
+                           struct setting *setting, struct tiers *tiers)
+{
+    *tiers = decode_tiers(decoder, MEMBER(members, KEY_TIERS));
+    setting->default_dtype = read_default_dtype(decoder, MEMBER(members, KEY_DEFAULT_DTYPE));
+    setting->explain = read_bool_or(decoder, MEMBER(members, KEY_EXPLAIN), false);
+    if (members->found[KEY_MESHES])
+        decode_meshes(decoder, MEMBER(members, KEY_MESHES), setting);
+}
+
+inline void decode_arguments(struct decoder *decoder, const struct members *members,
+                             struct request *request)
+{
+    if (members->found[KEY_ARGS])
+        request->args = decode_values(decoder, MEMBER(members, KEY_ARGS));
+    if (members->found[KEY_KWARGS])
+        decode_keywords(decoder, MEMBER(members, KEY_KWARGS), request);
+}
+
 void decode_request(struct scope *scope, const msgpack_object *object, struct request *request,
                     struct tiers *tiers)
 {
@@ -133,13 +152,6 @@ void decode_request(struct scope *scope, const msgpack_object *object, struct re
     struct members members = read_members(&decoder, &root, request_keys, REQUEST_KEY_COUNT, found);
 
     request->op = decoder.op = read_text(&decoder, MEMBER(&members, KEY_OP));
-    *tiers = decode_tiers(&decoder, MEMBER(&members, KEY_TIERS));
-    setting->default_dtype = read_default_dtype(&decoder, MEMBER(&members, KEY_DEFAULT_DTYPE));
-    setting->explain = read_bool_or(&decoder, MEMBER(&members, KEY_EXPLAIN), false);
-    if (found[KEY_MESHES])
-        decode_meshes(&decoder, MEMBER(&members, KEY_MESHES), setting);
-    if (found[KEY_ARGS])
-        request->args = decode_values(&decoder, MEMBER(&members, KEY_ARGS));
-    if (found[KEY_KWARGS])
-        decode_keywords(&decoder, MEMBER(&members, KEY_KWARGS), request);
+    decode_setting(&decoder, &members, setting, tiers);
+    decode_arguments(&decoder, &members, request);
 }

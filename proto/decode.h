@@ -1,9 +1,7 @@
 /* From an unpacked request to the core's, with every value checked as request.h promises. */
 #pragma once
 
-#include "core/meta/request.h"
-
-#include <msgpack.h>
+#include "proto/field.h"
 
 enum tier { TIER_NATIVE, TIER_FAKE, TIER_EAGER, TIER_COUNT };
 
@@ -19,3 +17,9 @@ struct tiers {
  * as soon as it is known. The request's text points into the object's frame. */
 void decode_request(struct scope *scope, const msgpack_object *object, struct request *request,
                     struct tiers *tiers);
+
+/* Its parts, which a graph has apart. They take members by request_keys. */
+void decode_setting(const struct decoder *decoder, const struct members *members,
+                    struct setting *setting, struct tiers *tiers);
+void decode_arguments(struct decoder *decoder, const struct members *members,
+                      struct request *request);

@@ -120,27 +120,26 @@ static void decode_placement(const struct decoder *decoder, const struct field *
         placement->dim += ndim;
 }
 
-static void decode_spec(const struct decoder *decoder, const struct members *members,
-                        struct tensor *tensor)
+inline struct spec decode_spec(const struct decoder *decoder, const struct members *members,
+                               int usual_mesh, int ndim)
 {
-    int64_t index = read_count_or(decoder, MEMBER(members, KEY_MESH), 0);
+    int64_t index = read_count_or(decoder, MEMBER(members, KEY_MESH), usual_mesh);
     if (index >= decoder->setting->mesh_count)
         REJECT(decoder, MEMBER(members, KEY_MESH), "is %" PRId64 ", but the last of meshes is %d",
                index, decoder->setting->mesh_count - 1);
     const struct mesh *mesh = &decoder->setting->meshes[index];
 
     const struct field *list = MEMBER(members, KEY_PLACEMENTS);
-    int count = read_list(decoder, list);
+    int count = !list->object && decoder->replicates ? mesh->ndim : read_list(decoder, list);
     if (count != mesh->ndim)
         REJECT(decoder, list, "has %d entries, but needs one for each of %d mesh dimensions", count,
                mesh->ndim);
     struct placement *placements = NEW(decoder->scope, struct placement, count);
-    for (int m = 0; m < count; m++)
-        decode_placement(decoder, ELEMENT(list, m), tensor->ndim, &placements[m]);
+    for (int m = 0; m < count && list->object; m++)
+        decode_placement(decoder, ELEMENT(list, m), ndim, &placements[m]);
 
     bool as_order = read_bool_or(decoder, MEMBER(members, KEY_STRIDED_AS_ORDER), true);
-    tensor->spec = (struct spec){placements, (int)index, as_order};
-    tensor->device = mesh->device;
+    return (struct spec){placements, (int)index, as_order};
 }
 
 static uint8_t read_layout(const struct decoder *decoder, const struct field *field)
@@ -175,10 +174,12 @@ static struct tensor *decode_tensor(struct decoder *decoder, const struct member
     tensor->storage = read_count_or(decoder, MEMBER(members, KEY_STORAGE), NO_ID);
     tensor->is_conj = read_bool_or(decoder, MEMBER(members, KEY_IS_CONJ), false);
     tensor->is_neg = read_bool_or(decoder, MEMBER(members, KEY_IS_NEG), false);
-    if (decoder->setting->mesh_count)
-        decode_spec(decoder, members, tensor);
-    else if (members->found[KEY_PLACEMENTS])
+    if (decoder->setting->mesh_count) {
+        tensor->spec = decode_spec(decoder, members, 0, ndim);
+        tensor->device = decoder->setting->meshes[tensor->spec.mesh].device;
+    } else if (members->found[KEY_PLACEMENTS]) {
         REJECT(decoder, members->map, "has placements, but the request has no meshes");
+    }
     if (members->found[KEY_DEVICE])
         tensor->device = read_device(decoder, MEMBER(members, KEY_DEVICE));
     if (members->found[KEY_LAYOUT])
@@ -239,7 +240,8 @@ void decode_value(struct decoder *decoder, const struct field *field, struct val
         value->list = decode_values(decoder, field);
         return;
     case MSGPACK_OBJECT_MAP:
-        decode_map(decoder, field, value);
+        if (!decoder->read_operand || !decoder->read_operand(decoder, field, value))
+            decode_map(decoder, field, value);
         return;
     default:
         field_mismatch(decoder, field, "nil, a boolean, a number, a string, a list or a tensor");

@@ -1,42 +1,13 @@
 #include "proto/encode.h"
 
 #include "core/propagate.h"
+#include "proto/encoder.h"
 #include "proto/frame.h"
 #include "proto/rpc.h"
 
 #include <stdio.h>
 
-struct encoder {
-    struct buffer *out;
-    const struct setting *setting;
-    const struct reply *reply;
-    bool tensors_as_nil;
-};
-
-/* A map of under 16 pairs, whose one-byte head counts them as they are added. */
-struct small_map {
-    struct buffer *out;
-    size_t head;
-};
-
-static struct small_map begin_map(struct buffer *out)
-{
-    struct small_map map = {out, out->length};
-    pack_map(out, 0);
-    return map;
-}
-
-/* Returns the buffer, for the key's value. */
-static inline __attribute__((always_inline)) struct buffer *key(struct small_map map,
-                                                                const char *name)
-{
-    if (!map.out->failed)
-        map.out->data[map.head]++;
-    pack_string(map.out, name);
-    return map.out;
-}
-
-static void encode_ints(struct buffer *out, struct ints ints)
+void encode_ints(struct buffer *out, struct ints ints)
 {
     pack_array(out, ints.count);
     for (int i = 0; i < ints.count; i++)
@@ -45,36 +16,47 @@ static void encode_ints(struct buffer *out, struct ints ints)
 
 static void encode_symbol(const struct encoder *encoder, int64_t index)
 {
-    const struct symbol *symbol = &encoder->reply->symbols[index];
+    const struct symbol *symbol = &encoder->symbols[index];
     char name[16];
     snprintf(name, sizeof name, "u%d", (int)index);
     struct small_map map = begin_map(encoder->out);
-    pack_string(key(map, "symbol"), name);
+    pack_text(key(map, "symbol"), symbol->name.length ? symbol->name : TEXT(name));
     pack_int(key(map, "min"), symbol->min);
     if (symbol->max >= 0)
         pack_int(key(map, "max"), symbol->max);
+    if (symbol->has_hint)
+        pack_int(key(map, "hint"), symbol->hint);
+}
+
+static inline void encode_extent(const struct encoder *encoder, int64_t extent)
+{
+    if (extent >= 0)
+        pack_uint(encoder->out, extent);
+    else
+        encode_symbol(encoder, -1 - extent);
 }
 
 static void encode_extents(const struct encoder *encoder, int ndim, const int64_t *extents)
 {
     pack_array(encoder->out, ndim);
-    for (int d = 0; d < ndim; d++) {
-        if (extents[d] >= 0)
-            pack_uint(encoder->out, extents[d]);
-        else
-            encode_symbol(encoder, -1 - extents[d]);
-    }
+    for (int d = 0; d < ndim; d++)
+        encode_extent(encoder, extents[d]);
 }
 
-static void encode_spec(const struct encoder *encoder, struct small_map map, struct spec spec)
+inline void encode_placement(struct buffer *out, struct placement placement)
+{
+    char text[PLACEMENT_TEXT_BYTES];
+    placement_format(placement, text);
+    pack_string(out, text);
+}
+
+void encode_spec(const struct encoder *encoder, struct small_map map, struct spec spec)
 {
     int count = encoder->setting->meshes[spec.mesh].ndim;
     bool strided = false;
     pack_array(key(map, "placements"), count);
     for (int m = 0; m < count; m++) {
-        char text[PLACEMENT_TEXT_BYTES];
-        placement_format(spec.placements[m], text);
-        pack_string(map.out, text);
+        encode_placement(map.out, spec.placements[m]);
         strided |= spec.placements[m].kind == PLACE_STRIDED_SHARD;
     }
     if (spec.mesh)
@@ -89,16 +71,41 @@ static void encode_device(struct buffer *out, struct device device)
     pack_string(out, device_format(device, text));
 }
 
-static void encode_tensor(const struct encoder *encoder, const struct tensor *tensor)
+static inline struct small_map begin_tensor(const struct encoder *encoder,
+                                            const struct tensor *tensor)
 {
     struct small_map map = begin_map(encoder->out);
     key(map, "size");
     encode_extents(encoder, tensor->ndim, tensor->size);
-    key(map, "stride");
-    encode_extents(encoder, tensor->ndim, tensor->stride);
+    if (tensor->stride) {
+        key(map, "stride");
+        encode_extents(encoder, tensor->ndim, tensor->stride);
+    }
     pack_string(key(map, "dtype"), dtype_name(tensor->dtype));
     if (tensor->layout != LAYOUT_STRIDED)
         pack_string(key(map, "layout"), layout_name(tensor->layout));
+    return map;
+}
+
+static inline void encode_aliasing(const struct encoder *encoder, struct small_map map,
+                                   const struct tensor *tensor)
+{
+    if (tensor->storage_offset) {
+        key(map, "storage_offset");
+        encode_extent(encoder, tensor->storage_offset);
+    }
+    if (tensor->is_conj)
+        pack_bool(key(map, "is_conj"), true);
+    if (tensor->is_neg)
+        pack_bool(key(map, "is_neg"), true);
+    if (tensor->id != NO_ID)
+        pack_int(key(map, "id"), tensor->id);
+    pack_int(key(map, "storage"), tensor->storage);
+}
+
+static void encode_tensor(const struct encoder *encoder, const struct tensor *tensor)
+{
+    struct small_map map = begin_tensor(encoder, tensor);
     const struct setting *setting = encoder->setting;
     int usual = setting->mesh_count ? setting->meshes[tensor->spec.mesh].device.type : DEVICE_CPU;
     if (tensor->device.type != usual)
@@ -108,17 +115,19 @@ static void encode_tensor(const struct encoder *encoder, const struct tensor *te
         encode_spec(encoder, map, tensor->spec);
         key(map, "local_size");
         encode_extents(encoder, tensor->ndim, tensor->local_size);
-        return;
+    } else {
+        encode_aliasing(encoder, map, tensor);
     }
-    if (tensor->storage_offset)
-        pack_int(key(map, "storage_offset"), tensor->storage_offset);
-    if (tensor->is_conj)
-        pack_bool(key(map, "is_conj"), true);
-    if (tensor->is_neg)
-        pack_bool(key(map, "is_neg"), true);
-    if (tensor->id != NO_ID)
-        pack_int(key(map, "id"), tensor->id);
-    pack_int(key(map, "storage"), tensor->storage);
+}
+
+void encode_descriptor(const struct encoder *encoder, const struct tensor *tensor)
+{
+    struct small_map map = begin_tensor(encoder, tensor);
+    encode_device(key(map, "device"), tensor->device);
+    if (encoder->setting->mesh_count)
+        encode_spec(encoder, map, tensor->spec);
+    else
+        encode_aliasing(encoder, map, tensor);
 }
 
 static void encode_values(const struct encoder *encoder, struct values values);
@@ -183,9 +192,8 @@ static void encode_values(const struct encoder *encoder, struct values values)
         encode_value(encoder, &values.at[i]);
 }
 
-static void encode_sharding(struct encoder encoder, struct small_map map)
+static void encode_sharding(struct encoder encoder, struct small_map map, const struct reply *reply)
 {
-    const struct reply *reply = encoder.reply;
     pack_array(key(map, "inputs"), reply->input_count);
     for (int i = 0; i < reply->input_count; i++)
         encode_spec(&encoder, begin_map(map.out), reply->inputs[i]);
@@ -198,21 +206,28 @@ static void encode_sharding(struct encoder encoder, struct small_map map)
     }
 }
 
-void encode_reply(struct buffer *out, const struct setting *setting, const struct reply *reply)
+struct small_map encode_tier_reply(struct buffer *out, const struct setting *setting,
+                                   const struct reply *reply, const char *tier)
 {
-    struct encoder encoder = {out, setting, reply, false};
+    struct encoder encoder = {out, setting, reply->symbols, false};
     struct small_map map = begin_map(out);
     key(map, "outputs");
     encode_values(&encoder, reply->outputs);
     if (setting->mesh_count)
-        encode_sharding(encoder, map);
+        encode_sharding(encoder, map, reply);
     if (!setting->mesh_count && reply->mutated_count)
         encode_ints(key(map, "mutated"), (struct ints){reply->mutated_count, reply->mutated});
     if (!setting->mesh_count && reply->changed.count) {
         key(map, "changed");
         encode_values(&encoder, reply->changed);
     }
-    pack_string(key(map, "tier"), "native");
+    pack_string(key(map, "tier"), tier);
+    return map;
+}
+
+void encode_reply(struct buffer *out, const struct setting *setting, const struct reply *reply)
+{
+    encode_tier_reply(out, setting, reply, "native");
 }
 
 void encode_hello(struct buffer *out)

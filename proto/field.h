@@ -5,12 +5,18 @@
 
 #include <msgpack.h>
 
+struct field;
+
 struct decoder {
     struct scope *scope;
     const struct setting *setting; /* its meshes are read before any tensor */
     struct text op;
     int tensor_count;
     bool in_torch_desc; /* the tensor being read is from MetaTensorDesc.as_json() */
+    bool replicates;    /* a tensor without placements is replicated, not refused */
+
+    /* May be NULL. Gets each argument that is a map first, and returns whether it has read it. */
+    bool (*read_operand)(struct decoder *decoder, const struct field *map, struct value *value);
 };
 
 /* A value and the way to it. It lives on the stack, and becomes text only in an error. */

@@ -229,3 +229,38 @@ msgpack_object frame_unpack(struct scope *scope, struct text frame)
     unpack_value(&(struct unpacker){scope, at + frame.length}, at, &object);
     return object;
 }
+
+static void advance(struct text *bytes, size_t count)
+{
+    *bytes = (struct text){bytes->at + count, bytes->length - count};
+}
+
+msgpack_object frame_take(struct scope *scope, struct text *bytes)
+{
+    const unsigned char *at = (const unsigned char *)bytes->at;
+    msgpack_object object;
+    advance(
+        bytes,
+        (size_t)(unpack_value(&(struct unpacker){scope, at + bytes->length}, at, &object) - at));
+    return object;
+}
+
+bool frame_enter(struct text *bytes, msgpack_object_type type, uint32_t *count)
+{
+    const unsigned char *at = (const unsigned char *)bytes->at;
+    struct head head = read_head(at, bytes->length);
+    if (!head.is_container || is_list(at[0]) != (type == MSGPACK_OBJECT_ARRAY))
+        return false;
+    *count = (uint32_t)(is_list(at[0]) ? head.children : head.children / 2);
+    advance(bytes, head.bytes);
+    return true;
+}
+
+void frame_skip(struct text *bytes, uint64_t *unseen, int most)
+{
+    for (; most && *unseen; most--) {
+        struct head head = read_head((const unsigned char *)bytes->at, bytes->length);
+        *unseen += head.children - 1;
+        advance(bytes, head.bytes);
+    }
+}

@@ -47,3 +47,13 @@ enum frame_status frame_scan(struct frame_scanner *scanner, const char *bytes, s
 /* Gives what msgpack_unpack() does in less time, but only for a frame that frame_scan()
  * passed. */
 msgpack_object frame_unpack(struct scope *scope, struct text frame);
+
+/* These read such a frame piece by piece. Each takes what it has read off the front of `bytes`. */
+
+msgpack_object frame_take(struct scope *scope, struct text *bytes);
+
+/* Takes only the head of a list or map. False if the next value is not of this type. */
+bool frame_enter(struct text *bytes, msgpack_object_type type, uint32_t *count);
+
+/* Passes over up to `most` values, until *unseen is 0. A list's or map's own are added to that. */
+void frame_skip(struct text *bytes, uint64_t *unseen, int most);

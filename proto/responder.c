@@ -1,6 +1,7 @@
 #include "proto/responder.h"
 
 #include "core/propagate.h"
+#include "proto/graph_call.h"
 
 #include <stdio.h>
 
@@ -137,6 +138,8 @@ enum error_code responder_answer(struct responder *responder, struct buffer *out
 
 enum error_code respond(struct responder *responder, struct text frame, struct buffer *out)
 {
+    if (is_graph_call(frame))
+        return respond_to_graph(responder->catalog, frame, out);
     enum error_code code = responder_open(responder, frame) ? responder_answer(responder, out)
                                                             : responder_write(responder, out);
     responder_release(responder);

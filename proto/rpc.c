@@ -49,6 +49,24 @@ uint64_t rpc_peek_id(struct text bytes)
     return take_kind_and_id(&bytes, &kind, &id) ? id : 0;
 }
 
+bool rpc_peek_call(struct text *frame, const char *method, uint64_t *id)
+{
+    struct text rest = *frame;
+    uint32_t parts;
+    uint64_t kind;
+    if (!frame_enter(&rest, MSGPACK_OBJECT_ARRAY, &parts) || parts != 4 ||
+        !take_uint(&rest, &kind) || kind != CALL || !take_uint(&rest, id))
+        return false;
+    unsigned type = (unsigned char)rest.at[0];
+    if ((type & 0xe0) != 0xa0 && (type < 0xd9 || type > 0xdb))
+        return false;
+    msgpack_object_str name = frame_take(NULL, &rest).via.str; /* a string takes no memory */
+    if (!text_is((struct text){name.ptr, name.size}, method))
+        return false;
+    *frame = rest;
+    return true;
+}
+
 static bool is_kind(msgpack_object_array parts, uint32_t count, uint64_t kind)
 {
     return parts.size == count && parts.ptr[0].type == MSGPACK_OBJECT_POSITIVE_INTEGER &&
@@ -103,6 +121,11 @@ void rpc_begin_result(struct buffer *out, uint64_t id)
     pack_nil(out);
 }
 
+void rpc_begin_error(struct buffer *out, uint64_t id)
+{
+    begin(out, ANSWER, id);
+}
+
 void pack_errors(struct buffer *out, const struct error *errors, int count)
 {
     for (int i = 0; i < count; i++) {
@@ -119,7 +142,7 @@ void pack_errors(struct buffer *out, const struct error *errors, int count)
 
 void rpc_write_errors(struct buffer *out, uint64_t id, const struct error *errors, int count)
 {
-    begin(out, ANSWER, id);
+    rpc_begin_error(out, id);
     pack_errors(out, errors, count);
     pack_nil(out);
 }

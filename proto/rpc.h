@@ -21,11 +21,18 @@ void rpc_read_call(struct scope *scope, struct text frame, struct rpc_call *call
 /* The id at the start of a call that may be cut or malformed, or 0. */
 uint64_t rpc_peek_id(struct text bytes);
 
+/* Whether a frame that frame_scan() passed is a call of this method. If so, it is cut down to its
+ * params. Unpacks nothing else. */
+bool rpc_peek_call(struct text *frame, const char *method, uint64_t *id);
+
 /* `param` is one packed value, or empty for a call without parameters. */
 void rpc_write_call(struct buffer *out, uint64_t id, const char *method, struct text param);
 
 /* Writes all of an answer but its result, which the caller packs next as one value. */
 void rpc_begin_result(struct buffer *out, uint64_t id);
+
+/* The same for an error, after whose map the caller packs nil. */
+void rpc_begin_error(struct buffer *out, uint64_t id);
 
 /* Each of the errors after the first is the cause of the one before it. */
 void rpc_write_errors(struct buffer *out, uint64_t id, const struct error *errors, int count);

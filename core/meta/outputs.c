@@ -110,7 +110,7 @@ void set_sizes(struct rule *r, struct tensor *tensor, struct ints size, struct i
 int64_t unknown_size(struct rule *r, int64_t min, int64_t max)
 {
     r->symbols = scope_grow(r->scope, r->symbols, r->symbol_count, sizeof *r->symbols);
-    r->symbols[r->symbol_count] = (struct symbol){min, max};
+    r->symbols[r->symbol_count] = (struct symbol){.min = min, .max = max};
     return -1 - r->symbol_count++;
 }
 

@@ -35,9 +35,12 @@ struct request {
     struct setting setting;
 };
 
-/* A size that depends on values. Its name is "u" and its index. */
+/* A size that depends on values. */
 struct symbol {
     int64_t min, max; /* max is -1 where there is no bound */
+    struct text name; /* empty for "u" and its index; a caller's or worker's may be an expression */
+    bool has_hint;
+    int64_t hint;
 };
 
 /* The call that this rank runs in place of the one that was asked about. */

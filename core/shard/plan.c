@@ -156,7 +156,22 @@ void plan_redistribution(struct scope *scope, const struct mesh *mesh, const str
             scope_fail(scope, ERROR_NO_SHARDING,
                        "DTensor cannot make the partial placement on mesh dimension %d", m);
         step->collective = collective_for(move);
-        measure(&topology.links[m], uncut_bytes(mesh, tensor, now, m), step);
+        int64_t uncut = uncut_bytes(mesh, tensor, now, m);
+        measure(&topology.links[m], uncut, step);
         plan->cost += step->cost;
+        if (step->collective == COLLECTIVE_ALL_TO_ALL && mesh->device.type == DEVICE_CPU) {
+            step->collective = COLLECTIVE_ALL_GATHER; /* DTensor still prices the all-to-all */
+            step->bytes = uncut;
+        }
     }
+}
+
+struct plan_step plan_collective(const struct mesh *mesh, enum collective collective, int mesh_dim,
+                                 int64_t bytes)
+{
+    struct topology topology;
+    topology_of(mesh, &topology);
+    struct plan_step step = {.collective = collective, .mesh_dim = mesh_dim};
+    measure(&topology.links[mesh_dim], bytes, &step);
+    return step;
 }

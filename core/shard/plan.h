@@ -8,7 +8,7 @@ enum collective {
     COLLECTIVE_ALL_GATHER,
     COLLECTIVE_ALL_REDUCE,
     COLLECTIVE_REDUCE_SCATTER,
-    COLLECTIVE_ALL_TO_ALL, /* which PyTorch runs as an all-gather on a cpu mesh */
+    COLLECTIVE_ALL_TO_ALL, /* never on a cpu mesh, where PyTorch runs an all-gather instead */
     COLLECTIVE_COUNT,
 };
 
@@ -32,6 +32,10 @@ struct plan {
  * made. Its cost may differ from the one that decided the choice, where strided shards are free. */
 void plan_redistribution(struct scope *scope, const struct mesh *mesh, const struct tensor *tensor,
                          struct spec from, struct spec to, struct plan *plan);
+
+/* A collective by itself, which is not an all-to-all. Its placements are left as replicated. */
+struct plan_step plan_collective(const struct mesh *mesh, enum collective collective, int mesh_dim,
+                                 int64_t bytes);
 
 /* The protocol's name, such as "all_gather". NULL for COLLECTIVE_NONE. */
 const char *collective_name(enum collective collective);

@@ -329,6 +329,19 @@ struct rpc_deferred *rpc_defer(const struct rpc_exchange *exchange, size_t state
     return deferred;
 }
 
+bool rpc_count_memory(struct rpc_deferred *deferred, size_t before, size_t now)
+{
+    struct rpc_server *server = deferred->connection->server;
+    size_t change = now - before; /* wraps around for less, as do the sums */
+    if (server->deferred_bytes + change > server->buffer_limit / 2)
+        return false;
+    deferred->size += change;
+    deferred->connection->deferred_bytes += change;
+    server->deferred_bytes += change;
+    server->counters.buffered += change;
+    return true;
+}
+
 bool rpc_abandoned(const struct rpc_deferred *deferred)
 {
     const struct rpc_connection *connection = deferred->connection;

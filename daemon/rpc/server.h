@@ -73,6 +73,10 @@ struct rpc_deferred {
  * answer `busy` then. The client's other calls never wait for this one. */
 struct rpc_deferred *rpc_defer(const struct rpc_exchange *exchange, size_t state_size);
 
+/* Counts the memory that the handler holds for it besides its state, from now until it is finished.
+ * False, and the count stays as it was, if all deferred calls together would hold too much. */
+bool rpc_count_memory(struct rpc_deferred *deferred, size_t before, size_t now);
+
 /* Whether the client is known to have left, so that the work can be skipped. */
 bool rpc_abandoned(const struct rpc_deferred *deferred);
 

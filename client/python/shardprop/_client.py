@@ -29,6 +29,11 @@ class Client:
         reply: dict[str, Any] = self.call("propagate", request)
         return reply
 
+    def propagate_graph(self, graph: dict[str, Any]) -> dict[str, Any]:
+        """Plans a whole graph: each node's reply, the collectives, and a rank's peak memory."""
+        result: dict[str, Any] = self.call("propagate_graph", graph)
+        return result
+
     def close(self) -> None:
         self._connections.disconnect()
 

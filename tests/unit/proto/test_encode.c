@@ -31,7 +31,7 @@ START_TEST(a_metadata_reply_omits_defaults)
     assert_reply((struct setting){0},
                  (struct reply){.outputs = {3, outputs},
                                 .symbol_count = 2,
-                                .symbols = (struct symbol[]){{0, 12}, {1, -1}},
+                                .symbols = (struct symbol[]){{.max = 12}, {.min = 1, .max = -1}},
                                 .mutated_count = 1,
                                 .mutated = (int64_t[]){0}},
                  "{'tier': 'native', 'mutated': [0], 'outputs': ["

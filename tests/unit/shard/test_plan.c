@@ -46,7 +46,8 @@ static struct spec spec_of(struct scope *scope, const char *const texts[2], bool
 static void check_example(struct scope *scope, void *context)
 {
     const struct example *example = context;
-    struct mesh mesh = {.ndim = 2, .shape = {2, 4}, .devices_per_host = 8};
+    struct mesh mesh = {
+        .ndim = 2, .shape = {2, 4}, .devices_per_host = 8, .device.type = DEVICE_CUDA};
     struct tensor tensor = {.ndim = 2, .dtype = DTYPE_FLOAT32, .size = (int64_t[]){1024, 512}};
     struct plan plan;
     plan_redistribution(scope, &mesh, &tensor,

@@ -1,0 +1,85 @@
+/* Follows a graph as eager PyTorch and DTensor would run it: what each name stands for, which
+ * tensors share memory and for how long, and what the ranks send.
+ *
+ * The caller drives it, one input, node or output at a time and in that order, so between any two
+ * calls it may yield, or ask a worker. The `scope` of these functions need last for only one such
+ * part; what outlives that is copied to the graph's own. They fail through either. */
+#pragma once
+
+#include "core/explain/traffic.h"
+#include "core/graph/symbols.h"
+
+struct graph;
+
+struct totals {
+    int64_t collectives[COLLECTIVE_COUNT];
+    double cost;
+    int64_t (*mesh_bytes)[MAX_MESH_DIMS]; /* by mesh */
+    int64_t input_bytes, peak_bytes;
+    int peak_node;             /* -1 if the peak is not in a node */
+    const int64_t *live_bytes; /* by node */
+    bool has_symbols;          /* so the bytes are estimates: see estimated_tensor() */
+};
+
+struct node {
+    struct request request; /* the caller fills in the call, with graph_operand()s for tensors */
+    struct reply reply;     /* by propagate(), or from a worker */
+    struct traffic traffic;
+    struct naming naming;
+    struct arguments arguments;
+};
+
+/* The catalog and the setting are borrowed. */
+struct graph *graph_create(struct scope *own, const struct catalog *catalog,
+                           const struct setting *setting, int node_count);
+
+/* A symbolic tensor's extents refer to `symbols`, as an output's do, and its strides may be NULL
+ * for contiguous. */
+struct described {
+    struct tensor *tensor;
+    int symbol_count;
+    struct symbol *symbols;
+};
+
+void graph_add_input(struct graph *graph, struct scope *scope, struct text name,
+                     struct described input);
+void graph_end_inputs(struct graph *graph);
+
+struct fault {
+    enum error_code code;
+    const char *message;
+};
+
+struct reference {
+    struct text name;
+    int64_t output;
+};
+
+/* A copy of the tensor that this stands for now, or NULL for an absent one. If it stands for
+ * nothing, *fault is set, and its message goes after the argument's name. */
+struct tensor *graph_operand(struct graph *graph, struct scope *scope, struct reference to,
+                             struct fault *fault);
+
+/* An operand for a tensor that a node describes in place. It lives from that node on. */
+struct tensor *graph_constant(struct graph *graph, struct scope *scope, struct described constant);
+
+/* Has the operand redistributed into a new tensor first, as by DTensor.redistribute(). */
+void operand_request_spec(struct tensor *operand, struct spec spec);
+
+/* The operand as it was before any rule saw it. */
+struct described operand_description(struct scope *scope, const struct tensor *operand);
+
+/* Completes node->request, for propagate() or a worker. A node without a tensor is asked for
+ * metadata only, even in a sharded graph. */
+void graph_open_node(struct graph *graph, struct scope *scope, struct node *node);
+
+/* Takes node->reply, and rewrites it as the graph's result gives it. Fills in node->traffic. */
+void graph_close_node(struct graph *graph, struct scope *scope, struct text name,
+                      struct node *node);
+
+/* Keeps an operand to the end, and leaves it with its last placements. */
+void graph_add_output(struct graph *graph, struct scope *scope, struct tensor *operand,
+                      struct traffic *traffic);
+
+/* Call it once, last. */
+const struct totals *graph_finish(struct graph *graph, struct scope *scope);

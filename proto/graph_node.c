@@ -1,0 +1,149 @@
+#include "proto/graph_node.h"
+
+#include "proto/decode.h"
+#include "proto/decode_reply.h"
+#include "proto/decode_value.h"
+#include "proto/encoder.h"
+#include "proto/keys.h"
+
+enum { KEY_REF, KEY_OUTPUT, KEY_REQUESTED, KEY_DESCRIBED_SIZE, OPERAND_KEY_COUNT };
+
+static const struct text operand_keys[OPERAND_KEY_COUNT] = {KEY("ref"), KEY("output"),
+                                                            KEY("placements"), KEY("size")};
+
+struct described decode_graph_tensor(const struct decoder *decoder, const struct field *map)
+{
+    struct decoder lenient = *decoder;
+    lenient.replicates = true;
+    struct reply holder = {0};
+    struct tensor *tensor = decode_with_symbols(&lenient, map, &holder);
+    return (struct described){tensor, holder.symbol_count, holder.symbols};
+}
+
+static struct spec read_requested(const struct decoder *decoder, const struct field *map,
+                                  const struct tensor *operand)
+{
+    if (!decoder->setting->mesh_count)
+        REJECT(decoder, map, "has placements, but the graph has no meshes");
+    if (!operand)
+        REJECT(decoder, map, "has placements, but refers to an absent tensor");
+    const msgpack_object *found[TENSOR_KEY_COUNT];
+    struct members members = read_members(decoder, map, tensor_keys, TENSOR_KEY_COUNT, found);
+    return decode_spec(decoder, &members, operand->spec.mesh, operand->ndim);
+}
+
+struct tensor *decode_reference(struct graph *graph, const struct decoder *decoder,
+                                const struct field *map)
+{
+    const msgpack_object *found[OPERAND_KEY_COUNT];
+    struct members members = read_members(decoder, map, operand_keys, OPERAND_KEY_COUNT, found);
+    struct reference to = {read_text(decoder, MEMBER(&members, KEY_REF)),
+                           read_count_or(decoder, MEMBER(&members, KEY_OUTPUT), 0)};
+    struct fault fault;
+    struct tensor *operand = graph_operand(graph, decoder->scope, to, &fault);
+    if (fault.message)
+        field_fail(decoder, map, fault.code, "%s", fault.message);
+    if (found[KEY_REQUESTED])
+        operand_request_spec(operand, read_requested(decoder, map, operand));
+    return operand;
+}
+
+struct node_decoder {
+    struct decoder decoder;
+    struct graph *graph;
+};
+
+static bool read_operand(struct decoder *decoder, const struct field *map, struct value *value)
+{
+    struct graph *graph = ((struct node_decoder *)decoder)->graph;
+    const msgpack_object *found[OPERAND_KEY_COUNT];
+    read_members(decoder, map, operand_keys, OPERAND_KEY_COUNT, found);
+    if (!found[KEY_REF] && !found[KEY_DESCRIBED_SIZE])
+        return false;
+    *value = tensor_value(
+        found[KEY_REF] ? decode_reference(graph, decoder, map)
+                       : graph_constant(graph, decoder->scope, decode_graph_tensor(decoder, map)));
+    if (++decoder->tensor_count > MAX_TENSORS)
+        field_fail(decoder, map, ERROR_LIMIT, "is over the limit of %d tensors", MAX_TENSORS);
+    return true;
+}
+
+void decode_node(struct graph *graph, struct scope *scope, const struct setting *setting,
+                 const msgpack_object *map, struct node *node)
+{
+    struct node_decoder reader = {
+        {.scope = scope, .setting = setting, .read_operand = read_operand}, graph};
+    const struct field root = {.object = map};
+    const msgpack_object *found[REQUEST_KEY_COUNT];
+    struct members members =
+        read_members(&reader.decoder, &root, request_keys, REQUEST_KEY_COUNT, found);
+    *node = (struct node){0};
+    node->request.op = reader.decoder.op = read_text(&reader.decoder, MEMBER(&members, KEY_OP));
+    decode_arguments(&reader.decoder, &members, &node->request);
+    graph_open_node(graph, scope, node);
+}
+
+/* For a worker */
+
+struct packing {
+    struct decoder decoder;
+    struct buffer *out;
+    struct node *node;
+};
+
+static void pack_operand(const struct packing *p, const struct tensor *operand)
+{
+    struct described described = operand_description(p->decoder.scope, operand);
+    for (int i = 0; i < described.symbol_count; i++)
+        naming_keep(&p->node->naming, described.symbols[i].name);
+    encode_descriptor(&(struct encoder){p->out, p->decoder.setting, .symbols = described.symbols},
+                      described.tensor);
+}
+
+/* What is not a tensor goes as it was sent, since the value may have lost something of it. */
+static void pack_argument(const struct packing *p, const msgpack_object *sent,
+                          const struct value *value)
+{
+    if (value->kind == VALUE_TENSOR) {
+        pack_operand(p, value->tensor);
+    } else if (value->kind == VALUE_NIL) {
+        pack_nil(p->out);
+    } else if (value->kind == VALUE_LIST) {
+        pack_array(p->out, value->list.count);
+        for (int i = 0; i < value->list.count; i++)
+            pack_argument(p, &sent->via.array.ptr[i], &value->list.at[i]);
+    } else {
+        msgpack_pack_object(PACKER(p->out), *sent);
+    }
+    if (value->kind == VALUE_OPAQUE && sent->type == MSGPACK_OBJECT_MAP) {
+        const struct field map = {.object = sent};
+        const msgpack_object *found[NUMBER_KEY_COUNT];
+        struct members symbol =
+            read_members(&p->decoder, &map, number_keys, NUMBER_KEY_COUNT, found);
+        naming_keep(&p->node->naming, read_text(&p->decoder, MEMBER(&symbol, KEY_SYMBOL)));
+    }
+}
+
+void encode_node_request(struct scope *scope, struct buffer *out, const msgpack_object *map,
+                         const msgpack_object *meshes, struct node *node)
+{
+    const struct request *request = &node->request;
+    struct packing p = {{.scope = scope, .setting = &request->setting}, out, node};
+    const msgpack_object *found[REQUEST_KEY_COUNT];
+    read_members(&p.decoder, &(struct field){.object = map}, request_keys, REQUEST_KEY_COUNT,
+                 found);
+
+    struct small_map packed = begin_map(out);
+    pack_text(key(packed, "op"), request->op);
+    pack_string(key(packed, "default_dtype"), dtype_name(request->setting.default_dtype));
+    if (request->setting.mesh_count)
+        msgpack_pack_object(PACKER(key(packed, "meshes")), *meshes);
+    pack_array(key(packed, "args"), request->args.count);
+    for (int i = 0; i < request->args.count; i++)
+        pack_argument(&p, &found[KEY_ARGS]->via.array.ptr[i], &request->args.at[i]);
+    pack_map(key(packed, "kwargs"), request->keyword_count);
+    for (int k = 0; k < request->keyword_count; k++) {
+        pack_text(out, request->keywords[k].name);
+        pack_argument(&p, &found[KEY_KWARGS]->via.map.ptr[k].val, &request->keywords[k].value);
+    }
+}
