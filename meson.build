@@ -21,6 +21,10 @@ if for_wheel
   add_project_link_arguments('-static-libgcc', language: 'c') # jemalloc's profiler needs it
 endif
 
+if get_option('b_sanitize') != 'none'
+  add_project_arguments('-DBLOCK_PER_ALLOCATION', language: 'c')
+endif
+
 root_include = include_directories('.')
 
 # Each folder uses only those before it; client and daemon do not use each other.

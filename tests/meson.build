@@ -1,7 +1,9 @@
+subdir('fuzz')
+
 # Each folder adds {name: {'sources': files, 'dependencies': list, 'link_args': list}}. A suite's
 # sources define test_suite().
 suites = {}
-foreach folder : ['meta', 'shard', 'proto', 'client', 'daemon']
+foreach folder : ['meta', 'shard', 'proto', 'client', 'daemon', 'survive']
   subdir('unit' / folder)
 endforeach
 

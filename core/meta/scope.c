@@ -3,14 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#if defined(__has_feature)
-#if __has_feature(address_sanitizer)
-#define SANITIZED 1
-#endif
-#endif
-
-#if defined(__SANITIZE_ADDRESS__) || defined(SANITIZED)
-enum { CHUNK_BYTES = 0 }; /* a block for each allocation, so that overruns are seen */
+#ifdef BLOCK_PER_ALLOCATION /* in tests, so that overruns are seen and each allocation can fail */
+enum { CHUNK_BYTES = 0 };
 #else
 enum { CHUNK_BYTES = 64 * 1024 };
 #endif

@@ -2,7 +2,7 @@
 
 #include "client/json.h"
 
-static json_t *parsed(const char *json)
+json_t *parsed(const char *json)
 {
     size_t bytes = strlen(json) + 1;
     char *copy = memcpy(malloc(bytes), json, bytes);

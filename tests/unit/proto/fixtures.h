@@ -4,7 +4,9 @@
 #include "proto/responder.h"
 
 #include <check.h>
+#include <jansson.h>
 
+json_t *parsed(const char *json);
 struct buffer packed(const char *json);
 void assert_packed(struct text bytes, const char *json);
 

@@ -60,7 +60,7 @@ START_TEST(a_notification_gets_no_answer)
 }
 END_TEST
 
-#ifndef __SANITIZE_ADDRESS__ /* where the scope takes a block for each allocation */
+#ifndef BLOCK_PER_ALLOCATION
 START_TEST(a_warm_responder_allocates_nothing)
 {
     frame = packed("[0, 1, 'propagate', [" MM_REQUEST "]]");
@@ -134,7 +134,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, every_call_is_answered_under_its_id, 0,
                         sizeof envelopes / sizeof *envelopes);
     tcase_add_test(tests, a_notification_gets_no_answer);
-#ifndef __SANITIZE_ADDRESS__
+#ifndef BLOCK_PER_ALLOCATION
     tcase_add_test(tests, a_warm_responder_allocates_nothing);
 #endif
     tcase_add_test(tests, damaged_calls_get_well_formed_answers);

@@ -1,0 +1,9 @@
+/* What holds of every answer, whatever was asked. */
+#pragma once
+
+#include "core/meta/text.h"
+
+#include <stdint.h>
+
+/* NULL if the bytes are one sound answer under this id, else what is wrong with them. */
+const char *answer_fault(struct text bytes, uint64_t id);
