@@ -38,9 +38,11 @@ if not for_wheel
 endif
 
 subdir('python')
+subdir('cli/graph/page')
 
 cli_library = static_library(
   'cli',
+  page_source,
   sources: files(
     'cli/bench/bench.c',
     'cli/bench/check.c',
@@ -51,18 +53,31 @@ cli_library = static_library(
     'cli/bench/transformer.c',
     'cli/bench/workload.c',
     'cli/command.c',
+    'cli/describe.c',
     'cli/devices.c',
+    'cli/explain/explain.c',
+    'cli/explain/print.c',
+    'cli/explain/typed.c',
+    'cli/graph/graph.c',
+    'cli/graph/groups.c',
+    'cli/graph/model.c',
+    'cli/graph/origins.c',
+    'cli/graph/page.c',
+    'cli/graph/print.c',
     'cli/input.c',
+    'cli/meshes.c',
     'cli/ops.c',
     'cli/overload.c',
     'cli/pipeline.c',
     'cli/private_daemon.c',
     'cli/query.c',
     'cli/run.c',
+    'cli/source.c',
     'cli/spelling.c',
     'cli/stats.c',
     'cli/stats_page.c',
     'cli/suggest.c',
+    'cli/table.c',
     'cli/tidy.c',
   ),
   dependencies: [client_dep, math_dep, xxhash_dep.partial_dependency(includes: true, compile_args: true)],

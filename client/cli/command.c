@@ -8,21 +8,43 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { FETCH_TIMEOUT_MS = 30000, COMPLAINT_BYTES = 8192 };
+enum { FETCH_TIMEOUT_MS = 30000 };
 
 const char *flag_value(const struct invocation *invocation, const char *name)
 {
-    for (int i = 0; i < invocation->flag_count; i++)
-        if (!strcmp(invocation->flags[i]->name, name))
-            return invocation->values[i];
-    return NULL;
+    size_t count = json_array_size(json_object_get(invocation->values, name));
+    return count ? flag_value_at(invocation, name, count - 1) : NULL;
+}
+
+const char *flag_value_at(const struct invocation *invocation, const char *name, size_t index)
+{
+    return json_string_value(json_array_get(json_object_get(invocation->values, name), index));
+}
+
+static void print_safely(FILE *file, const char *prefix, const char *format, va_list values)
+{
+    char *line;
+    int length = vasprintf(&line, format, values);
+    if (length < 0)
+        out_of_memory();
+    char *safe = allocate_zeroed(PRINTABLE_BYTES((size_t)length), 1);
+    fprintf(file, "%s%s\n", prefix, printable(safe, (struct text){line, length}));
+    free(safe);
+    free(line);
+}
+
+void print_line(const char *format, ...)
+{
+    va_list values;
+    va_start(values, format);
+    print_safely(stdout, "", format, values);
+    va_end(values);
 }
 
 static void print_complaint(const char *format, va_list values)
 {
-    char message[COMPLAINT_BYTES], shown[PRINTABLE_BYTES(COMPLAINT_BYTES)];
-    vsnprintf(message, sizeof message, format, values);
-    fprintf(stderr, "shardprop: %s\n", printable(shown, TEXT(message)));
+    fflush(stdout);
+    print_safely(stderr, "shardprop: ", format, values);
 }
 
 int complain(const char *format, ...)
@@ -47,7 +69,16 @@ int misused(const struct invocation *invocation, const char *format, ...)
 
 void out_of_memory(void)
 {
-    exit(complain("out of memory"));
+    fputs("shardprop: out of memory\n", stderr);
+    exit(EXIT_FAILURE);
+}
+
+void *allocate_zeroed(size_t count, size_t size)
+{
+    void *memory = calloc(count ?: 1, size);
+    if (!memory)
+        out_of_memory();
+    return memory;
 }
 
 static bool socket_is_named(const struct invocation *invocation)

@@ -25,7 +25,7 @@ struct command {
     int (*run)(const struct invocation *); /* returns the exit status */
     unsigned shared_flags;
     struct flag flags[MOST_OWN_FLAGS];
-    enum { NO_OPERANDS, ONE_OPTIONAL, A_COMMAND } operands;
+    enum { NO_OPERANDS, ONE_OPTIONAL, ANY_OPERANDS, A_COMMAND } operands;
     const char *usage, *summary, *details;
 };
 
@@ -40,17 +40,20 @@ struct invocation {
 
     int flag_count;
     const struct flag *flags[MOST_FLAGS];
-    const char *values[MOST_FLAGS];
+    json_t *values; /* from a flag's name to the list of the values that it was given */
 };
 
-/* NULL if the flag was not given, and "" if it takes no value. */
+/* The last value: NULL if the flag was not given, and "" if it takes no value. */
 const char *flag_value(const struct invocation *invocation, const char *name);
+
+/* For a flag that may be repeated. NULL after the last. */
+const char *flag_value_at(const struct invocation *invocation, const char *name, size_t index);
 
 /* Complains, and adds the command's usage. Returns EXIT_USAGE. */
 int misused(const struct invocation *invocation, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
-/* Prints "shardprop: " and a line to stderr. Returns EXIT_FAILURE. */
+/* Prints "shardprop: " and a line to stderr, as print_line() does. Returns EXIT_FAILURE. */
 int complain(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* Opens what the flags ask for. With `or_embedded`, that is the embedded core if no socket is named
@@ -60,8 +63,14 @@ struct shardprop *open_client(const struct invocation *invocation, bool or_embed
 /* Calls a method without parameters. Complains and returns NULL on failure. */
 json_t *fetch_result(const struct invocation *invocation, bool or_embedded, const char *method);
 
+/* Writes a line to stdout. What would steer a terminal is written as \xNN. */
+void print_line(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
 /* Writes a value and a newline to stdout. main() reports a failed write. */
 void print_json(const json_t *json, size_t flags);
 
 /* The command holds nothing that outlives it, so it simply exits when memory runs out. */
 _Noreturn void out_of_memory(void);
+
+/* For free(). */
+void *allocate_zeroed(size_t count, size_t size);

@@ -206,7 +206,7 @@ static const char *find_op_key(struct text text)
 static bool interrupts(struct input *input)
 {
     struct text line = rest_of_line(input);
-    if (!line.length)
+    if (!line.length || input->single)
         return false;
     if (indent_of_line(input) > input->first_indent) {
         input->indented = true;

@@ -6,9 +6,10 @@
 
 #include <jansson.h>
 
-/* Start with only `fd` set. */
+/* Start with only `fd` and `single` set. */
 struct input {
     int fd;
+    bool single; /* it holds one value, so no line inside that starts another */
     struct buffer bytes;
     size_t line_start, at, line_end; /* the current line in `bytes`, and the place in it */
     size_t searched;                 /* no newline lies between line_end and here */

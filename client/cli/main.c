@@ -2,16 +2,18 @@
 #include "client/cli/command.h"
 #include "client/cli/suggest.h"
 
+#include <ctype.h>
 #include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
 extern const struct command query_command, run_command, ops_command, stats_command, bench_command,
-    devices_command;
+    devices_command, explain_command, graph_command;
 
 static const struct command *const commands[] = {
-    &query_command, &run_command, &ops_command, &stats_command, &bench_command, &devices_command,
+    &query_command, &run_command,   &explain_command, &graph_command,
+    &ops_command,   &stats_command, &bench_command,   &devices_command,
 };
 
 /* In the order of their bits in `shared_flags`. Every command takes the last. */
@@ -27,6 +29,7 @@ static const struct flag shared_flags[] = {
 enum {
     SHARED_COUNT = sizeof shared_flags / sizeof *shared_flags,
     COMMAND_COUNT = sizeof commands / sizeof *commands,
+    OPERAND = 1,        /* getopt's number for what is no flag */
     FIRST_OPTION = 256, /* getopt's number for the first flag: above every letter */
 };
 
@@ -82,15 +85,39 @@ static int check_and_run(struct invocation *invocation)
     if (command->operands == A_COMMAND && !invocation->operand_count)
         return misused(invocation, "a command to run is missing");
     int most = command->operands == ONE_OPTIONAL;
-    if (command->operands != A_COMMAND && invocation->operand_count > most)
+    if (command->operands <= ONE_OPTIONAL && invocation->operand_count > most)
         return misused(invocation, "unexpected argument %s", invocation->operands[most]);
     return command->run(invocation);
 }
 
-/* argv[0] is the subcommand. */
+static bool is_negative_number(const char *word)
+{
+    return word && word[0] == '-' &&
+           (isdigit((unsigned char)word[1]) || word[1] == '.' || !strcmp(word, "-inf"));
+}
+
+static int next_option(const struct command *command, int argc, char **argv,
+                       const struct option *options)
+{
+    if (command->operands == ANY_OPERANDS && is_negative_number(argv[optind])) {
+        optarg = argv[optind++];
+        return OPERAND;
+    }
+    return getopt_long(argc, argv, command->operands == A_COMMAND ? "+:h" : "-:h", options, NULL);
+}
+
+static void keep_flag(struct invocation *invocation, const char *name, const char *value)
+{
+    if (!json_object_get(invocation->values, name))
+        json_object_set_new(invocation->values, name, json_array());
+    json_array_append_new(json_object_get(invocation->values, name), json_string_nocheck(value));
+}
+
+/* argv[0] is the subcommand. The operands are gathered in its place. */
 static int invoke(const struct command *command, int argc, char **argv)
 {
-    struct invocation invocation = {.command = command};
+    json_auto_t *values = json_object();
+    struct invocation invocation = {.command = command, .operands = argv, .values = values};
     list_flags(command, &invocation);
     struct option options[MOST_FLAGS + 1] = {0};
     for (int i = 0; i < invocation.flag_count; i++) {
@@ -98,10 +125,11 @@ static int invoke(const struct command *command, int argc, char **argv)
         options[i] = (struct option){flag->name, flag->value != NULL, NULL, FIRST_OPTION + i};
     }
 
-    const char *letters = command->operands == A_COMMAND ? "+:h" : ":h";
-    for (int found; (found = getopt_long(argc, argv, letters, options, NULL)) != -1;) {
+    for (int found; (found = next_option(command, argc, argv, options)) != -1;) {
+        if (found == OPERAND)
+            argv[invocation.operand_count++] = optarg;
         if (found >= FIRST_OPTION)
-            invocation.values[found - FIRST_OPTION] = optarg ?: "";
+            keep_flag(&invocation, options[found - FIRST_OPTION].name, optarg ?: "");
         if (found == 'h' || flag_value(&invocation, "help"))
             return print_help(&invocation);
         if (found == ':')
@@ -111,8 +139,9 @@ static int invoke(const struct command *command, int argc, char **argv)
         if (found == '?')
             return misused(&invocation, "unknown flag %s", argv[optind - 1]);
     }
-    invocation.operand_count = argc - optind;
-    invocation.operands = argv + optind;
+    while (optind < argc)
+        argv[invocation.operand_count++] = argv[optind++];
+    argv[invocation.operand_count] = NULL;
     return check_and_run(&invocation);
 }
 

@@ -47,21 +47,39 @@ static json_t *text_json(const char *text)
     return json;
 }
 
+static bool is_malformed(const json_t *error)
+{
+    return has_code(error, ERROR_BAD_REQUEST) || has_code(error, ERROR_UNKNOWN_OP);
+}
+
 /* Takes the error. One that is the input's fault is given its line. */
-static void finish_with_error(struct pipeline *pipeline, struct slot *slot, json_t *error)
+static json_t *error_output(json_t *error, long line, const char *hint)
 {
     const char *message = json_string_value(json_object_get(error, "message"));
-    bool malformed = has_code(error, ERROR_BAD_REQUEST) || has_code(error, ERROR_UNKNOWN_OP);
-    if (message && (malformed || has_code(error, ERROR_LIMIT))) {
-        pipeline->faulty += malformed;
-        const char *hint = malformed ? slot->hint : "";
-        char located[2048];
-        snprintf(located, sizeof located, "line %ld: %s%s%s", slot->line, message,
-                 *hint ? "; " : "", hint);
+    if (message && (is_malformed(error) || has_code(error, ERROR_LIMIT))) {
+        hint = is_malformed(error) ? hint : "";
+        char place[32] = "", located[2048];
+        if (line) {
+            snprintf(place, sizeof place, "line %ld: ", line);
+            json_object_set_new(error, "line", json_integer(line));
+        }
+        snprintf(located, sizeof located, "%s%s%s%s", place, message, *hint ? "; " : "", hint);
         json_object_set_new(error, "message", text_json(located));
-        json_object_set_new(error, "line", json_integer(slot->line));
     }
-    slot->output = json_pack("{so}", "error", error);
+    return json_pack("{so}", "error", error);
+}
+
+json_t *rejection(long line, const char *problem)
+{
+    json_t *error = json_pack("{ss so}", "code", error_code_name(ERROR_BAD_REQUEST), "message",
+                              text_json(problem));
+    return error_output(error, line, "");
+}
+
+static void finish(struct pipeline *pipeline, struct slot *slot, json_t *output)
+{
+    pipeline->faulty += is_malformed(json_object_get(output, "error"));
+    slot->output = output;
     slot->state = SLOT_DONE;
 }
 
@@ -69,8 +87,8 @@ static bool send_slot(struct pipeline *pipeline, struct slot *slot)
 {
     slot->state = SLOT_SENT;
     slot->tries++;
-    return shardprop_send(pipeline->client, "propagate", slot->request.data, slot->request.length,
-                          &slot->id) == SHARDPROP_OK ||
+    return shardprop_send(pipeline->client, pipeline->method ?: "propagate", slot->request.data,
+                          slot->request.length, &slot->id) == SHARDPROP_OK ||
            lost(pipeline);
 }
 
@@ -84,12 +102,7 @@ static void settle(struct pipeline *pipeline, struct slot *slot, json_t *body, b
     }
     pipeline->held_bytes -= slot->request.length;
     buffer_free(&slot->request);
-    if (is_error) {
-        finish_with_error(pipeline, slot, body);
-    } else {
-        slot->output = body;
-        slot->state = SLOT_DONE;
-    }
+    finish(pipeline, slot, is_error ? error_output(body, slot->line, slot->hint) : body);
 }
 
 static bool receive(struct pipeline *pipeline, int timeout_ms)
@@ -190,9 +203,7 @@ bool pipeline_reject(struct pipeline *pipeline, long line, const char *problem)
 {
     struct slot *slot = add_slot(pipeline, line, "");
     if (slot)
-        finish_with_error(pipeline, slot,
-                          json_pack("{ss so}", "code", error_code_name(ERROR_BAD_REQUEST),
-                                    "message", text_json(problem)));
+        finish(pipeline, slot, rejection(line, problem));
     return slot != NULL;
 }
 
@@ -202,4 +213,16 @@ void pipeline_destroy(struct pipeline *pipeline)
         buffer_free(&pipeline->slots[i].request);
         json_decref(pipeline->slots[i].output);
     }
+}
+
+json_t *pipeline_ask(struct shardprop *client, const char *method, long line, json_t *request,
+                     const char *hint)
+{
+    struct pipeline pipeline = {.client = client, .method = method};
+    bool alive = pipeline_send(&pipeline, line, request, hint);
+    while (alive && pipeline.slots[0].state != SLOT_DONE)
+        alive = wait_for_progress(&pipeline);
+    json_t *output = json_incref(pipeline.slots[0].output);
+    pipeline_destroy(&pipeline);
+    return output;
 }

@@ -18,9 +18,10 @@ struct slot {
     json_t *output;
 };
 
-/* Start with only `client` set. */
+/* Start with only `client` set, and `method` unless that is propagate. */
 struct pipeline {
     struct shardprop *client;
+    const char *method;
     struct slot slots[PIPELINE_DEPTH]; /* a ring */
     size_t added, printed;
     size_t faulty;     /* requests whose error was the input's fault */
@@ -33,3 +34,11 @@ bool pipeline_reject(struct pipeline *pipeline, long line, const char *problem);
 bool pipeline_drain(struct pipeline *pipeline);
 
 void pipeline_destroy(struct pipeline *pipeline);
+
+/* One call by itself. Returns its result or {"error": ...} in place of printing it; or NULL, having
+ * complained. The line is 0 for a request that is from no line of a file. */
+json_t *pipeline_ask(struct shardprop *client, const char *method, long line, json_t *request,
+                     const char *hint);
+
+/* What pipeline_reject() prints. */
+json_t *rejection(long line, const char *problem);

@@ -1,14 +1,12 @@
 /* `shardprop query`: a line of JSON for each request in the input. */
 #include "client/cli/command.h"
-#include "client/cli/input.h"
 #include "client/cli/pipeline.h"
+#include "client/cli/source.h"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 struct query {
-    const char *input_name;
-    struct input input;
+    struct source source;
     struct tidier tidier;
     struct pipeline pipeline;
 };
@@ -28,12 +26,12 @@ static bool ask(struct query *query, const struct record *record)
 static bool read_more(struct query *query)
 {
     /* Whoever feeds the input may be waiting for the answers so far. */
-    if (!input_is_ready(&query->input) && !pipeline_drain(&query->pipeline))
+    if (!input_is_ready(&query->source.input) && !pipeline_drain(&query->pipeline))
         return false;
-    const char *problem = input_read(&query->input);
+    const char *problem = input_read(&query->source.input);
     if (problem) {
         pipeline_drain(&query->pipeline);
-        complain("cannot read %s: %s", query->input_name, problem);
+        complain("cannot read %s: %s", query->source.name, problem);
     }
     return !problem;
 }
@@ -42,7 +40,7 @@ static bool answer_all(struct query *query)
 {
     struct record record;
     enum input_status status;
-    while ((status = input_next(&query->input, &record)) != INPUT_END)
+    while ((status = input_next(&query->source.input, &record)) != INPUT_END)
         if (!(status == INPUT_RECORD ? ask(query, &record) : read_more(query)))
             return false;
     return pipeline_drain(&query->pipeline);
@@ -50,14 +48,9 @@ static bool answer_all(struct query *query)
 
 static int run_query(const struct invocation *invocation)
 {
-    const char *path = invocation->operands[0];
-    struct query query = {.input_name = "standard input", .input.fd = STDIN_FILENO};
-    if (path && strcmp(path, "-") != 0) {
-        query.input_name = path;
-        query.input.fd = open(path, O_RDONLY | O_CLOEXEC);
-        if (query.input.fd < 0)
-            return complain("cannot read %s: %m", path);
-    }
+    struct query query = {0};
+    if (!source_open(&query.source, invocation->operands[0]))
+        return EXIT_FAILURE;
     bool answered = false;
     query.pipeline.client = open_client(invocation, true);
     if (query.pipeline.client) {
@@ -71,9 +64,7 @@ static int run_query(const struct invocation *invocation)
                  query.pipeline.faulty, query.pipeline.added);
     pipeline_destroy(&query.pipeline);
     shardprop_close(query.pipeline.client);
-    input_destroy(&query.input);
-    if (query.input.fd != STDIN_FILENO)
-        close(query.input.fd);
+    source_close(&query.source);
     return answered ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 

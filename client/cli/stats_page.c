@@ -151,14 +151,12 @@ static void print_answers(struct pair stats)
     json_t *count;
     print_heading("Answers", stats);
     printf(" %9s %11s %11s\n", "mean", "50% within", "99% within");
-    json_object_foreach(answers.now, name, count)
-    {
+    json_object_foreach (answers.now, name, count) {
         print_counter(name, child(answers, name));
         print_latency(child(stats, "latency"), name);
     }
     double total = 0, added = 0;
-    json_object_foreach(errors.now, name, count)
-    {
+    json_object_foreach (errors.now, name, count) {
         total += json_number_value(count);
         added += growth(child(errors, name));
     }
@@ -172,8 +170,7 @@ static void print_section(const char *title, struct pair section)
     const char *name;
     json_t *count;
     bool begun = false;
-    json_object_foreach(section.now, name, count)
-    {
+    json_object_foreach (section.now, name, count) {
         if (!json_number_value(count))
             continue;
         if (!begun)
@@ -200,8 +197,7 @@ static void print_workers(struct pair workers)
         putchar('\n');
     }
     json_t *in_force, *sandbox = child(workers, "sandbox").now;
-    json_object_foreach(sandbox, layer, in_force)
-    {
+    json_object_foreach (sandbox, layer, in_force) {
         if (json_is_true(in_force))
             continue;
         fputs("             not confined by ", stdout);
@@ -279,7 +275,8 @@ static void print_fallbacks(struct pair fallbacks)
         out_of_memory();
     const char *name;
     json_t *counts;
-    json_object_foreach(fallbacks.now, name, counts) ops[filled++] = read_op(fallbacks, name);
+    json_object_foreach (fallbacks.now, name, counts)
+        ops[filled++] = read_op(fallbacks, name);
     qsort(ops, count, sizeof *ops, busiest_first);
 
     printf("\n%-12s%s %9s %9s %9s %9s %9s  op\n", "Fallbacks",

@@ -64,14 +64,6 @@ static double elapsed(const struct load *load)
            (double)(now.tv_nsec - load->start.tv_nsec) * 1e-9;
 }
 
-static void *allocate(size_t count, size_t size)
-{
-    void *memory = calloc(count, size);
-    if (!memory)
-        out_of_memory();
-    return memory;
-}
-
 /* Sending */
 
 static void add_hungry(struct load *load, const struct connection *connection)
@@ -337,8 +329,8 @@ static bool open_connections(struct load *load)
         if (connect_to_daemon(plan->socket, &connection->fd, problem) != SHARDPROP_OK)
             return !complain("connection %" PRIu32 ": %s", c + 1, problem);
         connection->scanner.reads_answers = true;
-        connection->slots = allocate(plan->depth, sizeof *connection->slots);
-        connection->free_slots = allocate(plan->depth, sizeof *connection->free_slots);
+        connection->slots = allocate_zeroed(plan->depth, sizeof *connection->slots);
+        connection->free_slots = allocate_zeroed(plan->depth, sizeof *connection->free_slots);
         for (uint32_t s = 0; s < plan->depth; s++)
             release(load, connection, &connection->slots[s]);
         watch(load, connection, EPOLL_CTL_ADD);
@@ -398,8 +390,8 @@ enum load_end load_run(const struct load_plan *plan, struct workload *workload, 
         .tally = tally,
         .epoll = -1,
         .timer = -1,
-        .connections = allocate(plan->connections, sizeof *load.connections),
-        .hungry = allocate(plan->connections, sizeof *load.hungry),
+        .connections = allocate_zeroed(plan->connections, sizeof *load.connections),
+        .hungry = allocate_zeroed(plan->connections, sizeof *load.hungry),
     };
     enum load_end end = open_connections(&load) ? measure(&load) : LOAD_NOT_STARTED;
     close_connections(&load);

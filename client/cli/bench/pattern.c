@@ -63,8 +63,7 @@ static void cut_arguments(struct pattern *pattern, json_t *json, struct stretch 
     if (json_is_object(json)) {
         bool is_tensor = depth && json_object_get(json, "size");
         pack_map(&pattern->bytes, json_object_size(json));
-        json_object_foreach(json, key, value)
-        {
+        json_object_foreach (json, key, value) {
             pack_string(&pattern->bytes, key);
             if (is_tensor)
                 cut_tensor_field(pattern, json, key, value, stretch.length);
@@ -73,8 +72,7 @@ static void cut_arguments(struct pattern *pattern, json_t *json, struct stretch 
         }
     } else if (json_is_array(json)) {
         pack_array(&pattern->bytes, json_array_size(json));
-        json_array_foreach(json, index, value)
-        {
+        json_array_foreach (json, index, value) {
             int64_t number = json_integer_value(value);
             if (depth && number > 1)
                 cut_number(pattern, value,
@@ -94,8 +92,7 @@ struct pattern pattern_cut(json_t *request, struct stretch stretch)
     const char *key;
     json_t *value;
     pack_map(&pattern.bytes, json_object_size(request));
-    json_object_foreach(request, key, value)
-    {
+    json_object_foreach (request, key, value) {
         pack_string(&pattern.bytes, key);
         if (stretch.length && (!strcmp(key, "args") || !strcmp(key, "kwargs")))
             cut_arguments(&pattern, value, stretch, 0);

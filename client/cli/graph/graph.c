@@ -1,0 +1,186 @@
+/* `shardprop graph`: plans a whole graph on one mesh or several. */
+#include "client/cli/describe.h"
+#include "client/cli/graph/groups.h"
+#include "client/cli/graph/page.h"
+#include "client/cli/graph/print.h"
+#include "client/cli/meshes.h"
+#include "client/cli/pipeline.h"
+#include "client/cli/source.h"
+#include "proto/printable.h"
+
+#include <sys/param.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* Complains and returns NULL unless the source holds exactly one JSON value. */
+static json_t *read_graph(struct source *source)
+{
+    struct record record, next = {0};
+    source->input.single = true;
+    if (!source_next(source, &record)) {
+        if (!source->failed)
+            complain("%s holds no graph", source->name);
+        return NULL;
+    }
+    json_auto_t *graph = record.json;
+    if (!graph) {
+        complain("%s, line %ld: %s", source->name, record.line, record.problem);
+        return NULL;
+    }
+    if (json_object_get(graph, "nodes") && source_next(source, &next)) {
+        json_decref(next.json);
+        complain("%s, line %ld: more follows the graph; a file holds only one", source->name,
+                 next.line);
+        return NULL;
+    }
+    return source->failed ? NULL : json_incref(graph);
+}
+
+/* Of the largest mesh. */
+static json_int_t count_ranks(const json_t *meshes)
+{
+    json_int_t most = 1;
+    for (size_t m = 0; m < json_array_size(meshes); m++) {
+        const json_t *shape = json_object_get(json_array_get(meshes, m), "shape");
+        json_int_t ranks = 1;
+        for (size_t d = 0; d < json_array_size(shape); d++)
+            ranks *= json_integer_value(json_array_get(shape, d));
+        most = MAX(most, ranks);
+    }
+    return most;
+}
+
+static json_t *bytes_by_dimension(const json_t *meshes, const json_t *totals)
+{
+    json_t *named = json_object(), *dimensions, *bytes;
+    size_t m, d;
+    json_array_foreach (json_object_get(totals, "mesh_bytes"), m, dimensions) {
+        json_array_foreach (dimensions, d, bytes) {
+            json_auto_t *name = describe_mesh_dimension(meshes, m, d);
+            json_object_set(named, json_string_value(name), bytes);
+        }
+    }
+    return named;
+}
+
+/* The result of propagate_graph with the fields that docs/planning.md adds, or {"mesh", "error"}.
+ * `written` is a --mesh, or NULL for the file's. Returns NULL if the daemon is lost. */
+static json_t *make_plan(const struct invocation *invocation, struct shardprop *client,
+                         const struct model *model, const char *written)
+{
+    json_auto_t *graph = json_copy(model->graph);
+    char note[NOTE_BYTES];
+    bool fits = apply_mesh_flags(invocation, written, graph, note);
+    json_auto_t *result =
+        fits ? pipeline_ask(client, "propagate_graph", 0, graph, "") : rejection(0, note);
+    if (!result)
+        return NULL;
+    const json_t *meshes = json_object_get(graph, "meshes");
+    json_t *plan = json_pack("{so}", "mesh", fits ? describe_meshes(meshes) : json_string(written));
+    if (!json_object_get(result, "error")) {
+        json_object_set_new(plan, "ranks", json_integer(count_ranks(meshes)));
+        json_object_set_new(plan, "bytes_over",
+                            bytes_by_dimension(meshes, json_object_get(result, "totals")));
+        json_object_set_new(plan, "groups", group_collectives(model, meshes, result));
+    }
+    json_object_update_missing(plan, result);
+    return plan;
+}
+
+static json_t *make_plans(const struct invocation *invocation, const struct model *model)
+{
+    struct shardprop *client = open_client(invocation, true);
+    json_auto_t *plans = json_array();
+    bool alive = client;
+    for (size_t i = 0; alive && (!i || flag_value_at(invocation, "mesh", i)); i++)
+        alive = !json_array_append_new(
+            plans, make_plan(invocation, client, model, flag_value_at(invocation, "mesh", i)));
+    shardprop_close(client);
+    return alive ? json_incref(plans) : NULL;
+}
+
+static bool show_plans(const struct invocation *invocation, const char *title,
+                       const struct model *model, const json_t *plans)
+{
+    if (!invocation->json)
+        print_plans(title, model, plans);
+    size_t p, failures = 0;
+    json_t *plan;
+    json_array_foreach (plans, p, plan) {
+        const json_t *error = json_object_get(plan, "error");
+        failures += error != NULL;
+        if (invocation->json) {
+            print_json(plan, JSON_COMPACT | JSON_ENSURE_ASCII);
+        } else if (error) {
+            json_auto_t *message = describe_error(error);
+            complain("%s on %s: %s", title, string_at(plan, "mesh"), json_string_value(message));
+        }
+    }
+    const char *page = flag_value(invocation, "html");
+    bool has_page = page && failures < json_array_size(plans);
+    return (!has_page || write_page(page, title, model, plans)) && !failures;
+}
+
+static bool plan_source(const struct invocation *invocation, struct source *source)
+{
+    json_auto_t *graph = read_graph(source);
+    if (!graph)
+        return false;
+    struct model model;
+    char note[NOTE_BYTES];
+    bool is_graph = model_init(&model, graph, note) || !complain("%s: %s", source->name, note);
+    json_auto_t *plans = is_graph ? make_plans(invocation, &model) : NULL;
+    struct text name = TEXT(basename(source->name));
+    char *title = printable(allocate_zeroed(PRINTABLE_BYTES(name.length), 1), name);
+    bool shown = plans && show_plans(invocation, title, &model, plans);
+    free(title);
+    model_destroy(&model);
+    return shown;
+}
+
+static bool is_same_file(int fd, const char *path)
+{
+    struct stat a, b;
+    return path && !fstat(fd, &a) && !stat(path, &b) && S_ISREG(a.st_mode) &&
+           a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+}
+
+static int run_graph(const struct invocation *invocation)
+{
+    if (!mesh_flags_are_valid(invocation))
+        return EXIT_USAGE;
+    if (!invocation->operand_count)
+        return misused(invocation, "the graph's file is missing; - is standard input");
+    struct source source;
+    if (!source_open(&source, invocation->operands[0]))
+        return EXIT_FAILURE;
+    int status = is_same_file(source.input.fd, flag_value(invocation, "html"))
+                     ? misused(invocation, "--html would write over the graph")
+                 : plan_source(invocation, &source) ? EXIT_SUCCESS
+                                                    : EXIT_FAILURE;
+    source_close(&source);
+    return status;
+}
+
+const struct command graph_command = {
+    .name = "graph",
+    .run = run_graph,
+    .shared_flags = TAKES_SOCKET | TAKES_EMBEDDED | TAKES_JSON,
+    .flags =
+        {
+            {"mesh", "MESH",
+             "dp=2,tp=4 resizes the graph's dimensions by name, and 2x4 by order;\n"
+             "repeat it to compare meshes"},
+            {"html", "PAGE", "also write one self-contained page"},
+            DEVICES_PER_HOST_FLAG,
+        },
+    .operands = ONE_OPTIONAL,
+    .usage = "[--socket PATH | --embedded] [--json] [--mesh MESH]... [--html PAGE] [FLAGS] FILE",
+    .summary = "plan a whole model's collectives and memory, and compare meshes",
+    .details =
+        "Plans the graph in FILE, such as shardprop.torch.capture() makes, as eager DTensor would\n"
+        "run it. Prints the totals and the costliest collectives, with where and why they "
+        "happen.\n" TIMES_ARE_ESTIMATES
+        "\nWith no daemon running and no socket named, it answers by itself. For example:\n\n"
+        "  shardprop graph llama.json --mesh dp=128,tp=8 --mesh dp=256,tp=4 --html llama.html",
+};

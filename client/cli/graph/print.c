@@ -1,0 +1,156 @@
+#include "client/cli/graph/print.h"
+
+#include "client/cli/command.h"
+#include "client/cli/describe.h"
+#include "client/cli/table.h"
+
+#include <stdio.h>
+
+enum { GROUPS_OF_ONE_PLAN = 10, GROUPS_OF_EACH_PLAN = 5 };
+
+static struct amount as_count(double count)
+{
+    return count_text((json_int_t)count);
+}
+
+/* `path` leads to a number in each plan, and ends in NULL. */
+static void add_row(struct table *table, const json_t *plans, const char *label,
+                    struct amount (*format)(double), const char *const *path)
+{
+    table_row(table);
+    table_cell(table, "%s", label);
+    for (size_t p = 0; p < json_array_size(plans); p++) {
+        const json_t *value = json_array_get(plans, p);
+        bool failed = json_object_get(value, "error");
+        for (const char *const *key = path; *key; key++)
+            value = json_object_get(value, *key);
+        table_cell(table, "%s", failed ? "failed" : format(json_number_value(value)).text);
+    }
+}
+
+#define PATH(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+/* A row for each key that any plan has under this path. */
+static void add_rows(struct table *table, const json_t *plans, const char *prefix,
+                     struct amount (*format)(double), const char *outer, const char *inner)
+{
+    json_auto_t *all = json_object();
+    for (size_t p = 0; p < json_array_size(plans); p++) {
+        json_t *map = json_object_get(json_array_get(plans, p), outer);
+        json_object_update(all, inner ? json_object_get(map, inner) : map);
+    }
+    for (void *at = json_object_iter(all); at; at = json_object_iter_next(all, at)) {
+        const char *key = json_object_iter_key(at);
+        json_auto_t *label = json_sprintf("%s%s", prefix, key);
+        add_row(table, plans, json_string_value(label), format,
+                inner ? PATH(outer, inner, key) : PATH(outer, key));
+    }
+}
+
+static void print_comparison(const json_t *plans)
+{
+    struct table table = {.alignment = "lr"};
+    table_head(&table, "mesh");
+    for (size_t p = 0; p < json_array_size(plans); p++)
+        table_cell(&table, "%s", string_at(json_array_get(plans, p), "mesh"));
+    add_row(&table, plans, "ranks", as_count, PATH("ranks"));
+    add_row(&table, plans, "estimated time in collectives", time_text, PATH("totals", "time_us"));
+    add_rows(&table, plans, "", as_count, "totals", "collectives");
+    add_rows(&table, plans, "bytes over ", bytes_text, "bytes_over", NULL);
+    add_row(&table, plans, "peak memory of a rank", bytes_text, PATH("totals", "peak_bytes"));
+    add_row(&table, plans, "  of that, inputs and weights", bytes_text,
+            PATH("totals", "input_bytes"));
+    table_print(&table);
+}
+
+static json_t *describe_place(const char *module, const char *phase)
+{
+    return json_sprintf("%s%s%s%s%s", *module ? " in " : "", module, *phase ? " (" : "", phase,
+                        *phase ? ")" : "");
+}
+
+static void add_group(struct table *table, const json_t *group, double total_us)
+{
+    json_auto_t *place = json_object_get(group, "op")
+                             ? describe_place(string_at(group, "module"), string_at(group, "phase"))
+                             : json_string(" at the end");
+    table_row(table);
+    table_cell(table, "%s", time_text(number_at(group, "time_us")).text);
+    table_cell(table, "%.0f%%", total_us ? 100 * number_at(group, "time_us") / total_us : 0);
+    table_cell(table, "%s", count_text(integer_at(group, "count")).text);
+    table_cell(table, "%s", bytes_text(number_at(group, "bytes")).text);
+    table_cell(table, "%s over %s of %s%s", string_at(group, "kind"), string_at(group, "over"),
+               string_at(group, "tensor"), json_string_value(place));
+    table_head(table, "\t\t\t\t");
+    table_cell(table, "  %s", string_at(group, "why"));
+    if (json_object_get(group, "origin")) {
+        table_head(table, "\t\t\t\t");
+        table_cell(table, "  %s", string_at(group, "origin"));
+    }
+}
+
+static void print_costliest(const json_t *plan, size_t most)
+{
+    const json_t *groups = json_object_get(plan, "groups");
+    size_t count = json_array_size(groups);
+    if (!count) {
+        print_line("No collectives on %s.", string_at(plan, "mesh"));
+        return;
+    }
+    print_line("The costliest collectives on %s:", string_at(plan, "mesh"));
+    struct table table = {.alignment = "rrrrl"};
+    table_head(&table, "time\tshare\tcount\tbytes\twhere and why");
+    double rest_us = 0, total_us = number_at(json_object_get(plan, "totals"), "time_us");
+    json_int_t rest_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        const json_t *group = json_array_get(groups, i);
+        if (i < most) {
+            add_group(&table, group, total_us);
+        } else {
+            rest_us += number_at(group, "time_us");
+            rest_count += integer_at(group, "count");
+        }
+    }
+    table_print(&table);
+    if (rest_count)
+        printf("  %s more, estimated at %s, are in --html and --json.\n",
+               count_text(rest_count).text, time_text(rest_us).text);
+}
+
+static void print_peak(const struct model *model, const json_t *plan)
+{
+    const json_t *totals = json_object_get(plan, "totals");
+    if (json_is_true(json_object_get(totals, "symbolic")))
+        puts("  Some sizes depend on data, so bytes and times rest on their hints or bounds.");
+    json_int_t peak = json_object_get(totals, "peak_node") ? integer_at(totals, "peak_node") : -1;
+    if (peak < 0 || peak >= model->node_count) {
+        puts("  Memory peaks at the end, as the outputs take their placements.");
+        return;
+    }
+    const struct step *step = &model->steps[peak];
+    json_auto_t *place = describe_place(step->module, step->phase);
+    print_line("  Memory peaks at %s%s.", step->name, json_string_value(place));
+}
+
+void print_plans(const char *title, const struct model *model, const json_t *plans)
+{
+    size_t p, planned = 0, inputs = json_object_size(json_object_get(model->graph, "inputs"));
+    json_t *plan;
+    json_array_foreach (plans, p, plan)
+        planned += !json_object_get(plan, "error");
+    if (!planned)
+        return;
+    print_line("%s: %s op%s on %s input%s", title, count_text(model->node_count).text,
+               model->node_count == 1 ? "" : "s", count_text((json_int_t)inputs).text,
+               inputs == 1 ? "" : "s");
+    putchar('\n');
+    print_comparison(plans);
+    json_array_foreach (plans, p, plan) {
+        if (json_object_get(plan, "error"))
+            continue;
+        putchar('\n');
+        print_costliest(plan, planned == 1 ? GROUPS_OF_ONE_PLAN : GROUPS_OF_EACH_PLAN);
+        print_peak(model, plan);
+    }
+    puts("\n" TIMES_ARE_ESTIMATES);
+}
