@@ -10,6 +10,8 @@ calls_dep = declare_dependency(
   dependencies: client_dep,
 )
 
+executable('print_requests', 'print_requests.c', dependencies: calls_dep, build_by_default: false)
+
 cli = '../../client/cli'
 daemon = '../../daemon'
 
