@@ -17,6 +17,7 @@ from tests.daemon.wire import (
     mm,
     peak_resident_bytes,
     stats,
+    tensor,
 )
 
 PROPAGATE_7 = b"\x94\x00\x07\xa9propagate\x91"  # a call up to its parameter
@@ -75,6 +76,58 @@ def test_a_bad_envelope_gets_an_error_with_its_id(daemon, call):
         id, error, _ = peer.receive()
         assert (id, error["code"]) == (5, "bad_request")
         peer.assert_served()
+
+
+def negated(described, **mesh):
+    return {"op": "aten.neg.default", "args": [described], "meshes": [mesh] if mesh else None}
+
+
+def placed(*placements, shape=(2,), **mesh):
+    return negated(tensor(4, 4, placements=placements), shape=shape, **mesh)
+
+
+def split(*size):
+    return {"op": "aten.split.Tensor", "args": [tensor(*size), 1]}
+
+
+REFUSED = {
+    "negative size": (negated(tensor(4, -1)), "bad_request", "args[0].size[1]"),
+    "negative stride": (negated(tensor(4, stride=[-1])), "bad_request", "args[0].stride[0]"),
+    "size beyond int64": (negated(tensor(2**63)), "bad_request", "args[0].size[0]"),
+    "overflowing size": (negated(tensor(2**40, 2**40)), "bad_request", "overflows"),
+    "overflowing stride": (negated(tensor(4, stride=[2**62])), "bad_request", "overflows"),
+    "65 dimensions": (negated(tensor(*[1] * 65)), "limit", "65 dimensions"),
+    "mesh of no dimensions": (placed(shape=[]), "bad_request", "meshes[0].shape"),
+    "mesh of no devices": (placed("R", shape=[0]), "bad_request", "meshes[0].shape[0]"),
+    "overflowing mesh": (placed("R", "R", shape=[2**40] * 2), "bad_request", "meshes[0].shape"),
+    "9 mesh dimensions": (placed(*"R" * 9, shape=[2] * 9), "limit", "9 dimensions"),
+    "rank off the mesh": (placed("R", coordinate=[2]), "bad_request", "coordinate[0]"),
+    "too many placements": (placed("R", "R"), "bad_request", "args[0].placements"),
+    "shard of no dimension": (placed("S(2)"), "bad_request", "args[0].placements[0]"),
+    "split factor of 0": (placed("_S(0,0)"), "bad_request", "args[0].placements[0]"),
+    "2^40 pieces": (split(2**40), "limit", "262144 tensors"),
+    "pieces of 64 dimensions": (split(262_144, *[1] * 63), "limit", "dimensions in all"),
+}
+
+
+@pytest.mark.parametrize("fault", REFUSED)
+def test_a_refusal_names_its_cause(daemon, fault):
+    request, code, words = REFUSED[fault]
+    with Peer(daemon.socket) as peer:
+        error = peer.error("propagate", request)
+        peer.assert_served()
+    assert error["code"] == code
+    assert error["message"].startswith(request["op"]) and words in error["message"]
+
+
+@pytest.mark.memory
+def test_refusals_take_little_memory_and_no_worker(start_daemon):
+    daemon = start_daemon()
+    with Peer(daemon.socket) as peer:
+        for request, _, _ in REFUSED.values():
+            peer.error("propagate", request)
+        assert peer.call("stats")["workers"]["parent_pid"] is None
+    assert peak_resident_bytes(daemon) < 32 * MIB
 
 
 def test_cut_frames_leave_nothing_behind(start_daemon):

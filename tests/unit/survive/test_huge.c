@@ -73,6 +73,8 @@ static const struct {
     {CALL("split_copy.Tensor", TENSOR(TO_THE_40) ", 1"), ERROR_LIMIT},
     {CALL("unbind.int", TENSOR(TO_THE_40)), ERROR_LIMIT},
     {CALL("unbind_copy.int", TENSOR("262145")), ERROR_LIMIT},
+    {CALL("split.Tensor", TENSOR("262144, 1, 1, 1, 1, 1, 1, 1") ", 1"), ERROR_LIMIT},
+    {CALL("chunk.default", TENSOR("0") ", " TO_THE_40), ERROR_LIMIT},
     {CALL("repeat.default", TENSOR(TO_THE_40) ", [" TO_THE_40 "]"), ERROR_OP},
     {CALL("expand.default", TENSOR("1, 1") ", [" TO_THE_40 ", " TO_THE_40 "]"), ERROR_OP},
     {CALL("add.Tensor", TENSOR(TO_THE_40 ", 1") ", " TENSOR(TO_THE_40)), ERROR_OP},

@@ -6,6 +6,17 @@ static int64_t divide_up(int64_t size, int64_t divisor)
     return size / divisor + (size % divisor != 0);
 }
 
+/* Else a call of a hundred bytes could take half a gigabyte, with many pieces of many dimensions.
+ */
+static void require_piece_limit(struct rule *r, const struct tensor *self, int64_t count)
+{
+    enum { MOST_SIZES = 2000000 };
+    require_output_limit(r, count);
+    if (count * self->ndim > MOST_SIZES)
+        scope_fail(r->scope, ERROR_LIMIT, "the pieces would have over %d dimensions in all",
+                   MOST_SIZES);
+}
+
 /* The out= forms return nothing, and copy each piece to its place in a list. */
 static void output_piece(struct rule *r, int64_t index, int64_t count, struct tensor *piece)
 {
@@ -29,7 +40,7 @@ static void output_piece(struct rule *r, int64_t index, int64_t count, struct te
 static void output_even_pieces(struct rule *r, const struct tensor *self, int dim, int64_t count,
                                int64_t length)
 {
-    require_output_limit(r, count);
+    require_piece_limit(r, self, count);
     for (int64_t i = 0; i < count; i++) {
         int64_t start = i * length, left = self->size[dim] - start;
         output_piece(r, i, count, narrowed(r, self, dim, start, left < length ? left : length));
@@ -65,7 +76,7 @@ static void split_by_sizes(struct rule *r)
     struct ints lengths = ints_arg(r, 1);
     decline_if(r, !lengths.count && named_arg(r, "out")->list.count,
                "out is longer than split_sizes");
-    require_output_limit(r, lengths.count);
+    require_piece_limit(r, self, lengths.count);
     int64_t start = 0;
     for (int i = 0; i < lengths.count; i++) {
         require(r, lengths.at[i] >= 0 && lengths.at[i] <= self->size[dim] - start,
@@ -100,7 +111,7 @@ static void unbind(struct rule *r)
     const struct tensor *self = tensor_arg(r, 0);
     int dim = existing_dim(r, int_arg(r, 1), self);
     decline_if(r, !self->size[dim] && named_arg(r, "out")->list.count, "out is not empty");
-    require_output_limit(r, self->size[dim]);
+    require_piece_limit(r, self, self->size[dim]);
     const struct tensor *first = without_dims(r, self, DIM(dim));
     for (int64_t i = 0; i < self->size[dim]; i++) {
         struct tensor *piece = whole_view(r, first);
