@@ -305,8 +305,26 @@ static void refer_to_names(struct dice *dice, json_t *list, json_t *inputs, json
             json_array_append_new(names, name);
             json_object_set(inputs, json_string_value(name), value);
         }
-        json_array_set_new(list, i, json_pack("{ss}", "ref", json_string_value(name)));
+        json_t *placements = one_in(dice, 8) ? json_object_get(value, "placements") : NULL;
+        json_array_set_new(list, i,
+                           json_pack("{sssisO*}", "ref", json_string_value(name), "output",
+                                     one_in(dice, 16), "placements", placements));
     }
+}
+
+/* Half are ops that take nearly anything or alias their inputs, so that graphs get to their end. */
+static const struct schema *draw_node_schema(struct dice *dice, const struct catalog *catalog,
+                                             bool sharded)
+{
+    static const char *const names[] = {
+        "aten.mul.Tensor",      "aten.add_.Tensor",          "aten.add.out",
+        "aten.sum.default",     "aten.t_.default",           "aten.split.Tensor",
+        "aten.detach.default",  "aten.cat.default",          "aten.ones.default",
+        "aten.nonzero.default", "aten._foreach_mul_.Scalar",
+    };
+    const char *name = PICK(dice, names);
+    return one_in(dice, 2) ? catalog_find(catalog, TEXT(name))->schema
+                           : draw_schema(dice, catalog, sharded);
 }
 
 json_t *draw_graph(struct dice *dice, const struct catalog *catalog)
@@ -316,7 +334,7 @@ json_t *draw_graph(struct dice *dice, const struct catalog *catalog)
     json_t *inputs = json_object(), *nodes = json_array(), *names = json_array();
     char name[16];
     for (int left = roll(dice, 4); left >= 0; left--) {
-        json_t *node = draw_call(&theme, draw_schema(dice, catalog, sharded));
+        json_t *node = draw_call(&theme, draw_node_schema(dice, catalog, sharded));
         refer_to_names(dice, json_object_get(node, "args"), inputs, names);
         snprintf(name, sizeof name, "node%d", left);
         json_object_set_new(node, "name", json_string(name));

@@ -1,5 +1,6 @@
 /* From a client's bytes to the answers. Most inputs are whole calls, drawn and edited as trees. */
 #include "client/json.h"
+#include "proto/graph_call.h"
 #include "proto/responder.h"
 #include "tests/fuzz/draw.h"
 #include "tests/fuzz/fuzzer.h"
@@ -36,8 +37,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         status = frame_scan(&scanner, rest.at, rest.length, &used);
         EXPECT(used <= rest.length);
         if (status == FRAME_WHOLE) {
-            respond(&responder, (struct text){rest.at, used}, &answer);
-            if (!responder.call.is_notification)
+            struct text frame = {rest.at, used};
+            respond(&responder, frame, &answer);
+            if (is_graph_call(frame))
+                check(&answer, rpc_peek_id(frame));
+            else if (!responder.call.is_notification)
                 check(&answer, responder.call.id);
         } else if (status == FRAME_REFUSED || status == FRAME_JUNK) {
             respond_to_refused(&scanner, rest, &answer);
@@ -51,7 +55,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 static json_t *draw_call(struct dice *dice)
 {
-    if (one_in(dice, 16))
+    if (one_in(dice, 6))
         return json_pack("[iis[o]]", 0, 1, "propagate_graph", draw_graph(dice, catalog));
     bool sharded = one_in(dice, 2);
     json_t *request = draw_request(dice, draw_schema(dice, catalog, sharded), sharded);
@@ -79,9 +83,10 @@ static json_t *edit_call(struct dice *dice, const char *bytes, size_t length)
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t room, unsigned seed)
 {
     struct dice dice = {seed};
-    if (one_in(&dice, 8))
+    bool is_slow = size > 1024 && !one_in(&dice, 8); /* long calls get fewer turns */
+    if (!is_slow && one_in(&dice, 8))
         return LLVMFuzzerMutate(data, size, room);
-    json_t *call = one_in(&dice, 6) ? NULL : edit_call(&dice, (const char *)data, size);
+    json_t *call = is_slow || one_in(&dice, 6) ? NULL : edit_call(&dice, (const char *)data, size);
     if (!call)
         call = draw_call(&dice);
     struct buffer packed = {0};

@@ -252,7 +252,7 @@ static void move_tensor(struct dice *dice, json_t *request)
 static void change_setting(struct dice *dice, json_t *request)
 {
     json_t *mesh = find_one(dice, request, is_mesh).value;
-    switch (roll(dice, 6)) {
+    switch (roll(dice, 7)) {
     case 0:
         json_object_set_new(mesh, "devices_per_host", json_integer(1 + roll(dice, 4)));
         break;
@@ -261,6 +261,9 @@ static void change_setting(struct dice *dice, json_t *request)
         break;
     case 2:
         json_object_set_new(request, "default_dtype", draw_dtype(dice));
+        break;
+    case 3:
+        json_object_set_new(mesh, "names", json_pack("[o]", draw_word(dice)));
         break;
     default:
         json_object_set_new(request, "explain", json_true());
