@@ -1,5 +1,6 @@
 #include "client/cli/command.h"
 
+#include "client/handle.h"
 #include "client/json.h"
 #include "proto/printable.h"
 #include "proto/socket_path.h"
@@ -103,6 +104,15 @@ struct shardprop *open_client(const struct invocation *invocation, bool or_embed
     complain("%s", shardprop_error(client));
     shardprop_close(client);
     return NULL;
+}
+
+const char *advice_on(const struct shardprop *client, const json_t *error)
+{
+    const char *code = json_string_value(json_object_get(error, "code")) ?: "";
+    bool is_embedded = client->catalog;
+    return is_embedded && !strcmp(code, error_code_name(ERROR_UNSUPPORTED))
+               ? "; with shardpropd running, its workers would ask PyTorch"
+               : "";
 }
 
 json_t *fetch_result(const struct invocation *invocation, bool or_embedded, const char *method)

@@ -60,6 +60,9 @@ int complain(const char *format, ...) __attribute__((format(printf, 1, 2)));
  * and no daemon listens at the default one. Complains and returns NULL on failure. */
 struct shardprop *open_client(const struct invocation *invocation, bool or_embedded);
 
+/* What to add to the message of an error that a daemon's workers might have avoided; else "". */
+const char *advice_on(const struct shardprop *client, const json_t *error);
+
 /* Calls a method without parameters. Complains and returns NULL on failure. */
 json_t *fetch_result(const struct invocation *invocation, bool or_embedded, const char *method);
 

@@ -98,7 +98,7 @@ static void show(struct explainer *explainer, const json_t *request, const json_
         print_json(output, JSON_COMPACT | JSON_ENSURE_ASCII);
     } else if (error) {
         json_auto_t *message = describe_error(error);
-        complain("%s", json_string_value(message));
+        complain("%s%s", json_string_value(message), advice_on(explainer->client, error));
     } else {
         json_auto_t *arguments = tensor_arguments(explainer->tidier.catalog, request);
         fputs(explainer->has_printed ? "\n\n" : "", stdout);

@@ -33,9 +33,10 @@ static void print_title(const json_t *request, const json_t *meshes, const char 
                                               : "a worker, with the real kernel";
     json_auto_t *mesh = describe_meshes(meshes);
     if (json_array_size(meshes))
-        print_line("%s on a %s mesh %s, answered by %s", string_at(request, "op"),
+        print_line("%s on the mesh %s (%s), answered by %s", string_at(request, "op"),
+                   json_string_value(mesh),
                    json_string_value(json_object_get(json_array_get(meshes, 0), "device")) ?: "cpu",
-                   json_string_value(mesh), who);
+                   who);
     else
         print_line("%s with no mesh, answered by %s", string_at(request, "op"), who);
     putchar('\n');

@@ -76,8 +76,9 @@ static bool is_dtype(struct text name)
 
 static bool starts_tensor(struct text name)
 {
+    char next = character_after(name);
     return name.length &&
-           (name.at[name.length] == '[' || (character_after(name) == '[' && is_dtype(name)));
+           (name.at[name.length] == '[' || ((next == '[' || next == '(') && is_dtype(name)));
 }
 
 static bool is_any_of(struct text name, const char *first, const char *second)
@@ -189,7 +190,8 @@ static json_t *read_placements(struct reader *reader)
     do {
         if (json_array_append_new(placements, read_placement(reader)))
             return NULL;
-        if (peek(reader) == ',' && (closer || !reader->level || starts_placement(reader->at + 1)))
+        if (peek(reader) == ',' && (closer || starts_placement(reader->at + 1) ||
+                                    (!reader->level && !starts_tensor(name_at(reader->at + 1)))))
             reader->at++;
     } while (starts_placement(reader->at));
     if (closer && !take(reader, closer))
@@ -226,8 +228,7 @@ static const char *attribute_ahead(struct reader *reader)
     if (islower((unsigned char)*reader->at) && !starts_tensor(name_at(reader->at)))
         return "device";
     if (starts_tensor(name_at(reader->at)))
-        unexpected(reader,
-                   reader->level ? "a comma" : "one tensor, or a list in [...], but found another");
+        fail(reader, "several tensors go in a list, with commas: '[f32[8], f32[4]]'");
     else
         unexpected(reader, "placements, strides or a device");
     return NULL;
@@ -277,6 +278,24 @@ static bool is_stray_placement(struct text name)
     return text_is(name, "R") || (character_after(name) == '(' && starts_placement(name.at));
 }
 
+/* The shell has taken the quotes off a string, and a list of numbers needs no brackets. */
+static json_t *read_whole_word(struct reader *reader)
+{
+    const char *start = after_space(reader->at);
+    json_auto_t *value = read_value(reader);
+    if (json_is_string(value) && peek(reader) && !strchr("'\"", *start))
+        return json_string(start);
+    if (json_is_number(value) && peek(reader) == ',' && *after_space(reader->at + 1)) {
+        value = json_pack("[o]", value);
+        while (take(reader, ',') && peek(reader))
+            if (json_array_append_new(value, read_value(reader)))
+                return NULL;
+    }
+    take(reader, ',');
+    return value && peek(reader) ? unexpected(reader, "the end of the argument")
+                                 : json_incref(value);
+}
+
 static bool read_argument(struct reader *reader, json_t *args, json_t *kwargs)
 {
     struct text key = read_keyword(reader);
@@ -284,15 +303,9 @@ static bool read_argument(struct reader *reader, json_t *args, json_t *kwargs)
         return fail(reader, "%.*s is given twice", TEXT_ARGS(key));
     if (is_stray_placement(name_at(reader->at)))
         return fail(reader, "placements go in the same quotes as their tensor: 'f32[8,8] S(0)'");
-    json_auto_t *value = read_value(reader);
-    if (!value)
-        return false;
-    take(reader, ',');
-    if (peek(reader))
-        return unexpected(reader, "the end of the argument (a list goes in [...], a string with "
-                                  "spaces or commas in \"...\")");
-    return key.length ? !json_object_setn(kwargs, key.at, key.length, value)
-                      : !json_array_append(args, value);
+    json_t *value = read_whole_word(reader);
+    return key.length ? !json_object_setn_new(kwargs, key.at, key.length, value)
+                      : !json_array_append_new(args, value);
 }
 
 json_t *read_typed_call(char *const *words, char note[NOTE_BYTES])

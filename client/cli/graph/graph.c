@@ -87,38 +87,65 @@ static json_t *make_plan(const struct invocation *invocation, struct shardprop *
     return plan;
 }
 
-static json_t *make_plans(const struct invocation *invocation, const struct model *model)
+/* Returns the plans without the nodes' replies, which take far more memory than the rest. */
+static json_t *make_plans(const struct invocation *invocation, struct shardprop *client,
+                          struct page *page)
 {
-    struct shardprop *client = open_client(invocation, true);
     json_auto_t *plans = json_array();
-    bool alive = client;
-    for (size_t i = 0; alive && (!i || flag_value_at(invocation, "mesh", i)); i++)
-        alive = !json_array_append_new(
-            plans, make_plan(invocation, client, model, flag_value_at(invocation, "mesh", i)));
-    shardprop_close(client);
-    return alive ? json_incref(plans) : NULL;
+    for (size_t i = 0; !i || flag_value_at(invocation, "mesh", i); i++) {
+        json_t *plan =
+            make_plan(invocation, client, page->model, flag_value_at(invocation, "mesh", i));
+        if (!plan)
+            return NULL;
+        if (invocation->json)
+            print_json(plan, JSON_COMPACT | JSON_ENSURE_ASCII);
+        if (flag_value(invocation, "html"))
+            page_add_plan(page, plan);
+        json_object_del(plan, "nodes");
+        json_array_append_new(plans, plan);
+    }
+    return json_incref(plans);
 }
 
-static bool show_plans(const struct invocation *invocation, const char *title,
-                       const struct model *model, const json_t *plans)
+static bool report(const struct invocation *invocation, struct shardprop *client, struct page *page,
+                   const char *title)
 {
+    json_auto_t *plans = make_plans(invocation, client, page);
+    if (!plans)
+        return false;
     if (!invocation->json)
-        print_plans(title, model, plans);
+        print_plans(title, page->model, plans);
     size_t p, failures = 0;
     json_t *plan;
     json_array_foreach (plans, p, plan) {
         const json_t *error = json_object_get(plan, "error");
         failures += error != NULL;
-        if (invocation->json) {
-            print_json(plan, JSON_COMPACT | JSON_ENSURE_ASCII);
-        } else if (error) {
+        if (error && !invocation->json) {
             json_auto_t *message = describe_error(error);
-            complain("%s on %s: %s", title, string_at(plan, "mesh"), json_string_value(message));
+            complain("%s on %s: %s%s", title, string_at(plan, "mesh"), json_string_value(message),
+                     advice_on(client, error));
         }
     }
-    const char *page = flag_value(invocation, "html");
-    bool has_page = page && failures < json_array_size(plans);
-    return (!has_page || write_page(page, title, model, plans)) && !failures;
+    const char *path = flag_value(invocation, "html");
+    bool has_page = path && failures < json_array_size(plans);
+    return (!has_page || page_write(page, path, title)) && !failures;
+}
+
+static bool plan_model(const struct invocation *invocation, const struct model *model,
+                       const char *path)
+{
+    struct shardprop *client = open_client(invocation, true);
+    if (!client)
+        return false;
+    struct text name = TEXT(basename(path));
+    char *title = printable(allocate_zeroed(PRINTABLE_BYTES(name.length), 1), name);
+    struct page page;
+    page_init(&page, model);
+    bool planned = report(invocation, client, &page, title);
+    page_destroy(&page);
+    free(title);
+    shardprop_close(client);
+    return planned;
 }
 
 static bool plan_source(const struct invocation *invocation, struct source *source)
@@ -128,14 +155,10 @@ static bool plan_source(const struct invocation *invocation, struct source *sour
         return false;
     struct model model;
     char note[NOTE_BYTES];
-    bool is_graph = model_init(&model, graph, note) || !complain("%s: %s", source->name, note);
-    json_auto_t *plans = is_graph ? make_plans(invocation, &model) : NULL;
-    struct text name = TEXT(basename(source->name));
-    char *title = printable(allocate_zeroed(PRINTABLE_BYTES(name.length), 1), name);
-    bool shown = plans && show_plans(invocation, title, &model, plans);
-    free(title);
+    bool planned = model_init(&model, graph, note) ? plan_model(invocation, &model, source->name)
+                                                   : !complain("%s: %s", source->name, note);
     model_destroy(&model);
-    return shown;
+    return planned;
 }
 
 static bool is_same_file(int fd, const char *path)

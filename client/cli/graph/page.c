@@ -8,20 +8,27 @@
 /* Made by page/embed.py: what stands before the data, and after it. */
 extern const char page_start[], page_end[];
 
-/* Layers repeat, so the page holds each value once, and its steps hold indexes. */
-struct pool {
-    json_t *values, *indexes;
-};
+void page_init(struct page *page, const struct model *model)
+{
+    *page = (struct page){model, json_array(), json_array(), json_object()};
+}
+
+void page_destroy(struct page *page)
+{
+    json_decref(page->plans);
+    json_decref(page->pool);
+    json_decref(page->pool_indexes);
+}
 
 /* Takes the value. */
-static json_t *pooled(struct pool *pool, json_t *value)
+static json_t *pooled(struct page *page, json_t *value)
 {
     char *key = json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY);
-    json_t *index = json_object_get(pool->indexes, key);
+    json_t *index = json_object_get(page->pool_indexes, key);
     if (!index) {
-        index = json_integer((json_int_t)json_array_size(pool->values));
-        json_object_set_new(pool->indexes, key, index);
-        json_array_append(pool->values, value);
+        index = json_integer((json_int_t)json_array_size(page->pool));
+        json_object_set_new(page->pool_indexes, key, index);
+        json_array_append(page->pool, value);
     }
     free(key);
     json_decref(value);
@@ -29,11 +36,11 @@ static json_t *pooled(struct pool *pool, json_t *value)
 }
 
 /* [name, op, module, phase, then each operand's source: a step, or an input's name] */
-static json_t *step_data(struct pool *pool, const struct step *step)
+static json_t *step_data(struct page *page, const struct step *step)
 {
     json_t *data =
-        json_pack("[s ooo]", step->name, pooled(pool, json_string(step->op ?: "")),
-                  pooled(pool, json_string(step->module)), pooled(pool, json_string(step->phase)));
+        json_pack("[s ooo]", step->name, pooled(page, json_string(step->op ?: "")),
+                  pooled(page, json_string(step->module)), pooled(page, json_string(step->phase)));
     for (int k = 0; k < step->operand_count; k++) {
         const struct operand *operand = &step->operands[k];
         json_array_append_new(data, operand->step == NO_STEP ? json_string(operand->source)
@@ -63,8 +70,9 @@ static json_t *signature(const struct model *model, const json_t *result, int s)
     return json_pack("[oo]", operands, outputs);
 }
 
-static json_t *plan_data(struct pool *pool, const struct model *model, json_t *plan)
+static json_t *plan_data(struct page *page, json_t *plan)
 {
+    const struct model *model = page->model;
     const json_t *error = json_object_get(plan, "error");
     if (error)
         return json_pack("{ss so}", "mesh", string_at(plan, "mesh"), "error",
@@ -73,28 +81,29 @@ static json_t *plan_data(struct pool *pool, const struct model *model, json_t *p
     json_object_del(data, "nodes");
     json_object_del(data, "outputs");
     for (int s = 0; s < model->step_count; s++) {
-        json_array_append_new(signatures, pooled(pool, signature(model, plan, s)));
-        if (s < model->node_count)
-            json_array_append_new(
-                live, json_integer(integer_at(step_reply(model, plan, s), "live_bytes")));
+        json_array_append_new(signatures, pooled(page, signature(model, plan, s)));
+        json_array_append(live, json_object_get(step_reply(model, plan, s), "live_bytes"));
     }
     json_object_set_new(data, "signatures", signatures);
     json_object_set_new(data, "live", live);
     return data;
 }
 
-static json_t *page_data(const char *title, const struct model *model, const json_t *plans)
+void page_add_plan(struct page *page, json_t *plan)
 {
-    json_auto_t *indexes = json_object();
-    struct pool pool = {json_array(), indexes};
-    json_t *steps = json_array(), *plan_list = json_array();
+    json_array_append_new(page->plans, plan_data(page, plan));
+}
+
+static json_t *page_data(struct page *page, const char *title)
+{
+    const struct model *model = page->model;
+    json_t *steps = json_array();
     for (int s = 0; s < model->step_count; s++)
-        json_array_append_new(steps, step_data(&pool, &model->steps[s]));
-    for (size_t p = 0; p < json_array_size(plans); p++)
-        json_array_append_new(plan_list, plan_data(&pool, model, json_array_get(plans, p)));
-    json_int_t inputs = (json_int_t)json_object_size(json_object_get(model->graph, "inputs"));
-    return json_pack("{ss si sI so so so}", "title", title, "nodeCount", model->node_count,
-                     "inputCount", inputs, "pool", pool.values, "steps", steps, "plans", plan_list);
+        json_array_append_new(steps, step_data(page, &model->steps[s]));
+    int inputs = (int)json_object_size(json_object_get(model->graph, "inputs"));
+    return json_pack("{ss si si sO so sO}", "title", title, "nodeCount", model->node_count,
+                     "inputCount", inputs, "pool", page->pool, "steps", steps, "plans",
+                     page->plans);
 }
 
 /* In JSON these can only be inside strings. With them escaped, no name can end the script element.
@@ -110,12 +119,12 @@ static int write_escaped(const char *text, size_t length, void *file)
     return 0;
 }
 
-bool write_page(const char *path, const char *title, const struct model *model, const json_t *plans)
+bool page_write(struct page *page, const char *path, const char *title)
 {
     FILE *file = fopen(path, "we");
     if (!file)
         return !complain("cannot write %s: %m", path);
-    json_auto_t *data = page_data(title, model, plans);
+    json_auto_t *data = page_data(page, title);
     fputs(page_start, file);
     json_dump_callback(data, write_escaped, file, JSON_COMPACT | JSON_REAL_PRECISION(9));
     fputs(page_end, file);

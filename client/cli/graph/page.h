@@ -3,6 +3,17 @@
 
 #include "client/cli/graph/model.h"
 
+struct page {
+    const struct model *model;
+    json_t *plans;
+    /* Layers repeat, so the page holds each value once, and its steps hold indexes. */
+    json_t *pool, *pool_indexes;
+};
+
+void page_init(struct page *page, const struct model *model);
+void page_add_plan(struct page *page, json_t *plan);
+
 /* Complains and returns false on failure. */
-bool write_page(const char *path, const char *title, const struct model *model,
-                const json_t *plans);
+bool page_write(struct page *page, const char *path, const char *title);
+
+void page_destroy(struct page *page);

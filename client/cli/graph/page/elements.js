@@ -16,7 +16,7 @@ const timeText = (us) => scaled(us, 1000, ["µs", "ms", "s"]);
 const countText = (count) => count.toLocaleString("en-US");
 const counted = (count, noun) => `${countText(count)} ${noun}${count === 1 ? "" : "s"}`;
 const opText = (op) => op.replace(/^aten\./, "").replace(/\.[^.]*$/, "");
-const placeText = (step) => [step.module, step.phase].filter(Boolean).join(" · ");
+const placeText = ({ module, phase }) => [module, phase].filter(Boolean).join(" · ");
 
 // element("td.number", child…). A child may be a string, an element, a list of them or nothing.
 function element(selector, ...children) {
@@ -51,8 +51,9 @@ function bar(parts, full) {
 
 const timeBar = (times, full) => bar(KINDS.map((kind) => [kind, times.get(kind)]), full);
 
+const chip = (text) => element("code.placements", text);
+
 function placements(given, chosen) {
-  const chip = (text) => element("code.placements", text);
   if (!given || !chosen || given === chosen) return (chosen || given) && chip(chosen || given);
   return element("span.moved", chip(given), " → ", chip(chosen));
 }

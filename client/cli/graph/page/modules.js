@@ -2,23 +2,26 @@
 "use strict";
 
 const OPS_AT_ONCE = 100;
+const LINES_AT_FIRST = 12;
 const CHILDREN_AT_ONCE = 500;
 
 function newModule(name, parent) {
-  return { name, parent, children: new Map(), steps: [], open: !parent, limit: CHILDREN_AT_ONCE };
+  return { name, parent, children: new Map(), steps: [], ops: 0, open: !parent, limit: CHILDREN_AT_ONCE };
 }
 
 // A module's `steps` include those of the modules inside it.
 const root = newModule("whole model", null);
 for (const step of steps) {
   let module = root;
-  root.steps.push(step);
   for (const name of step.module ? step.module.split(".", 64) : []) {
     if (!module.children.has(name)) module.children.set(name, newModule(name, module));
     module = module.children.get(name);
-    module.steps.push(step);
   }
   step.owner = module;
+  for (; module; module = module.parent) {
+    module.steps.push(step);
+    module.ops += step.op ? 1 : 0;
+  }
 }
 
 const browser = { plan: null, module: root, marked: null, times: new Map() };
@@ -52,7 +55,7 @@ function moduleRow(module, depth, full) {
   const row = element(module === browser.module ? "div.module.chosen" : "div.module", toggle,
     button("name", choose,
       element("span.label", module.name),
-      element("span.faint", countText(module.steps.length)),
+      element("span.faint", countText(module.ops)),
       times ? timeBar(times, full) : element("span.bar.empty"),
       element("span.time", times && timeText(sum(times.values())))));
   row.style.paddingLeft = `${4 + 14 * depth}px`;
@@ -84,7 +87,7 @@ function drawTree() {
 function operandLine(step, [name, tensor, given, chosen], index) {
   const source = step.sources[index];
   const label = name || "value";
-  const link = steps[source] && typeof source === "number"
+  const link = typeof source === "number"
     ? button("link", () => revealStep(steps[source]), label)
     : element("span.faint", label);
   link.title = `from ${typeof source === "number" ? steps[source].name : source || "the call"}`;
@@ -96,14 +99,25 @@ function outputLine([tensor, placed, local]) {
     local && !tensor.endsWith(local) && element("div.faint", "local ", element("code", local)));
 }
 
+// A foreach op can have thousands of tensors.
+function few(items, draw) {
+  const lines = (start, end) => items.slice(start, end).map((item, index) => draw(item, start + index));
+  if (items.length <= LINES_AT_FIRST) return lines(0);
+  const rest = element("div", button("link", () => rest.replaceWith(element("div", lines(LINES_AT_FIRST))),
+    `${countText(items.length - LINES_AT_FIRST)} more`));
+  return [lines(0, LINES_AT_FIRST), rest];
+}
+
 function opRow(step) {
   const [operands, outputs] = data.pool[browser.plan.signatures[step.index]];
   const moves = browser.plan.moves.get(step.index) ?? [];
+  const live = browser.plan.live[step.index];
+  const place = step.owner === browser.module ? step.phase : placeText(step);
   const row = element("tr",
-    element("td", element("b", step.op ? opText(step.op) : step.name), element("div.faint", placeText(step))),
-    element("td", operands.map((operand, index) => operandLine(step, operand, index)), moves.map(moveLine)),
-    element("td", outputs.map(outputLine)),
-    element("td.number", step.op && bytesText(browser.plan.live[step.index])));
+    element("td", element("b", step.op ? opText(step.op) : step.name), element("div.faint", place)),
+    element("td", few(operands, (operand, index) => operandLine(step, operand, index)), few(moves, moveLine)),
+    element("td", few(outputs, outputLine)),
+    element("td.number", live !== undefined && bytesText(live)));
   row.firstChild.title = `${step.name} ${step.op}`;
   row.classList.toggle("marked", step === browser.marked);
   return row;
@@ -130,13 +144,17 @@ function drawOps(page) {
     start > 0 && button("more", () => drawOps(page - 1), `${countText(start)} earlier`),
     found.length ? table(headings, found.slice(start, end).map(opRow)) : element("p.none", "No op here matches."),
     end < found.length && button("more", () => drawOps(page + 1), `${countText(found.length - end)} later`)));
-  scrollWithin(pane, ".marked");
+  scrollWithin(pane, ".marked", 1);
 }
 
-function scrollWithin(pane, selector) {
-  const target = pane.querySelector(selector);
+// Leaves this many rows above the target, under the pane's sticky heading.
+function scrollWithin(pane, selector, rowsAbove) {
+  let row = pane.querySelector(selector);
   pane.scrollTop = 0;
-  if (target) pane.scrollTop = target.getBoundingClientRect().top - pane.getBoundingClientRect().top - 90;
+  if (!row) return;
+  while (rowsAbove-- && row.previousElementSibling) row = row.previousElementSibling;
+  const heading = pane.querySelector("th, .titles");
+  pane.scrollTop = row.getBoundingClientRect().top - heading.getBoundingClientRect().bottom;
 }
 
 function chooseStep(step) {
@@ -149,7 +167,7 @@ function chooseStep(step) {
   byId("moving").checked &&= browser.plan.moves.has(step.index);
   drawTree();
   drawOps();
-  scrollWithin(byId("tree"), ".chosen");
+  scrollWithin(byId("tree"), ".chosen", 8);
 }
 
 function revealStep(step) {

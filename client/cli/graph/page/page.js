@@ -29,11 +29,17 @@ function meshCard(plan) {
   ];
   const card = button("card", () => showPlan(plan),
     element("span.top", name, element("span.faint", counted(plan.ranks, "rank"))),
-    figure("estimated time", (plan) => plan.totals.time_us, plan, timeText, (full) => timeBar(times, full)),
+    figure("est. time in collectives", (plan) => plan.totals.time_us, plan, timeText, (full) => timeBar(times, full)),
     figure("peak memory", (plan) => plan.totals.peak_bytes, plan, bytesText, (full) => bar(memory, full)),
     element("span.facts.faint", facts.map((fact) => element("span", fact))));
   card.setAttribute("aria-pressed", plan === browser.plan);
   return card;
+}
+
+// The group's op in the first layer, although the backward pass reaches that last.
+function exampleOf(group) {
+  const start = (step) => step.owner.steps[0].index;
+  return group.steps.map((index) => steps[index]).reduce((a, b) => (start(b) < start(a) ? b : a));
 }
 
 function needOf(group) {
@@ -43,7 +49,7 @@ function needOf(group) {
 }
 
 function groupRow(plan, group) {
-  const step = steps[group.steps[0]];
+  const step = exampleOf(group);
   const share = (100 * group.time_us) / (plan.totals.time_us || 1);
   const row = element("tr.clickable",
     element("td.cost",
@@ -52,7 +58,7 @@ function groupRow(plan, group) {
     element("td.tight", kindLabel(group.kind), ` over ${group.over}`,
       element("div.faint", `${countText(group.count)} × ${bytesText(group.bytes / group.count)}`)),
     element("td", button("link", null, group.module || step.name), element("div.faint", group.phase)),
-    element("td", needOf(group), " ", placements(group.given, group.chosen),
+    element("td", needOf(group), " ", chip(group.chosen), ", but it is ", chip(group.given || "R"),
       element("div.faint", element("code", group.tensor), group.origin && ` is ${group.origin}`)));
   row.onclick = () => revealStep(step);
   return row;
@@ -81,5 +87,5 @@ byId("title").textContent = data.title;
 byId("size").textContent = `${counted(data.nodeCount, "op")} on ${counted(data.inputCount, "input")}`;
 showPlan(planned[0]);
 const costliest = planned[0].groups.find((group) => group.op) ?? planned[0].groups[0];
-if (costliest) chooseStep(steps[costliest.steps[0]]);
+if (costliest) chooseStep(exampleOf(costliest));
 addEventListener("resize", () => drawTimeline(browser.plan));

@@ -17,8 +17,8 @@ function chartScales(width) {
   const most = largest(plans.map((plan) => plan.totals.peak_bytes)) || 1;
   const unit = 1024 ** Math.floor(Math.log2(most) / 10);
   const spacings = [0.25, 0.5, 1, 2, 5, 10, 20, 50, 100, 200, 500].map((count) => count * unit);
-  const tick = spacings.find((spacing) => most / spacing <= 4);
-  const top = Math.ceil(most / tick) * tick;
+  const tick = spacings.find((spacing) => most / spacing < 5);
+  const top = most * 1.08;
   return {
     plans,
     plot,
@@ -70,12 +70,13 @@ function* memoryShapes(plan, scales) {
     yield shape("path", "other", { d: memoryPath(other.live, scales) });
   yield shape("path", "memory", { d: path });
 
-  const { peak_node: peak = steps.length - 1, peak_bytes: bytes } = plan.totals;
+  const bytes = plan.totals.peak_bytes;
+  const peak = plan.live.includes(bytes) ? plan.live.indexOf(bytes) : steps.length - 1;
   const [x, y] = [scales.x(peak + 0.5), scales.y(bytes)];
   const label = `peak ${bytesText(bytes)} at ${opText(steps[peak].op) || "the end"}`;
   const onLeft = x > CHART.left + scales.plot * 0.6;
   yield shape("circle", "peak", { cx: x, cy: y, r: 4 });
-  yield shape("text", onLeft ? "peak end" : "peak", { x: x + (onLeft ? -9 : 9), y: y - 4 }, label);
+  yield shape("text", onLeft ? "peak end" : "peak", { x: x + (onLeft ? -9 : 9), y: y - 6 }, label);
 }
 
 // For each lane, from a bin's first step to the times of its collectives.
@@ -103,9 +104,12 @@ function* laneShapes(plan, scales) {
     yield shape("line", "grid", { x1: CHART.left, x2: scales.x(steps.length), y1: floor, y2: floor });
     for (const [start, times] of bins) {
       const x = (scales.x(start) + scales.x(start + span) - width) / 2;
+      // By its root, so that one huge collective does not flatten the rest.
+      const total = sum(times.values());
+      const room = (CHART.lane - 6) * Math.sqrt(total / most);
       let y = floor;
       for (const kind of KINDS.filter((kind) => times.has(kind))) {
-        const height = Math.max(1.5, ((CHART.lane - 7) * times.get(kind)) / (most || 1));
+        const height = Math.max(1, (room * times.get(kind)) / total || 0);
         yield shape("rect", kind, { x, y: (y -= height), width, height });
       }
     }
