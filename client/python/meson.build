@@ -40,6 +40,7 @@ python_sources = [
   'shardprop/torch/_gpu_attention.py',
   'shardprop/torch/_hooks.py',
   'shardprop/torch/_link.py',
+  'shardprop/torch/_masks.py',
   'shardprop/torch/_meshes.py',
   'shardprop/torch/_metadata.py',
   'shardprop/torch/_placements.py',

@@ -4,7 +4,7 @@
 struct answer {
     PyObject *words[WORD_COUNT];
     PyObject *specs, *layouts, *meshes; /* the question's lists */
-    PyObject *with_buffers;
+    PyObject *masks;
 };
 
 /* NULL if it is absent. */
@@ -80,7 +80,8 @@ static PyObject *read_mesh(const struct answer *answer, const msgpack_object *te
 static PyObject *placements_of(const struct answer *answer, PyObject *layout)
 {
     if (PyTuple_GetItem(layout, LAYOUT_IS_MASKED) == Py_True)
-        return PyObject_CallFunctionObjArgs(answer->with_buffers, layout, NULL);
+        return PyObject_CallFunctionObjArgs(answer->words[WITH_BUFFERS], answer->masks, layout,
+                                            NULL);
     return Py_XNewRef(PyTuple_GetItem(layout, LAYOUT_PLACEMENTS));
 }
 
@@ -181,7 +182,7 @@ PyObject *unpack_answer(PyObject *Py_UNUSED(module), PyObject *args)
     struct answer answer;
     PyObject *vocabulary, *bytes;
     if (!PyArg_UnpackTuple(args, "unpack_answer", 6, 6, &vocabulary, &bytes, &answer.specs,
-                           &answer.layouts, &answer.meshes, &answer.with_buffers) ||
+                           &answer.layouts, &answer.meshes, &answer.masks) ||
         !read_vocabulary(vocabulary, answer.words))
         return NULL;
     msgpack_unpacked reply;

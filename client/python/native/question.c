@@ -8,6 +8,7 @@ struct question {
     PyObject *words[WORD_COUNT];
     PyObject *specs, *layouts; /* lists with an entry for each tensor */
     PyObject *meshes;          /* a list with a KnownMesh for each distinct one */
+    bool masked;
 };
 
 /* table[key], or else learn(key, object). Takes over the reference to `key`, which may be NULL. */
@@ -75,6 +76,8 @@ static bool pack_tensor(struct question *question, PyObject *const fields[], PyO
     Py_ssize_t mesh = mesh_index(question, fields[SPEC_MESH]);
     if (mesh < 0)
         return false;
+
+    question->masked |= PyTuple_GetItem(layout, LAYOUT_IS_MASKED) == Py_True;
 
     struct buffer *out = &question->packing.out;
     PyObject *meta = fields[SPEC_META];
@@ -166,5 +169,6 @@ PyObject *pack_question(PyObject *Py_UNUSED(module), PyObject *args)
     pack_array(out, 1);
     pack_string(out, "native");
     OWNED *request = finish_packing(&question.packing, packed);
-    return request ? PyTuple_Pack(4, request, specs, layouts, meshes) : NULL;
+    PyObject *masked = question.masked ? Py_True : Py_False;
+    return request ? PyTuple_Pack(5, request, specs, layouts, meshes, masked) : NULL;
 }

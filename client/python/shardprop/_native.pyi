@@ -20,20 +20,19 @@ def call(
 ) -> tuple[bool, bytes]: ...
 
 # Gives the request, its specs (depth first, those of `args` before those of `kwargs`), the Layout
-# of each, and its distinct meshes. The tuples' fields are listed in native/specs.h.
+# of each, its distinct meshes, and whether a layout is masked. The tuples' fields are in specs.h.
 def pack_question(
     vocabulary: tuple[Any, ...], op: str, args: object, kwargs: object, default_dtype: object, /
-) -> tuple[bytes, list[Any], list[Any], list[Any]]: ...
+) -> tuple[bytes, list[Any], list[Any], list[Any], bool]: ...
 
 # Takes those three lists. Gives the outputs' specs, the specs that the tensors in `args` must have
-# unless all have their placements, and the local call. `with_buffers` gives a masked Layout's
-# placements.
+# unless all have their placements, and the local call. `masks` is passed on to with_buffers.
 def unpack_answer(
     vocabulary: tuple[Any, ...],
     reply: bytes,
     specs: list[Any],
     layouts: list[Any],
     meshes: list[Any],
-    with_buffers: Callable[[Any], object],
+    masks: object,
     /,
 ) -> tuple[tuple[Any, ...], list[Any] | None, dict[str, Any] | None]: ...

@@ -13,7 +13,7 @@ from torch.distributed.tensor._op_schema import OpSchema
 
 from shardprop.torch._fallback import Fallback
 from shardprop.torch._link import Link
-from shardprop.torch._metadata import MetadataQuestion
+from shardprop.torch._metadata import ask_metadata
 from shardprop.torch._report import Counts, Recorder, warn
 from shardprop.torch._server import Server, Stock
 
@@ -70,7 +70,7 @@ def _hook_fallback(changes: ExitStack, propagator: Any, fallback: Fallback) -> N
 def _metadata_hook(server: Server, stock: Stock) -> Stock:
     @_hide_from_dynamo
     def propagate_metadata(op_schema: OpSchema) -> Any:
-        return server.serve(MetadataQuestion, stock, op_schema)
+        return server.serve(ask_metadata, stock, op_schema)
 
     return propagate_metadata
 
@@ -85,14 +85,11 @@ def _hook_sharding(changes: ExitStack, propagator: Any, server: Server, fallback
     # These name internals that only the checked version is known to have.
     from shardprop.torch._caches import CacheBound, Planners, clear_fast_path
     from shardprop.torch._meshes import forget_meshes
-    from shardprop.torch._sharding import ShardingQuestion
+    from shardprop.torch._sharding import ask_sharding
     from shardprop.torch._strategies import Strategies
 
     stock = fallback.guarded(propagator.propagate_op_sharding_non_cached)
-    strategies = Strategies(propagator)
-
-    def ask(schema: OpSchema) -> ShardingQuestion:
-        return ShardingQuestion(schema, decomposed=strategies.check(schema.op))
+    ask = functools.partial(ask_sharding, Strategies(propagator))
 
     @_hide_from_dynamo
     def propagate_sharding(op_schema: OpSchema) -> Any:

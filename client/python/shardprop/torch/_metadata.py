@@ -7,7 +7,7 @@ from torch.distributed.tensor._dtensor_spec import DTensorSpec, TensorMeta
 from torch.distributed.tensor._op_schema import OpSchema
 
 from shardprop import _native
-from shardprop.torch._values import DTYPE_NAMES, DTYPES, Declined, op_facts, plain_value
+from shardprop.torch._values import DTYPE_NAMES, DTYPES, Declined, Send, op_facts, plain_value
 
 
 def _convert(value: Any) -> object:
@@ -30,23 +30,19 @@ def _tensor_meta(output: dict[str, Any]) -> TensorMeta:
     return TensorMeta(size, tuple(output["stride"]), DTYPES[output["dtype"]])
 
 
-class MetadataQuestion:
-    def __init__(self, schema: OpSchema) -> None:
-        self._facts = op_facts(schema.op)
-        request = {
-            "op": self._facts.name,
-            "args": schema.args_schema,
-            "kwargs": schema.kwargs_schema,
-            "default_dtype": DTYPE_NAMES[torch.get_default_dtype()],
-            "tiers": ["native"],
-        }
-        self.request = _native.pack(request, _convert)
-
-    def rebuild(self, reply: bytes) -> Any:
-        if self._facts.returns == "nothing":
-            return None
-        outputs = _native.unpack(reply)["outputs"]
-        metas = [_tensor_meta(output) if type(output) is dict else None for output in outputs]
-        if self._facts.returns == "tensor":
-            return metas[0]
-        return metas if self._facts.returns == "list" else tuple(metas)
+def ask_metadata(schema: OpSchema, send: Send) -> Any:
+    name, returns, _ = op_facts(schema.op)
+    request = {
+        "op": name,
+        "args": schema.args_schema,
+        "kwargs": schema.kwargs_schema,
+        "default_dtype": DTYPE_NAMES[torch.get_default_dtype()],
+        "tiers": ["native"],
+    }
+    outputs = _native.unpack(send(_native.pack(request, _convert)))["outputs"]
+    if returns == "nothing":
+        return None
+    metas = [_tensor_meta(output) if type(output) is dict else None for output in outputs]
+    if returns == "tensor":
+        return metas[0]
+    return metas if returns == "list" else tuple(metas)

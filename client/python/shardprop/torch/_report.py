@@ -22,7 +22,7 @@ class Counts:
         self.reset()
 
     def reset(self) -> None:
-        self.served: Counter[str] = Counter()
+        self.served = 0  # all by the native tier, the only one that a miss is put to
         self.left: Counter[tuple[str, str]] = Counter()
         self.fallbacks: Counter[str] = Counter()
         self.embedded = 0
@@ -33,7 +33,7 @@ class Counts:
         for (op, reason), count in self.left.copy().most_common():
             left.setdefault(op, {})[reason] = count
         return {
-            "served": dict(self.served),
+            "served": {"native": self.served} if self.served else {},
             "embedded": self.embedded,
             "left": left,
             "fallbacks": dict(self.fallbacks),
@@ -41,11 +41,11 @@ class Counts:
         }
 
     def print_summary(self) -> None:
-        misses = self.served.total() + self.left.total()
+        misses = self.served + self.left.total()
         if not misses:
             return  # A launcher or a data loader.
         who = f"rank {os.environ['RANK']}" if "RANK" in os.environ else f"process {os.getpid()}"
-        parts = [f"{count} {tier}" for tier, count in self.served.items()]
+        parts = [f"{self.served} native"] if self.served else []
         parts.append(f"{self.left.total()} left to DTensor")
         if self.differences:
             parts.append(f"{self.differences} DIFFERENT from DTensor")

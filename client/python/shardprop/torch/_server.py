@@ -9,10 +9,11 @@ from torch.distributed.tensor._op_schema import OpSchema
 from shardprop._connections import Error
 from shardprop.torch._link import Link
 from shardprop.torch._report import Counts, Recorder, request_json, warn
-from shardprop.torch._values import Declined, Question
+from shardprop.torch._values import Declined, Send
 from shardprop.torch._verify import essence
 
 Stock = Callable[[OpSchema], Any]
+Ask = Callable[[OpSchema, Send], Any]
 
 _REFUSALS = ("op_error", "no_sharding")
 _REFUSED = "a refusal"
@@ -26,14 +27,12 @@ class Server:
     verify: bool
     after_served: Callable[[], None] = lambda: None
 
-    def serve(self, ask: Callable[[OpSchema], Question], stock: Stock, schema: OpSchema) -> Any:
+    def serve(self, ask: Ask, stock: Stock, schema: OpSchema) -> Any:
         """Raises only what `stock` raises: DTensor acts on the types of exceptions."""
+        watched = _Watched(self) if self.verify or self.recorder else None
         refused = False
         try:
-            question = ask(schema)
-            if self.recorder:
-                self.recorder.record(question.request)
-            answer = question.rebuild(self.link.propagate(question.request))
+            answer = ask(schema, watched.send if watched else self.link.propagate)
         except Declined as declined:
             reason = str(declined)
         except Error as error:
@@ -41,29 +40,43 @@ class Server:
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
             reason = f"{type(error).__name__} in the adapter"
         else:
-            self.counts.served["native"] += 1
-            if self.verify:
-                return self._verified(question, essence(answer), stock, schema)
+            self.counts.served += 1
+            if watched and self.verify:
+                return watched.verified(essence(answer), stock, schema)
             self.after_served()
             return answer
         self.counts.left[str(schema.op), reason] += 1
-        if refused and self.verify:
-            return self._verified(question, _REFUSED, stock, schema)
+        if refused and watched and self.verify:
+            return watched.verified(_REFUSED, stock, schema)
         return stock(schema)
 
-    def _verified(self, question: Question, ours: Any, stock: Stock, schema: OpSchema) -> Any:
+
+@dataclass
+class _Watched:
+    """A miss whose request is recorded, or whose answer is compared with DTensor's."""
+
+    server: Server
+    request: bytes = b""
+
+    def send(self, request: bytes) -> bytes:
+        self.request = request
+        if self.server.recorder:
+            self.server.recorder.record(request)
+        return self.server.link.propagate(request)
+
+    def verified(self, ours: Any, stock: Stock, schema: OpSchema) -> Any:
         try:
             answer = stock(schema)
         except Exception:
-            self._compare(question, ours, _REFUSED)
+            self._compare(ours, _REFUSED)
             raise
-        self._compare(question, ours, essence(answer))
+        self._compare(ours, essence(answer))
         return answer
 
-    def _compare(self, question: Question, ours: Any, theirs: Any) -> None:
+    def _compare(self, ours: Any, theirs: Any) -> None:
         if ours != theirs:
-            self.counts.differences += 1
+            self.server.counts.differences += 1
             warn(
                 f"an answer differs from DTensor's. Its request, for `shardprop query`:\n"
-                f"{request_json(question.request)}\n  shardprop: {ours}\n  DTensor:   {theirs}"
+                f"{request_json(self.request)}\n  shardprop: {ours}\n  DTensor:   {theirs}"
             )

@@ -6,7 +6,7 @@ from torch._ops import OpOverload
 from torch.distributed.tensor import _redistribute
 from torch.distributed.tensor._sharding_prop import ShardingPropagator
 
-from shardprop.torch._values import Declined
+from shardprop.torch._values import Declined, OpFacts, op_facts
 
 _OPS_PACKAGE = "torch.distributed.tensor._ops."
 
@@ -30,24 +30,29 @@ class Strategies:
             {op: entry for op, entry in registry.items() if _is_built_in(entry)}
             for registry in registries
         ]
-        self._expected = {
-            op: tuple(registry.get(op) for registry in self._built_in)
-            for registry in self._built_in
-            for op in registry
-        }
+        # By the op's id, because hashing an op runs Python code. Each entry keeps its op alive.
+        self._known: dict[int, tuple[OpOverload, tuple[Any, ...], OpFacts]] = {}
 
-    def check(self, op: OpOverload) -> bool:
-        """Raises `Declined` unless it would. True if DTensor would decompose the op."""
+    def check(self, op: OpOverload) -> tuple[OpFacts, bool]:
+        """Raises `Declined` unless it would. Also gives whether DTensor would decompose the op."""
         if _redistribute._FORCE_MIN_COST_REDISTRIBUTION_PLAN:
             raise Declined("the min-cost planner is on")
+        _, built_in, facts = self._known.get(id(op)) or self._learn(op)
         single_dim, whole_mesh, rules = self._live
         entries = (single_dim.get(op), whole_mesh.get(op), rules.get(op))
-        if entries != self._expected.get(op, (None, None, None)):
+        if entries != built_in:
             raise Declined("custom strategy")
-        if entries[0] or entries[1]:
-            return False
+        if entries[0] is not None or entries[1] is not None:
+            return facts, False
+        return facts, self._is_decomposed(op, has_rule=entries[2] is not None)
+
+    def _learn(self, op: OpOverload) -> tuple[OpOverload, tuple[Any, ...], OpFacts]:
+        built_in = tuple(registry.get(op) for registry in self._built_in)
+        return self._known.setdefault(id(op), (op, built_in, op_facts(op)))
+
+    def _is_decomposed(self, op: OpOverload, has_rule: bool) -> bool:
         if not self._decompositions.has_decomp(op):
-            if entries[2]:
+            if has_rule:
                 return False
             raise Declined("DTensor has no strategy")
         if self._custom_aten_strategy():

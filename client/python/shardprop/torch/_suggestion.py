@@ -9,8 +9,6 @@ import torch
 from torch.distributed.tensor._dtensor_spec import DTensorSpec
 from torch.distributed.tensor._op_schema import OpSchema, tree_leaves  # type: ignore[attr-defined]
 
-from shardprop.torch._values import op_facts
-
 
 def _replace_specs(value: Any, specs: Iterator[DTensorSpec]) -> Any:
     if type(value) is DTensorSpec:
@@ -34,12 +32,12 @@ def _op_named(name: str) -> Any:
     return operator.attrgetter(name)(torch.ops)
 
 
-def with_local_call(schema: OpSchema, local_call: dict[str, Any]) -> OpSchema:
+def with_local_call(schema: OpSchema, op_name: str, local_call: dict[str, Any]) -> OpSchema:
     # Only sizes and dimensions are ever rewritten. The rest keep their own Python objects.
-    args = tuple(
+    args = [
         arg if type(arg) in (int, tuple) else schema.args_schema[i]
         for i, arg in enumerate(local_call["args"])
-    )
-    same_op = local_call["op"] == op_facts(schema.op).name
-    op = schema.op if same_op else _op_named(local_call["op"])
-    return OpSchema(op, args, schema.kwargs_schema if same_op else {})
+    ]
+    if local_call["op"] == op_name:
+        return OpSchema(schema.op, tuple(args), schema.kwargs_schema)
+    return OpSchema(_op_named(local_call["op"]), tuple(args), {})

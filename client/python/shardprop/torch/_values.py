@@ -1,10 +1,14 @@
 """PyTorch's plain values in the protocol's terms, and what the two kinds of question share."""
 
 import functools
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable
+from typing import NamedTuple
 
 import torch
 from torch._ops import OpOverload
+
+# From a packed request to its packed reply.
+Send = Callable[[bytes], bytes]
 
 DTYPES = {
     str(dtype).removeprefix("torch."): dtype
@@ -16,14 +20,6 @@ DTYPE_NAMES = {dtype: name for name, dtype in DTYPES.items()}
 
 class Declined(Exception):
     """The call stays with DTensor. The argument is the reason, as `stats` shows it."""
-
-
-class Question(Protocol):
-    """One cache miss: its packed request, and the way from a reply to DTensor's own objects."""
-
-    request: bytes
-
-    def rebuild(self, reply: bytes) -> Any: ...
 
 
 class OpFacts(NamedTuple):
