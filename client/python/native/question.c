@@ -26,10 +26,10 @@ static PyObject *layout_of(const struct question *question, PyObject *placements
 {
     PyObject *addresses[MAX_MESH_DIMS];
     Py_ssize_t count = PyTuple_Size(placements);
-    if (count > MAX_MESH_DIMS)
+    if (count > MAX_MESH_DIMS) {
         decline(question->words, "limit");
-    if (count < 0 || count > MAX_MESH_DIMS)
         return NULL;
+    }
     for (Py_ssize_t i = 0; i < count; i++)
         addresses[i] = PyTuple_GetItem(placements, i);
     PyObject *key = PyBytes_FromStringAndSize((char *)addresses, count * (int)sizeof(PyObject *));
@@ -96,8 +96,9 @@ static bool pack_tensor(struct question *question, PyObject *const fields[], PyO
 
 static bool pack_fields(struct question *question, PyObject *spec, PyObject *const fields[])
 {
-    if (Py_TYPE(fields[SPEC_META]) != (PyTypeObject *)question->words[META_CLASS])
-        return decline(question->words, "a spec without a TensorMeta");
+    if (Py_TYPE(fields[SPEC_META]) != (PyTypeObject *)question->words[META_CLASS] ||
+        !PyTuple_Check(fields[SPEC_PLACEMENTS]))
+        return pack_converted(&question->packing, spec);
     OWNED *layout = layout_of(question, fields[SPEC_PLACEMENTS]);
     return layout && pack_tensor(question, fields, layout) &&
            PyList_Append(question->specs, spec) == 0 &&
