@@ -1,5 +1,8 @@
 core_sources = files(
   'explain/arguments.c',
+  'explain/explain.c',
+  'explain/fusion.c',
+  'explain/rejected.c',
   'explain/traffic.c',
   'graph/graph.c',
   'graph/memory.c',

@@ -1,5 +1,6 @@
 #include "core/propagate.h"
 
+#include "core/explain/explain.h"
 #include "core/foreach/foreach.h"
 #include "core/meta/apply.h"
 #include "core/shard/choose.h"
@@ -51,6 +52,8 @@ static void propagate_one(struct scope *scope, const struct setting *setting,
         reply->inputs = choice.inputs;
         reply->input_count = call->positional_tensor_count;
         reply->local_call = choice.local_call;
+        if (setting->explain)
+            reply->rejections = list_rejected(&r, choice.inputs);
     }
     reply->outputs = (struct values){r.output_count, NEW(scope, struct value, r.output_count)};
     for (int i = 0; i < r.output_count; i++)
@@ -119,6 +122,8 @@ static void answer(struct scope *scope, void *context)
         propagate_one(scope, setting, &call, q->reply);
     if (!sharded)
         number_new_storages(q->reply->outputs);
+    if (setting->explain)
+        explain(scope, q->catalog, q->request, q->reply);
 }
 
 void propagate(struct scope *scope, const struct catalog *catalog, const struct request *request,

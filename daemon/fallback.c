@@ -70,6 +70,22 @@ static void go_on_after(struct question *question, const struct error *error, bo
         give_up(question);
 }
 
+/* Takes the reply that the responder has written, or else its failure. Frees the reply. */
+static void conclude(struct question *question, struct buffer *reply, enum tier tier)
+{
+    struct responder *responder = &question->fallback->responder;
+    struct error error = responder->scope.error;
+    responder_release(responder);
+    if (reply->failed)
+        error = error_about(question->op, ERROR_BUSY, "the daemon is out of memory");
+    if (error.code)
+        go_on_after(question, &error, native_declined(&error, question->op));
+    else
+        question->done(question,
+                       &(struct outcome){.reply = {reply->data, reply->length}, .tier = tier});
+    buffer_free(reply);
+}
+
 /* C rules, when they are not the first tier */
 
 static void try_native(struct question *question)
@@ -78,25 +94,28 @@ static void try_native(struct question *question)
     struct buffer reply = {0};
     if (responder_read_request(responder, question->request) && responder_propagate(responder))
         encode_reply(&reply, &responder->request.setting, &responder->reply);
-    struct error error = responder->scope.error;
-    responder_release(responder);
-    if (reply.failed)
-        error = error_about(question->op, ERROR_BUSY, "the daemon is out of memory");
-    if (error.code)
-        go_on_after(question, &error, native_declined(&error, question->op));
-    else
-        question->done(question,
-                       &(struct outcome){.reply = {reply.data, reply.length}, .tier = TIER_NATIVE});
-    buffer_free(&reply);
+    conclude(question, &reply, TIER_NATIVE);
 }
 
 /* Workers */
+
+static void explain_outcome(struct question *question, const struct outcome *outcome)
+{
+    struct responder *responder = &question->fallback->responder;
+    struct buffer reply = {0};
+    if (responder_read_request(responder, question->request))
+        responder_explain(responder, outcome->reply, &reply);
+    conclude(question, &reply, outcome->tier);
+}
 
 static void accept_outcome(struct question *question, const struct outcome *outcome)
 {
     enum error_code code = outcome_code(outcome);
     if (code == ERROR_NONE) {
-        question->done(question, outcome);
+        if (question->explains)
+            explain_outcome(question, outcome);
+        else
+            question->done(question, outcome);
         return;
     }
     for (int i = outcome->error_count - 1; i > 0; i--)
@@ -160,6 +179,7 @@ static void try_workers(struct question *question, const struct tiers *tiers)
     bool read = responder_read_request(responder, question->request) &&
                 scope_try(&responder->scope, measure_inputs, question);
     bool sharded = read && responder->request.setting.mesh_count;
+    question->explains = read && responder->request.setting.explain;
     struct error error = responder->scope.error;
     responder_release(responder);
 

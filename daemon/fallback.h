@@ -25,6 +25,7 @@ struct question {
     struct ticket ticket;
     struct buffer first_ranks; /* its request, while that is asked in place of this one */
     struct fallback *fallback;
+    bool explains;
     int tried, failure_count;
     struct error failures[TIER_COUNT]; /* the latest first */
 };

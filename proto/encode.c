@@ -1,6 +1,7 @@
 #include "proto/encode.h"
 
 #include "core/propagate.h"
+#include "proto/encode_explain.h"
 #include "proto/encoder.h"
 #include "proto/frame.h"
 #include "proto/rpc.h"
@@ -222,6 +223,8 @@ struct small_map encode_tier_reply(struct buffer *out, const struct setting *set
         encode_values(&encoder, reply->changed);
     }
     pack_string(key(map, "tier"), tier);
+    if (reply->explanation)
+        encode_explanation(key(map, "explain"), reply);
     return map;
 }
 

@@ -29,9 +29,17 @@ static struct decoder decoder_for(struct scope *scope, const struct graph_call *
 
 /* Outputs and totals */
 
-static void encode_totals(struct buffer *out, const struct setting *setting,
-                          const struct totals *totals)
+/* The number is filled in at the end, when lifetimes are known. */
+static void reserve_live_bytes(struct graph_call *call, struct small_map map, uint32_t stage)
 {
+    msgpack_pack_fix_uint64(PACKER(key(map, "live_bytes")), 0);
+    call->live_bytes_at[stage] = (uint32_t)(call->answer.length - sizeof(uint64_t));
+}
+
+static void encode_totals(struct graph_call *call, const struct totals *totals)
+{
+    struct buffer *out = &call->answer;
+    const struct setting *setting = &call->setting;
     struct small_map map = begin_map(out);
     struct small_map counts = begin_map(key(map, "collectives"));
     for (enum collective kind = COLLECTIVE_NONE + 1; kind < COLLECTIVE_COUNT; kind++)
@@ -43,21 +51,25 @@ static void encode_totals(struct buffer *out, const struct setting *setting,
         encode_ints(out, (struct ints){setting->meshes[i].ndim, totals->mesh_bytes[i]});
     pack_int(key(map, "input_bytes"), totals->input_bytes);
     pack_int(key(map, "peak_bytes"), totals->peak_bytes);
-    if (totals->peak_node >= 0)
-        pack_int(key(map, "peak_node"), totals->peak_node);
+    int64_t peak_output = (int64_t)totals->peak_stage - call->nodes.count;
+    if (peak_output < 0)
+        pack_int(key(map, "peak_node"), totals->peak_stage);
+    else if (peak_output < call->outputs.count)
+        pack_int(key(map, "peak_output"), peak_output);
     if (totals->has_symbols)
         pack_bool(key(map, "symbolic"), true);
 }
 
 static void finish(struct scope *scratch, struct graph_call *call)
 {
-    const struct totals *totals = graph_finish(call->graph, scratch);
-    for (uint32_t i = 0; i < call->nodes.count; i++) {
+    (void)scratch;
+    const struct totals *totals = graph_finish(call->graph);
+    for (uint32_t i = 0; i < call->nodes.count + call->outputs.count; i++) {
         uint64_t bytes = htobe64((uint64_t)totals->live_bytes[i]);
         memcpy(call->answer.data + call->live_bytes_at[i], &bytes, sizeof bytes);
     }
     pack_string(&call->answer, "totals");
-    encode_totals(&call->answer, &call->setting, totals);
+    encode_totals(call, totals);
     call->state = GRAPH_DONE;
 }
 
@@ -84,7 +96,7 @@ static void take_output(struct scope *scratch, struct graph_call *call)
     const struct field list = {NULL, &ROOT, &OUTPUTS, 0};
     const struct field map = {&object, &list, NULL, call->outputs.taken++};
     struct last_move move = {call->graph, .operand = decode_reference(call->graph, &decoder, &map)};
-    if (move.operand && !scope_try(scratch, add_output, &move))
+    if (!scope_try(scratch, add_output, &move))
         scope_refail(scratch, "outputs[%u]: ", map.index);
 
     struct small_map packed = begin_map(&call->answer);
@@ -92,6 +104,7 @@ static void take_output(struct scope *scratch, struct graph_call *call)
         encode_spec(&(struct encoder){&call->answer, .setting = &call->setting}, packed,
                     move.operand->spec);
     encode_traffic(key(packed, "collectives"), &move.traffic);
+    reserve_live_bytes(call, packed, call->nodes.count + map.index);
 }
 
 /* Nodes */
@@ -104,8 +117,7 @@ static void close_node(struct scope *scratch, struct graph_call *call, enum tier
     struct small_map map = encode_tier_reply(out, &call->setting, &node->reply, tier_names[tier]);
     if (node->traffic.count)
         encode_traffic(key(map, "collectives"), &node->traffic);
-    msgpack_pack_fix_uint64(PACKER(key(map, "live_bytes")), 0);
-    call->live_bytes_at[call->nodes.taken++] = (uint32_t)(out->length - sizeof(uint64_t));
+    reserve_live_bytes(call, map, call->nodes.taken++);
     call->answered[tier]++;
     call->node_name.at = NULL;
 }
@@ -184,8 +196,9 @@ static void begin_graph(struct scope *scratch, struct graph_call *call)
     struct decoder decoder = decoder_for(&call->own, call);
     struct members members = {&ROOT, request_keys, call->settings, false};
     decode_setting(&decoder, &members, &call->setting, &call->tiers);
-    call->graph = graph_create(&call->own, call->catalog, &call->setting, (int)call->nodes.count);
-    call->live_bytes_at = NEW(&call->own, uint32_t, call->nodes.count);
+    call->graph = graph_create(&call->own, call->catalog, &call->setting, (int)call->nodes.count,
+                               (int)call->outputs.count);
+    call->live_bytes_at = NEW(&call->own, uint32_t, call->nodes.count + call->outputs.count);
 
     rpc_begin_result(&call->answer, call->id);
     pack_map(&call->answer, 3);
@@ -369,6 +382,8 @@ static void take_reply(struct scope *scratch, struct graph_call *call)
         *node->arguments.tensors[i] =
             *operand_description(scratch, node->arguments.tensors[i]).tensor;
     decode_reply(scratch, &node->arguments, call->worker_reply, &node->reply);
+    if (node->request.setting.explain)
+        explain(scratch, call->catalog, &node->request, &node->reply);
     close_node(scratch, call, call->worker_tier);
     call->state = GRAPH_RUNNING;
 }

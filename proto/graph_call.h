@@ -50,7 +50,7 @@ struct graph_call {
     struct text worker_reply;
     enum tier worker_tier;
     struct buffer worker_request;
-    uint32_t *live_bytes_at; /* by node: where in the answer the number goes, once it is known */
+    uint32_t *live_bytes_at; /* by stage: where in the answer the number goes, once it is known */
 };
 
 /* Whether a frame that frame_scan() passed is a well-formed call of this method. It is quick. */

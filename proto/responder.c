@@ -1,6 +1,9 @@
 #include "proto/responder.h"
 
 #include "core/propagate.h"
+#include "proto/decode_reply.h"
+#include "proto/encode_explain.h"
+#include "proto/encoder.h"
 #include "proto/graph_call.h"
 
 #include <stdio.h>
@@ -84,6 +87,30 @@ static void propagate_step(struct scope *scope, void *context)
 bool responder_propagate(struct responder *responder)
 {
     return scope_try(&responder->scope, propagate_step, responder);
+}
+
+static void explain_step(struct scope *scope, void *context)
+{
+    enum { FULLEST_SMALL_MAP = 0x8f };
+    struct opening *opening = context;
+    struct responder *responder = opening->responder;
+    struct arguments arguments;
+    list_arguments(scope, responder->catalog, &responder->request, &arguments);
+    decode_reply(scope, &arguments, opening->frame, &responder->reply);
+    if ((unsigned char)opening->frame.at[0] >= FULLEST_SMALL_MAP)
+        scope_fail(scope, ERROR_WORKER_CRASHED, "the worker's reply has too many keys");
+    explain(scope, responder->catalog, &responder->request, &responder->reply);
+    scope->error.code = ERROR_NONE;
+}
+
+bool responder_explain(struct responder *responder, struct text reply, struct buffer *out)
+{
+    if (!scope_try(&responder->scope, explain_step, &(struct opening){responder, reply}))
+        return false;
+    struct small_map map = {out, out->length};
+    buffer_append(out, reply.at, reply.length);
+    encode_explanation(key(map, "explain"), &responder->reply);
+    return true;
 }
 
 enum error_code responder_write(struct responder *responder, struct buffer *out)

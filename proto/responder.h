@@ -51,5 +51,8 @@ enum error_code responder_write(struct responder *responder, struct buffer *out)
  * within the limits of frame_scan(). */
 bool responder_read_request(struct responder *responder, struct text packed);
 
+/* Appends a worker's reply to the request that has been read, with its explanation added. */
+bool responder_explain(struct responder *responder, struct text reply, struct buffer *out);
+
 /* Gives back what a large call took. responder_open() also does. */
 void responder_release(struct responder *responder);

@@ -3,11 +3,11 @@
 #include "core/propagate.h"
 
 struct graph *graph_create(struct scope *own, const struct catalog *catalog,
-                           const struct setting *setting, int node_count)
+                           const struct setting *setting, int node_count, int output_count)
 {
     struct graph *graph = NEW(own, struct graph, 1);
     *graph = (struct graph){own, catalog, .setting = setting};
-    memory_init(own, &graph->memory, node_count);
+    memory_init(own, &graph->memory, node_count + output_count);
     graph->totals.mesh_bytes =
         scope_alloc(own, setting->mesh_count, sizeof *graph->totals.mesh_bytes);
     return graph;
@@ -76,12 +76,14 @@ static void count_traffic(struct graph *graph, const struct traffic *traffic)
     graph->totals.cost += traffic->cost;
 }
 
-/* At the end of a stage, when all that it keeps has been allocated. */
-static void count_passing_peak(struct graph *graph, struct scope *scope)
+/* When all that the stage keeps has been allocated. */
+static void end_stage(struct graph *graph, struct scope *scope, const struct traffic *traffic)
 {
+    count_traffic(graph, traffic);
     struct lifetime excess = {0, graph->stage, graph->stage};
     memory_hold(scope, &graph->memory, &excess, graph->passing_peak - graph->memory.ever,
                 graph->stage);
+    graph->stage++;
 }
 
 /* Opening a node */
@@ -297,22 +299,23 @@ void graph_close_node(struct graph *graph, struct scope *scope, struct text name
             adopt(&c, reply->changed.at[i].tensor);
     for (int i = 0; i < reply->mutated_count; i++)
         reply->mutated[i] = id_of(graph, operand_at(&c, reply->mutated[i])->object);
-    count_traffic(graph, &node->traffic);
-    count_passing_peak(graph, scope);
     define_name(graph, scope, name, c.count, objects);
-    graph->stage++;
+    end_stage(graph, scope, &node->traffic);
 }
 
 void graph_add_output(struct graph *graph, struct scope *scope, struct tensor *operand,
                       struct traffic *traffic)
 {
-    use_operand(graph, scope, operand_of(operand), -1, traffic);
-    count_traffic(graph, traffic);
+    if (operand) {
+        struct operand *output = operand_of(operand);
+        use_operand(graph, scope, output, -1, traffic);
+        memory_hold(scope, &graph->memory, &output->storage->lifetime, 0, graph->memory.last_stage);
+    }
+    end_stage(graph, scope, traffic);
 }
 
-const struct totals *graph_finish(struct graph *graph, struct scope *scope)
+const struct totals *graph_finish(struct graph *graph)
 {
-    count_passing_peak(graph, scope);
     struct totals *totals = &graph->totals;
     totals->live_bytes = memory_settle(&graph->memory);
     int peak = 0;
@@ -320,6 +323,6 @@ const struct totals *graph_finish(struct graph *graph, struct scope *scope)
         if (totals->live_bytes[stage] > totals->live_bytes[peak])
             peak = stage;
     totals->peak_bytes = totals->live_bytes[peak];
-    totals->peak_node = peak < graph->stage ? peak : -1;
+    totals->peak_stage = peak;
     return totals;
 }

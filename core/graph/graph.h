@@ -16,9 +16,9 @@ struct totals {
     double cost;
     int64_t (*mesh_bytes)[MAX_MESH_DIMS]; /* by mesh */
     int64_t input_bytes, peak_bytes;
-    int peak_node;             /* -1 if the peak is not in a node */
-    const int64_t *live_bytes; /* by node */
-    bool has_symbols;          /* so the bytes are estimates: see estimated_tensor() */
+    const int64_t *live_bytes; /* by stage: the nodes, and then the outputs */
+    int peak_stage;
+    bool has_symbols; /* so the bytes are estimates: see estimated_tensor() */
 };
 
 struct node {
@@ -31,7 +31,7 @@ struct node {
 
 /* The catalog and the setting are borrowed. */
 struct graph *graph_create(struct scope *own, const struct catalog *catalog,
-                           const struct setting *setting, int node_count);
+                           const struct setting *setting, int node_count, int output_count);
 
 /* A symbolic tensor's extents refer to `symbols`, as an output's do, and its strides may be NULL
  * for contiguous. */
@@ -77,9 +77,9 @@ void graph_open_node(struct graph *graph, struct scope *scope, struct node *node
 void graph_close_node(struct graph *graph, struct scope *scope, struct text name,
                       struct node *node);
 
-/* Keeps an operand to the end, and leaves it with its last placements. */
+/* Keeps an operand, which may be NULL, to the end, and leaves it with its last placements. */
 void graph_add_output(struct graph *graph, struct scope *scope, struct tensor *operand,
                       struct traffic *traffic);
 
 /* Call it once, last. */
-const struct totals *graph_finish(struct graph *graph, struct scope *scope);
+const struct totals *graph_finish(struct graph *graph);

@@ -2,9 +2,9 @@
 
 #include "core/meta/local.h"
 
-void memory_init(struct scope *scope, struct memory *memory, int node_count)
+void memory_init(struct scope *scope, struct memory *memory, int last_stage)
 {
-    *memory = (struct memory){node_count, NEW(scope, int64_t, node_count + 2), 0};
+    *memory = (struct memory){last_stage, NEW(scope, int64_t, last_stage + 2), 0};
 }
 
 void memory_hold(struct scope *scope, struct memory *memory, struct lifetime *storage,

@@ -1,5 +1,5 @@
-/* How many bytes one rank holds at each stage of a graph. A stage is a node; the last one is the
- * redistribution of the graph's outputs. A storage lives from its first stage to its last use. */
+/* How many bytes one rank holds at each stage of a graph. The stages are the nodes, the outputs
+ * and the end. A storage lives from its first stage to its last use. */
 #pragma once
 
 #include "core/meta/request.h"
@@ -17,7 +17,7 @@ struct lifetime {
     int first, last;
 };
 
-void memory_init(struct scope *scope, struct memory *memory, int node_count);
+void memory_init(struct scope *scope, struct memory *memory, int last_stage);
 
 /* Makes the storage at least this large, and makes it last at least until this stage. */
 void memory_hold(struct scope *scope, struct memory *memory, struct lifetime *storage,

@@ -63,4 +63,8 @@ struct reply {
     int input_count;
     struct spec *inputs;
     struct local_call local_call;
+
+    /* With `explain` only: see core/explain. */
+    const struct explanation *explanation;
+    const struct rejections *rejections; /* NULL unless one C rule has chosen for the whole call */
 };
