@@ -11,13 +11,18 @@ Path = str | os.PathLike[str]
 
 
 class Error(Exception):
-    """An answer that is an error. `code` is one of the protocol's, such as "op_error"."""
+    """An answer that is an error. `code` is one of the protocol's, such as "op_error".
+
+    `node` is the name of the graph's node that failed, if one did.
+    """
 
     __module__ = "shardprop"
 
-    def __init__(self, code: str, message: str, cause: object = None) -> None:
-        super().__init__(code, message, cause)
-        self.code, self.message, self.cause = code, message, cause
+    def __init__(
+        self, code: str, message: str, cause: object = None, node: str | None = None
+    ) -> None:
+        super().__init__(code, message, cause, node)
+        self.code, self.message, self.cause, self.node = code, message, cause, node
 
     def __str__(self) -> str:
         return f"{self.code}: {self.message}"
@@ -58,7 +63,7 @@ class Connections:
         self._idle.append(connection)
         if not succeeded:
             error = _native.unpack(answer)
-            raise Error(error["code"], error["message"], error.get("cause"))
+            raise Error(error["code"], error["message"], error.get("cause"), error.get("node"))
         return answer
 
 

@@ -23,3 +23,4 @@ static inline struct text text_of(struct buffer buffer)
 TCase *frame_tests(void);
 TCase *decode_tests(void);
 TCase *encode_tests(void);
+TCase *graph_tests(void);

@@ -11,6 +11,7 @@ suites += {
       'test_decode.c',
       'test_encode.c',
       'test_frame.c',
+      'test_graph.c',
       'test_responder.c',
     ),
     'dependencies': [client_dep],

@@ -144,6 +144,7 @@ Suite *test_suite(void)
     suite_add_tcase(suite, frame_tests());
     suite_add_tcase(suite, decode_tests());
     suite_add_tcase(suite, encode_tests());
+    suite_add_tcase(suite, graph_tests());
     suite_add_tcase(suite, tests);
     return suite;
 }
