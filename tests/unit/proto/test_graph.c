@@ -1,6 +1,5 @@
 /* Graphs and explanations, where the daemon's tests cannot reach: steps, replies that no sound
  * worker gives, and running out of memory. */
-#include "client/json.h"
 #include "proto/graph_call.h"
 #include "tests/unit/proto/allocations.h"
 #include "tests/unit/proto/fixtures.h"
@@ -209,10 +208,15 @@ END_TEST
 
 static bool is_one_value(struct buffer bytes)
 {
-    json_t *value = unpack_json(text_of(bytes));
-    bool readable = value;
-    json_decref(value);
-    return readable;
+    struct buffer list = {0};
+    pack_array(&list, 1);
+    buffer_append(&list, bytes.data, bytes.length);
+    size_t used;
+    bool whole =
+        frame_scan(&(struct frame_scanner){0}, list.data, list.length, &used) == FRAME_WHOLE &&
+        used == list.length;
+    buffer_free(&list);
+    return whole;
 }
 
 START_TEST(damage_gets_a_well_formed_answer)
