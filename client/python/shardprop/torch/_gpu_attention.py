@@ -39,8 +39,9 @@ class GpuAttention(TorchFunctionMode):
     ) -> Any:
         kwargs = kwargs or {}
         if function is torch.nn.functional.multi_head_attention_forward:
+            redispatch: Any = torch.overrides.redispatch_function
             with self:  # a mode is off inside the function that it handles
-                return torch.overrides.redispatch_function(function, types, args, kwargs)
+                return redispatch(function, types, args, kwargs)
         if function is torch.nn.functional.scaled_dot_product_attention:
             query = args[0] if args else kwargs["query"]
             if query.ndim == 4 and query.dtype != torch.float64:
