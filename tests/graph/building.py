@@ -42,3 +42,12 @@ def kinds(reply):
 
 def live(plan):
     return [stage["live_bytes"] for stage in plan["nodes"] + plan["outputs"]]
+
+
+def gpu(*size, **fields):
+    return tensor(*size, **{"device": "cuda:0"} | fields)
+
+
+def ask(client, op, *args, mesh=None, kwargs=None, **fields):
+    request = {"op": full_name(op), "args": list(args), "kwargs": kwargs, "explain": True}
+    return client.propagate(request | meshes(mesh) | fields)
