@@ -32,7 +32,7 @@ function* ancestry(module) {
 
 function moveLine(group) {
   const amounts = `${bytesText(group.bytes / group.count)} · ${timeText(group.each_us)}`;
-  return element("div.move", kindLabel(group.kind), ` over ${group.over} `, element("span.faint", amounts));
+  return element("div.move", kindLabel(group.kind), ` over ${group.over} `, element("span.faint.tight", amounts));
 }
 
 // Its bar is full at `full`, the time of the costliest among its siblings.
