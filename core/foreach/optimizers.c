@@ -39,6 +39,8 @@ static void check_factor(struct rule *list, const char *name, bool must_be_float
                value->tensor->device.type != DEVICE_CPU &&
                    !same_device(value->tensor->device, list->device),
                "%s is on another device than self", name);
+    for (int m = 0; is_sharded(list) && m < mesh_of(list, value->tensor)->ndim; m++)
+        decline_if(list, is_shard(value->tensor->spec.placements[m]), "%s is sharded", name);
     kernel_require(list, !must_be_float32 || value->tensor->dtype == DTYPE_FLOAT32,
                    "%s is %s, not float32", name, dtype_name(value->tensor->dtype));
 }

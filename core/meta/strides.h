@@ -17,6 +17,12 @@ enum overlap { OVERLAP_NONE, OVERLAP_FULL, OVERLAP_PARTIAL, OVERLAP_UNKNOWN };
 /* What PyTorch can tell of two inputs' memory. */
 enum overlap overlap_of(const struct tensor *a, const struct tensor *b);
 
+/* Whether even the strides of its dimensions of size 1 matter, since they mark channels-last. */
+static inline bool marks_channels_last(const struct tensor *tensor)
+{
+    return (tensor->ndim == 4 || tensor->ndim == 5) && tensor->stride[1] == 1;
+}
+
 /* Tensor.suggest_memory_format() */
 enum memory_format suggested_format(const struct tensor *tensor);
 

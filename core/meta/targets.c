@@ -10,7 +10,10 @@ static void check_dtype(struct rule *r, const struct tensor *result, const struc
 
 static void check_overlap(struct rule *r, const struct tensor *target, bool resized)
 {
-    kernel_require(r, resized || (r->flags & MAY_OVERLAP) || !overlaps_itself(target),
+    /* Some kernels look before they resize. */
+    decline_if(r, resized && overlaps_itself(target), "elements of %s share memory",
+               name_of(r, target));
+    kernel_require(r, (r->flags & MAY_OVERLAP) || !overlaps_itself(target),
                    "%s is written, but several of its elements share memory", name_of(r, target));
     for (int i = 0; i < r->call->tensor_count && !is_sharded(r); i++) {
         const struct tensor *other = r->call->tensors[i];

@@ -19,9 +19,11 @@ void walk_init(struct walk *walk, struct rule *r, const struct mesh *mesh,
 
 bool is_in_place(const struct rule *r)
 {
-    /* DTensor goes by the name's last underscore, which __lshift__ has too. */
+    /* DTensor goes by the name's last underscore, which __lshift__ has too. It does not ask when
+     * it shards through a decomposition. */
     const struct schema *schema = r->call->op->schema;
-    return schema->flags & SCHEMA_INPLACE || strstr(schema->name, "__.");
+    return schema->flags & SCHEMA_INPLACE ||
+           (schema->flags & DTENSOR_STRATEGY && strstr(schema->name, "__."));
 }
 
 static bool may_stay_overcut(const struct walk *walk)

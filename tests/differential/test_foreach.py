@@ -80,7 +80,8 @@ def test_foreach(draw):
     op = draw.choice(list_ops(draw.mode, "_foreach_"))
     ndim = 2 if base_name(op) == "_foreach_mm" else (0, 4)
     kinds = [(draw.size(ndim), draw.dtype(other=0.15)) for _ in range(2)]
-    elements = draw.choices(kinds, k=draw.choice((0, *[1, 2, 3] * 10)))
+    # A call without tensors names no device, so it gets the CPU's answer.
+    elements = draw.choices(kinds, k=draw.choice((int(draw.mode == "cuda"), *[1, 2, 3] * 10)))
     parameters = [p for p in op._schema.arguments if not p.is_out]
     values = [draw_foreach_argument(draw, op, p, elements) for p in parameters]
     if is_out(op):

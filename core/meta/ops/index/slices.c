@@ -91,6 +91,7 @@ static void write_slices(struct rule *r)
     check_source(r, self, dim, index, source);
     check_operation(r, self->dtype);
     require_something_to_index(r, self, dim, index);
+    decline_if(r, follows_fake(r) && r->row->kind == REDUCE && !numel(index), "index is empty");
 
     struct tensor *out = output(r, sizes_of(self), self->dtype);
     if (follows_fake(r) && r->row->kind != REDUCE && is_contiguous(self))
@@ -105,12 +106,12 @@ static void fill_slices(struct rule *r)
     int dim = slice_dim(r, self);
     require_vector(r, index, ONLY(INT64));
     require_something_to_index(r, self, dim, index);
-    if (is_number(arg(r, 3))) {
+    if (is_number(arg(r, 3)))
         decline_unless_number_fits(r, arg(r, 3), self->dtype);
-    } else {
+    else
         require(r, tensor_arg(r, 3)->ndim == 0, "value must be 0-d");
-        decline_if(r, is_complex(value->dtype) && !is_complex(self->dtype), "value is complex");
-    }
+    bool complex = value ? is_complex(value->dtype) : arg(r, 3)->kind == VALUE_COMPLEX;
+    decline_if(r, complex && !is_complex(self->dtype), "value is complex");
 
     struct tensor *out = output_like(r, self, self->dtype);
     if (follows_fake(r) && !is_dense(self) && !is_contiguous(out))

@@ -89,8 +89,8 @@ static void check_parameters(struct rule *r, enum dtype dtype)
 
 static void check_sampling(struct rule *r, const struct tensor *out)
 {
-    /* Some kernels return before they look at an empty tensor's dtype. */
-    decline_if(r, numel(out) == 0 && !dtype_in(out->dtype, r->row->dtypes),
+    /* Some kernels return before they look at an empty tensor's dtype, or at their parameters. */
+    decline_if(r, numel(out) == 0 && !dtype_in(out->dtype, r->row->dtypes & ORDERED),
                "no rule covers an empty %s sample", dtype_name(out->dtype));
     require_kernel(r, out->dtype);
     check_parameters(r, out->dtype);

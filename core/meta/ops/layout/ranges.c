@@ -35,6 +35,13 @@ static int64_t range_length(struct rule *r, struct range range)
     return (int64_t)length;
 }
 
+/* The kernels fill an out of as many elements as it is, whatever its size. */
+static void decline_other_shape(struct rule *r, int64_t length)
+{
+    const struct tensor *out = target_of(r, 0);
+    decline_if(r, out && out->ndim != 1 && numel(out) == length, "out is not a vector");
+}
+
 static void arange(struct rule *r)
 {
     chosen_device(r);
@@ -44,7 +51,9 @@ static void arange(struct rule *r)
     range.step = range_bound(r, "step", 1, &range.whole);
     enum dtype dtype = chosen_dtype(r, range.whole ? DTYPE_INT64 : r->setting->default_dtype);
     require_kernel(r, dtype);
-    output_chosen(r, INTS(range_length(r, range)), dtype);
+    int64_t length = range_length(r, range);
+    decline_other_shape(r, length);
+    output_chosen(r, INTS(length), dtype);
 }
 
 /* Whether the end point of a linspace or logspace is complex. */
@@ -65,6 +74,7 @@ static void spaced(struct rule *r)
     bool complex = complex_start || complex_end;
     int64_t steps = int_arg(r, 2);
     require(r, steps >= 0, "steps is negative");
+    decline_other_shape(r, steps);
     enum dtype usual = r->setting->default_dtype;
     decline_if(r, complex && !dtype_in(usual, FULL_FLOATS), "the default dtype has 16 bits");
     enum dtype dtype = output_chosen(r, INTS(steps), complex ? complex_dtype(usual) : usual)->dtype;

@@ -69,6 +69,8 @@ static void modulo(struct rule *r)
 
 static void floor_divide(struct rule *r)
 {
+    if (target_of(r, 0))
+        decline_two_devices(r);
     struct operands operands = both_operands(r);
     bool floats = is_floating(result_type(r, operands));
     check_divisor(r, pointwise(r, operands, floats ? "~*(1)((((01))))(01)" : "~*(01)"));
@@ -189,6 +191,7 @@ static void lcm(struct rule *r)
 
 static void nextafter_rule(struct rule *r)
 {
+    decline_two_devices(r);
     pointwise(r, both_operands(r), "=01");
 }
 
@@ -200,6 +203,8 @@ static void heaviside(struct rule *r)
 
 static void ldexp_rule(struct rule *r)
 {
+    if (target_of(r, 0))
+        decline_two_devices(r);
     const struct tensor *self = tensor_arg(r, 0), *other = tensor_arg(r, 1);
     if (!follows_fake(r) && is_floating(self->dtype) && !is_inexact(other->dtype)) {
         decline_if(r,

@@ -38,8 +38,8 @@ static struct tensor *gradient_result(struct rule *r, int kind)
     const struct tensor *grad = tensor_arg(r, 0), *self = second_tensor(r);
     enum dtype dtype = computing_dtype(r, OPERANDS(grad, self));
     decline_unfit_scalars(r, dtype);
-    decline_if(r, target_of(r, 0) && !same_device(grad->device, self->device),
-               "no rule covers grad_input with arguments on two devices");
+    if (target_of(r, 0))
+        decline_two_devices(r);
     if (follows_fake(r) && kind == THRESHOLD) { /* which alone does not promote */
         enum dtype own = grad->dtype == DTYPE_BOOL ? DTYPE_INT64 : grad->dtype;
         self = converted(r, self, opmath_dtype(self->dtype));
@@ -107,6 +107,7 @@ static void leaky_relu_backward(struct rule *r)
 
 static void rrelu_backward(struct rule *r)
 {
+    decline_two_devices(r);
     const struct tensor *grad = tensor_arg(r, 0), *noise = tensor_arg(r, 2);
     decline_if(r,
                grad->dtype != noise->dtype || grad->dtype != tensor_arg(r, 1)->dtype ||
@@ -140,6 +141,7 @@ static void log_sigmoid_backward(struct rule *r)
 
 static void prelu_backward(struct rule *r)
 {
+    decline_two_devices(r);
     const struct tensor *grad = tensor_arg(r, 0), *self = tensor_arg(r, 1),
                         *weight = tensor_arg(r, 2);
     require_one_dtype(r, self, grad);
@@ -173,6 +175,7 @@ static void glu_backward(struct rule *r)
 
 static void native_dropout_backward(struct rule *r)
 {
+    decline_two_devices(r);
     const struct tensor *grad = tensor_arg(r, 0), *mask = tensor_arg(r, 1);
     const struct tensor *scale = number_operand(r, VALUE_FLOAT);
     if (!follows_fake(r)) {
@@ -203,11 +206,11 @@ static const struct op_row rows[] = {
      .kind = LEAKY},
     {"hardshrink_backward", gradient, CASTING, .dtypes = FLOATS, .kind = IN_CPP},
     {"softshrink_backward", gradient, CASTING, .dtypes = FLOATS, .kind = IN_CPP},
-    {"rrelu_with_noise_backward", rrelu_backward, 0, .dtypes = FLOATS, .kind = LEAKY},
+    {"rrelu_with_noise_backward", rrelu_backward, MIXED_DEVICES, .dtypes = FLOATS, .kind = LEAKY},
     {"log_sigmoid_backward", log_sigmoid_backward, 0, .dtypes = FLOATS},
     {"_prelu_kernel_backward", prelu_backward, 0, .dtypes = FLOATS},
     {"glu_backward", glu_backward, 0, .dtypes = FLOATS},
-    {"native_dropout_backward", native_dropout_backward, SHARDS,
+    {"native_dropout_backward", native_dropout_backward, SHARDS | MIXED_DEVICES,
      .dtypes = ORDINARY_DTYPES | HALF_COMPLEXES},
 };
 

@@ -115,6 +115,13 @@ void require_one_dtype(struct rule *r, const struct tensor *a, const struct tens
                    dtype_name(a->dtype), name_of(r, b), dtype_name(b->dtype));
 }
 
+void decline_two_devices(struct rule *r)
+{
+    for (int i = 0; i < r->call->tensor_count; i++)
+        decline_if(r, !same_device(r->call->tensors[i]->device, r->device),
+                   "no rule covers arguments on two devices");
+}
+
 void require_fit(struct rule *r, int position, enum dtype dtype)
 {
     if (number_fits(arg(r, position), follows_fake(r) ? opmath_dtype(dtype) : dtype))

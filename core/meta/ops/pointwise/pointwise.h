@@ -65,6 +65,9 @@ struct tensor *empty_like(struct rule *r, const struct tensor *input, enum dtype
 
 void require_one_dtype(struct rule *r, const struct tensor *a, const struct tensor *b);
 
+/* For ops whose steps under FakeTensor take even a 0-d CPU tensor in a way of their own. */
+void decline_two_devices(struct rule *r);
+
 /* Refuses the argument if the kernel that writes the first output cannot convert it. */
 void require_fit(struct rule *r, int position, enum dtype dtype);
 

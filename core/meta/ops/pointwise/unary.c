@@ -138,7 +138,7 @@ static void round_rule(struct rule *r)
 
 static void round_decimals(struct rule *r)
 {
-    kernel_require(r, int_arg(r, 1) == 0 || is_floating(tensor_arg(r, 0)->dtype),
+    kernel_require(r, is_floating(tensor_arg(r, 0)->dtype),
                    "self must be floating to be rounded to decimals");
     round_rule(r);
 }

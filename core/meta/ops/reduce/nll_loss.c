@@ -52,6 +52,7 @@ static struct nll nll_args(struct rule *r, int position)
                    dtype_name(nll.target->dtype));
     require_kernel_for(r, nll.self, nll.self->dtype);
     decline_other_dtype(r, nll.self, nll.weight);
+    decline_if(r, target_of(r, 0) && !numel(nll.target), "no rule covers out= for an empty target");
     return nll;
 }
 

@@ -1,0 +1,89 @@
+"""Calls so rare that the seeded draws miss them. A rule may decline these, but not get them wrong."""
+
+import pytest
+import torch
+from torch.distributed.tensor import Replicate, Shard
+
+from tests.differential.harness import call, sharded
+from tests.differential.harness.check import ask_rules
+from tests.differential.harness.compare import first_difference
+from tests.differential.harness.metadata import ask_fake_cuda, ask_kernel
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+def ones(*size, stride=None, dtype=torch.float32):
+    plain = torch.ones(size, dtype=dtype)
+    return torch.ones(512, dtype=dtype).as_strided(size, stride) if stride else plain
+
+
+def indices(*size):
+    return torch.zeros(size, dtype=torch.int64)
+
+
+def first_on_cpu(drawn):
+    *on_cpu, _ = map(id, drawn.tensors()[: len(drawn.args)])
+    return ask_fake_cuda(drawn, lambda tensor: "cpu" if id(tensor) in on_cpu else "cuda:0")
+
+
+def last_sharded(drawn):
+    mesh, last = sharded.Mesh((2,), (0,)), drawn.tensors()[-1]
+    placed = drawn.map(lambda t: sharded.spec_of(t, mesh, [Shard(0) if t is last else Replicate()]))
+    return sharded.ask_dtensor(placed, [mesh])
+
+
+EMPTY_IMAGES = ones(0, 1, 3, 0), indices(0, 3, 0), None, 2, -100
+ODD_IMAGE = ones(4, 1, 4, 2, stride=[8, 1, 2, 1]), ones(4, 1, 4, 2, stride=[2, 2, 0, 1])
+CORNERS = {
+    ask_kernel: [
+        call("arange.out", 6, out=ones(2, 3)),
+        call("linspace.out", 0, 1, 6, out=ones(2, 3)),
+        call("logspace.out", 0, 1, 1, out=ones()),
+        call("neg.out", ones(2), out=ones(1).expand(3)),
+        call("uniform", ones(0, dtype=torch.complex64), 0, -1),
+        call("round.decimals", indices(2), decimals=0),
+        call("index_fill.int_Scalar", ones(2, dtype=torch.bool), 0, indices(1), 1 + 2j),
+        call("nll_loss2d_forward.output", *EMPTY_IMAGES, output=indices(), total_weight=ones()),
+    ],
+    ask_fake_cuda: [
+        call("logit_backward.grad_input", ones(), ones(), grad_input=ones(1).expand(3)),
+        call(
+            "index_reduce.out",
+            *(ones(5, 5), -1, indices(0), ones(5, 0), "prod"),
+            include_self=False,
+            out=ones(5, 5),
+        ),
+        call("sort.stable", ones(2, 1, 1, 1, 4, stride=[4, 1, 4, 4, 1]), stable=True),
+        call(
+            "native_group_norm_backward",
+            *(*ODD_IMAGE, ones(4, 1), ones(4, 1), ones(1), 4, 1, 8, 1, [True] * 3),
+        ),
+    ],
+    first_on_cpu: [
+        call("nextafter", ones(), ones()),
+        call("native_dropout_backward", ones(), ones(dtype=torch.bool), 0.1),
+        call("rrelu_with_noise_backward", ones(), ones(), ones(3), 0, 1, False, False),
+        call("_prelu_kernel_backward", ones(), ones(), ones(3)),
+        call("floor_divide.out", ones(), ones(2), out=ones(2)),
+        call("ldexp.out", ones(), ones(2), out=ones(2)),
+    ],
+    last_sharded: [
+        call("__or__.Tensor", indices(), indices(4)),
+        call("_amp_foreach_non_finite_check_and_unscale_", [ones()], ones(), ones(1)),
+        call(
+            "native_group_norm",
+            *(ones(6, 2, 1, 1, stride=[2, 1, 12, 2]), ones(2), ones(2), 6, 2, 1, 1, 1e-5),
+        ),
+    ],
+}
+
+
+@pytest.mark.parametrize(
+    ("ask", "drawn"),
+    [pytest.param(ask, one, id=str(one.op)) for ask, calls in CORNERS.items() for one in calls],
+)
+def test_it_is_right_or_declined(ask, drawn):
+    request, expected = ask(drawn)
+    (reply,) = ask_rules([request])
+    if reply.get("error", {}).get("code") != "unsupported":
+        assert first_difference(request, expected, reply) is None
