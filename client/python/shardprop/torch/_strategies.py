@@ -31,7 +31,7 @@ class Strategies:
             for registry in registries
         ]
         # By the op's id, because hashing an op runs Python code. Each entry keeps its op alive.
-        self._known: dict[int, tuple[OpOverload, tuple[Any, ...], OpFacts]] = {}
+        self._known: dict[int, tuple[OpOverload, object, OpFacts]] = {}
 
     def check(self, op: OpOverload) -> tuple[OpFacts, bool]:
         """Raises `Declined` unless it would. Also gives whether DTensor would decompose the op."""
@@ -39,15 +39,13 @@ class Strategies:
             raise Declined("the min-cost planner is on")
         _, built_in, facts = self._known.get(id(op)) or self._learn(op)
         single_dim, whole_mesh, rules = self._live
-        entries = (single_dim.get(op), whole_mesh.get(op), rules.get(op))
-        if entries != built_in:
+        strategy = single_dim.get(op) or whole_mesh.get(op)  # DTensor takes the first
+        if (strategy or rules.get(op)) is not built_in:
             raise Declined("custom strategy")
-        if entries[0] is not None or entries[1] is not None:
-            return facts, False
-        return facts, self._is_decomposed(op, has_rule=entries[2] is not None)
+        return facts, not strategy and self._is_decomposed(op, has_rule=built_in is not None)
 
-    def _learn(self, op: OpOverload) -> tuple[OpOverload, tuple[Any, ...], OpFacts]:
-        built_in = tuple(registry.get(op) for registry in self._built_in)
+    def _learn(self, op: OpOverload) -> tuple[OpOverload, object, OpFacts]:
+        built_in = next((registry[op] for registry in self._built_in if op in registry), None)
         return self._known.setdefault(id(op), (op, built_in, op_facts(op)))
 
     def _is_decomposed(self, op: OpOverload, has_rule: bool) -> bool:
