@@ -17,6 +17,7 @@ from .trials import FIRST_LENGTH, SERVED, Trials, adapters, check_served
 Figures = Iterator[Figure]
 
 PASSES = 30
+GROWTH_ROUNDS = 7
 LAYERS_FOR_300_PARAMETERS = 33
 WARM_STEP_NOISE = 1.03
 
@@ -136,10 +137,11 @@ def busy_workers(trials: Trials) -> Figures:
     yield Figure(what, median(busy), median(idle), "idle workers", within=2)
 
 
-def _growth(what: str, sizes: tuple[int, int], costs: list[list[tuple[float, int]]]) -> Figures:
-    """`costs` has each round's seconds and bytes, for each of the two sizes."""
+def _growth(what: str, sizes: tuple[int, int], cost: Callable[[int], tuple[float, int]]) -> Figures:
+    """`cost` gives seconds and bytes. The sizes take turns, so that a drift meets both."""
+    rounds = [[cost(size) for size in sizes] for _ in range(GROWTH_ROUNDS)]
     (time, memory), (tenfold_time, tenfold_memory) = (
-        [median(cost[part] for cost in rounds) for part in (0, 1)] for rounds in costs
+        map(median, zip(*costs, strict=True)) for costs in zip(*rounds, strict=True)
     )
     what, against = f"{sizes[1]:,} {what}", f"{sizes[0]:,}"
     yield Figure(f"{what}, time", tenfold_time, time, against, within=12)
@@ -171,8 +173,7 @@ def list_length(trials: Trials) -> Figures:
             raise RuntimeError(f"{file} got {report['errors']}")
         return report["latency_us"]["all"]["p50"] / 1e6, memory
 
-    sizes = 1000, 10000
-    yield from _growth("list elements", sizes, [[cost(n) for _ in range(3)] for n in sizes])
+    yield from _growth("list elements", (1000, 10000), cost)
 
 
 def connections(trials: Trials) -> Figures:
@@ -181,8 +182,7 @@ def connections(trials: Trials) -> Figures:
         report, memory = _load_new_daemon(*flags, trials.recording.file)
         return report["seconds"], memory
 
-    sizes = 100, 1000
-    yield from _growth("connections", sizes, [[cost(n) for _ in range(3)] for n in sizes])
+    yield from _growth("connections", (100, 1000), cost)
 
 
 def gloo(_: Trials) -> Figures:
