@@ -3,6 +3,7 @@
 
 #include "client/connect.h"
 #include "proto/responder.h"
+#include "proto/spin.h"
 
 /* Answers that have not been handed out yet. */
 struct inbox {
@@ -22,6 +23,7 @@ struct shardprop {
     struct inbox from_here; /* the embedded core's answers, and those to calls over a limit */
     uint32_t last_id;
     size_t in_flight;
+    struct spin spin;
 
     bool broken; /* every call fails, and `problem` keeps the reason */
     char *json;  /* shardprop_call_json()'s last answer */

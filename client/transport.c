@@ -5,28 +5,20 @@
 #include <errno.h>
 #include <poll.h>
 #include <sys/socket.h>
-#include <time.h>
 
 enum { READ_BYTES = 64 * 1024, KEPT_BYTES = 1 << 20 };
-enum { NS_PER_MS = 1000000, NS_PER_SECOND = 1000000000 };
-
-static int64_t now(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec * (int64_t)NS_PER_SECOND + time.tv_nsec;
-}
+enum { NS_PER_MS = 1000000, SPIN_NANOSECONDS = 200 * 1000 };
 
 int64_t deadline_after(int timeout_ms)
 {
-    return timeout_ms < 0 ? -1 : now() + (int64_t)timeout_ms * NS_PER_MS;
+    return timeout_ms < 0 ? -1 : monotonic_nanoseconds() + (int64_t)timeout_ms * NS_PER_MS;
 }
 
 static int milliseconds_until(int64_t deadline)
 {
     if (deadline < 0)
         return -1;
-    int64_t left = deadline - now();
+    int64_t left = deadline - monotonic_nanoseconds();
     return left > 0 ? (int)((left + NS_PER_MS - 1) / NS_PER_MS) : 0;
 }
 
@@ -61,6 +53,18 @@ static void write_some(struct shardprop *handle)
     forget_used(outbox, &handle->written);
 }
 
+/* As poll(). */
+static int await_events(struct spin *spin, struct pollfd *wanted, int64_t deadline)
+{
+    bool spinning = milliseconds_until(deadline) && spin_begin(spin, SPIN_NANOSECONDS);
+    for (; spinning; spinning = spin_again(spin)) {
+        int ready = poll(wanted, 1, 0);
+        if (ready)
+            return ready;
+    }
+    return poll(wanted, 1, milliseconds_until(deadline));
+}
+
 enum shardprop_status exchange_bytes(struct shardprop *handle, int64_t deadline)
 {
     struct buffer *inbox = &handle->from_daemon.bytes;
@@ -70,19 +74,16 @@ enum shardprop_status exchange_bytes(struct shardprop *handle, int64_t deadline)
     for (;;) {
         if (handle->outbox.length)
             write_some(handle);
-        /* A plain round trip is two system calls: recv() does the waiting. */
-        if (handle->outbox.length || deadline >= 0) {
-            struct pollfd wanted = {handle->fd, POLLIN | (handle->outbox.length ? POLLOUT : 0), 0};
-            int ready = poll(&wanted, 1, milliseconds_until(deadline));
-            if (ready < 0 && errno != EINTR)
-                return HANDLE_BREAK(handle, "cannot wait for the daemon: %m");
-            if (!ready) {
-                handle_fail(handle, "the daemon did not answer in time");
-                return SHARDPROP_TIMEOUT;
-            }
-            if (!(wanted.revents & ~POLLOUT))
-                continue;
+        struct pollfd wanted = {handle->fd, POLLIN | (handle->outbox.length ? POLLOUT : 0), 0};
+        int ready = await_events(&handle->spin, &wanted, deadline);
+        if (ready < 0 && errno != EINTR)
+            return HANDLE_BREAK(handle, "cannot wait for the daemon: %m");
+        if (!ready) {
+            handle_fail(handle, "the daemon did not answer in time");
+            return SHARDPROP_TIMEOUT;
         }
+        if (!(wanted.revents & ~POLLOUT))
+            continue;
         ssize_t count =
             recv(handle->fd, inbox->data + inbox->length, inbox->capacity - inbox->length, 0);
         if (count > 0) {

@@ -16,6 +16,7 @@ proto_library = static_library(
   'responder.c',
   'rpc.c',
   'socket_path.c',
+  'spin.c',
   'torch_desc.c',
   dependencies: [core_dep, msgpack_dep],
 )

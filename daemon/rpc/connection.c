@@ -168,6 +168,8 @@ static size_t take_turn(struct rpc_connection *connection, const char *bytes, si
     connection->in_turn = false;
 
     send_answers(connection, answers);
+    if (answers->length)
+        server_linger(connection->server);
     answers->length = 0;
     if (answers->failed || answers->capacity > 4 * TURN_ANSWER_BYTES)
         buffer_free(answers);

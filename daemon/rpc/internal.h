@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/rpc/server.h"
+#include "proto/spin.h"
 
 #include <sys/queue.h>
 
@@ -37,7 +38,9 @@ struct rpc_server {
     size_t deferred_bytes;
 
     uv_pipe_t listener;
-    uv_idle_t turns; /* active while any connection waits */
+    uv_idle_t turns;     /* active while any connection waits */
+    uv_idle_t lingering; /* keeps the loop polling for a moment after an answer */
+    struct spin spin;
     uv_timer_t grace;
     bool stopping;
     bool accept_owed; /* libuv holds a client for whom there was no memory */
@@ -68,6 +71,9 @@ void connection_drop(struct rpc_connection *connection);
 
 /* Puts a connection at the back of the queue for a turn, or takes it out. */
 void server_set_waiting(struct rpc_server *server, struct rpc_connection *connection, bool waiting);
+
+/* Misses come in bursts, so after an answer the next call is likely near. */
+void server_linger(struct rpc_server *server);
 
 /* Drops connections until the buffers are within their limit. */
 void server_enforce_limit(struct rpc_server *server);

@@ -4,6 +4,8 @@
 
 #include <stdlib.h>
 
+enum { LINGER_NANOSECONDS = 1000 * 1000 };
+
 struct rpc_server *rpc_server_create(uv_loop_t *loop, const struct rpc_handlers *handlers,
                                      size_t buffer_limit)
 {
@@ -17,8 +19,10 @@ struct rpc_server *rpc_server_create(uv_loop_t *loop, const struct rpc_handlers 
     TAILQ_INIT(&server->waiting);
     uv_pipe_init(loop, &server->listener, 0);
     uv_idle_init(loop, &server->turns);
+    uv_idle_init(loop, &server->lingering);
     uv_timer_init(loop, &server->grace);
-    server->listener.data = server->turns.data = server->grace.data = server;
+    server->listener.data = server->turns.data = server->lingering.data = server->grace.data =
+        server;
     return server;
 }
 
@@ -74,6 +78,19 @@ void server_set_waiting(struct rpc_server *server, struct rpc_connection *connec
     }
 }
 
+static void keep_lingering(uv_idle_t *lingering)
+{
+    struct rpc_server *server = lingering->data;
+    if (!spin_again(&server->spin))
+        uv_idle_stop(lingering);
+}
+
+void server_linger(struct rpc_server *server)
+{
+    if (spin_begin(&server->spin, LINGER_NANOSECONDS))
+        uv_idle_start(&server->lingering, keep_lingering);
+}
+
 /* By bytes times the time that they have been held, so that a stalled client goes before one that
  * is busy with a large call. */
 static struct rpc_connection *worst_hoarder(struct rpc_server *server)
@@ -109,6 +126,7 @@ static void finish_if_empty(struct rpc_server *server)
     if (server->counters.open)
         return;
     uv_close((uv_handle_t *)&server->turns, NULL);
+    uv_close((uv_handle_t *)&server->lingering, NULL);
     uv_close((uv_handle_t *)&server->grace, on_grace_closed);
 }
 
