@@ -95,9 +95,9 @@ def test_a_busy_pool_is_asked_again(adapter, mesh, monkeypatch):
     output = {"size": [8, 8], "stride": [1, 8], "dtype": "float32", "storage": -1}
     answers = [{"tier": "eager", "outputs": [output]}, None, None]
 
-    def call(self, method, param=b"", frozen=False, call=_link.Connections.call):
+    def call(self, method, param=b"", call=_link.Connections.call):
         if b"eager" not in param:
-            return call(self, method, param, frozen)
+            return call(self, method, param)
         if answer := answers.pop():
             return answer
         raise _link.Error("busy", "the queue is full")

@@ -1,4 +1,4 @@
-"""Calls so rare that the seeded draws miss them. A rule may decline these, but not get them wrong."""
+"""Calls that the seeded draws miss. A rule may decline these, but not get them wrong."""
 
 import pytest
 import torch

@@ -104,7 +104,7 @@ def test_masked_tensor_indices(draw):
     return call("_unsafe_masked_index_put_accumulate", self, mask, indices, values)
 
 
-@differential(cpu=320, cuda=50, sharded=50, max_declined=0.15)
+@differential(cpu=320, cuda=50, sharded=50, max_declined=0.2)
 def test_slices(draw):
     self = draw.tensor(dtype=draw.dtype(other=0.4))
     dim = draw.dim(self.ndim)

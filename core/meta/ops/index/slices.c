@@ -91,7 +91,8 @@ static void write_slices(struct rule *r)
     check_source(r, self, dim, index, source);
     check_operation(r, self->dtype);
     require_something_to_index(r, self, dim, index);
-    decline_if(r, follows_fake(r) && r->row->kind == REDUCE && !numel(index), "index is empty");
+    decline_if(r, follows_fake(r) && r->row->kind == REDUCE && !bool_arg(r, 5) && !numel(index),
+               "index is empty");
 
     struct tensor *out = output(r, sizes_of(self), self->dtype);
     if (follows_fake(r) && r->row->kind != REDUCE && is_contiguous(self))
