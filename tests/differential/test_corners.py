@@ -53,6 +53,7 @@ CORNERS = {
             include_self=False,
             out=ones(5, 5),
         ),
+        call("_log_softmax", ones(2, 1, 2, 5, 2, stride=[20, 1, 10, 2, 1]), 0, False),
         call("sort.stable", ones(2, 1, 1, 1, 4, stride=[4, 1, 4, 4, 1]), stable=True),
         call(
             "native_group_norm_backward",

@@ -33,8 +33,13 @@ static void softmax(struct rule *r)
 
     /* The reference computes from self.contiguous(), which keeps the strides of size-1 dimensions.
      */
-    if (follows_fake(r) && r->row->kind == LOGARITHM && is_contiguous(self))
-        set_iterated_by_refs(out, &self, 1);
+    if (follows_fake(r) && r->row->kind == LOGARITHM && is_contiguous(self)) {
+        self = converted(r, self, opmath_dtype(dtype));
+        dim_set dim = DIM(wrap_dim(r, int_arg(r, 1), self->ndim));
+        const struct tensor *total =
+            scratch_reduced(r, (struct reduction){self, dim, .keepdim = true}, self->dtype);
+        set_preserved(out, promoted(r, OPERANDS(promoted(r, OPERANDS(self, total)), total)));
+    }
 }
 
 static void safe_softmax(struct rule *r)
