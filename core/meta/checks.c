@@ -7,6 +7,20 @@ void require_kernel(struct rule *r, enum dtype dtype)
                    dtype_name(dtype));
 }
 
+void decline_uncertain_marks(struct rule *r)
+{
+    bool ambiguous = false, unusual = false;
+    for (int i = 0; i < r->call->tensor_count && follows_fake(r); i++) {
+        const struct tensor *input = r->call->tensors[i];
+        int64_t usual = 1;
+        for (int d = input->ndim - 1; d >= 0 && numel(input); usual *= input->size[d--]) {
+            ambiguous |= (input->ndim == 4 || input->ndim == 5) && d && input->size[d] == 1;
+            unusual |= input->stride[d] != usual;
+        }
+    }
+    decline_if(r, ambiguous && unusual, "the strides of dimensions of size 1 are not certain");
+}
+
 void require_same_device(struct rule *r, const struct tensor *a, const struct tensor *b)
 {
     char a_text[DEVICE_TEXT_BYTES], b_text[DEVICE_TEXT_BYTES];

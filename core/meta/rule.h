@@ -104,6 +104,11 @@ void require_kernel(struct rule *r, enum dtype dtype);
 
 void require_same_device(struct rule *r, const struct tensor *a, const struct tensor *b);
 
+/* For a rule that does not follow each of FakeTensor's steps. In an image, the strides of
+ * dimensions of size 1 mark channels-last, and a step may or may not pass on an input's unusual
+ * ones. */
+void decline_uncertain_marks(struct rule *r);
+
 /* These fail with ERROR_LIMIT. Making outputs checks both; ask first to spare the work. */
 void require_ndim_limit(struct rule *r, int ndim);
 void require_output_limit(struct rule *r, int64_t count);

@@ -34,6 +34,7 @@ def last_sharded(drawn):
 
 EMPTY_IMAGES = ones(0, 1, 3, 0), indices(0, 3, 0), None, 2, -100
 ODD_IMAGE = ones(4, 1, 4, 2, stride=[8, 1, 2, 1]), ones(4, 1, 4, 2, stride=[2, 2, 0, 1])
+MARKED = ones(2, 1, 2, 5, 2, stride=[20, 1, 10, 2, 1])
 CORNERS = {
     ask_kernel: [
         call("arange.out", 6, out=ones(2, 3)),
@@ -53,7 +54,16 @@ CORNERS = {
             include_self=False,
             out=ones(5, 5),
         ),
-        call("_log_softmax", ones(2, 1, 2, 5, 2, stride=[20, 1, 10, 2, 1]), 0, False),
+        call("_log_softmax", MARKED, 0, False),
+        call("pow.Tensor_Scalar", ones(1, 3, 5, 1, stride=[12, 2, 12, 2]), 1),
+        call("renorm", ones(1, 3, 1, 1, stride=[3, 1, 1, 3]), 2, 1, 1),
+        call("huber_loss_backward", ones(), MARKED, MARKED, 1, 1.0),
+        call("soft_margin_loss_backward", ones(), MARKED, MARKED, 2),
+        call(
+            "nll_loss2d_backward",
+            *(ones(3, 1, 1, stride=[1, 3, 1]), ones(3, 1, 1, 1, stride=[0, 1, 0, 0])),
+            *(indices(3, 1, 1), None, 0, -100, ones()),
+        ),
         call("sort.stable", ones(2, 1, 1, 1, 4, stride=[4, 1, 4, 4, 1]), stable=True),
         call(
             "native_group_norm_backward",

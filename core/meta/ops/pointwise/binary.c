@@ -121,6 +121,8 @@ static void power_to_number(struct rule *r)
     }
     if (!is_trivial(arg(r, 1), 0) && !is_trivial(arg(r, 1), 1))
         require_kernel(r, dtype);
+    if (is_trivial(arg(r, 1), 1) && !is_dense(base))
+        decline_uncertain_marks(r);
     bool cloned = follows_fake(r) && is_trivial(arg(r, 1), 1) && is_dense(base);
     output_pointwise(r, cloned ? scratch_like(r, base, dtype)
                                : elementwise(r, OPERANDS(base), dtype, dtype));

@@ -9,14 +9,6 @@ static int64_t spatial_size(struct rule *r, int ndim, const int64_t *size)
     return checked_product(r, (struct ints){ndim - 2, size + 2});
 }
 
-/* FakeTensor's many steps pass on the strides of dimensions of size 1, or do not. */
-static void decline_odd_strides(struct rule *r, const struct tensor *image)
-{
-    const struct tensor *plain = scratch(r, sizes_of(image), image->dtype);
-    decline_if(r, image->ndim > 3 && !ints_equal(strides_of(image), strides_of(plain)),
-               "the strides of dimensions of size 1 are not certain");
-}
-
 /* N, C, HxW and group start at this position. Returns the number of groups. */
 static int64_t check_sizes(struct rule *r, const struct tensor *input, int position)
 {
@@ -28,10 +20,7 @@ static int64_t check_sizes(struct rule *r, const struct tensor *input, int posit
     decline_if(r, !input->size[1] || !int_arg(r, position + 2), "C or HxW is 0");
     int64_t groups = int_arg(r, position + 3);
     decline_if(r, groups < 1, "group is not positive");
-    if (follows_fake(r) && (input->size[1] == 1 || int_arg(r, position + 2) == 1)) {
-        decline_odd_strides(r, input);
-        decline_odd_strides(r, tensor_arg(r, 0));
-    }
+    decline_uncertain_marks(r);
     return groups;
 }
 

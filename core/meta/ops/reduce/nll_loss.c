@@ -105,6 +105,7 @@ static void nll_loss_backward(struct rule *r)
     decline_if(r, total_weight->ndim != 0, "total_weight is not a scalar");
     decline_other_dtype(r, self, grad);
     decline_other_dtype(r, self, total_weight);
+    decline_uncertain_marks(r);
 
     struct tensor *out = output(r, sizes_of(self), self->dtype);
     if (r->row->kind == SPATIAL && !follows_fake(r) && !target_of(r, 0)) {

@@ -99,6 +99,7 @@ static bool fake_gradient(struct rule *r, struct operands operands)
     loss_reduction(r);
     if (follows_fake(r)) {
         decline_if(r, !numel(tensor_arg(r, 1)), "self is empty");
+        decline_uncertain_marks(r);
         output_scratch(r, fake_result(r, operands, false));
         offer_elements(r, LOSS_NONE);
     }

@@ -105,6 +105,7 @@ static void renorm(struct rule *r)
     dim_set others = all_dims(self->ndim) & ~DIM(wrap_dim(r, int_arg(r, 2), self->ndim));
     require_inexact(r, self->dtype);
     require_identity(r, (struct reduction){self, .dims = others}, order);
+    decline_uncertain_marks(r);
     output(r, sizes_of(self), self->dtype);
     decline_cast_targets(r);
 }
