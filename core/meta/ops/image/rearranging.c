@@ -62,6 +62,8 @@ static void columns_to_image(struct rule *r)
     struct window window = patch_window(r);
     struct ints image = exact_ints(r, "output_size", 2, INT64_MIN);
     decline_if(r, image.at[0] <= 0 || image.at[1] <= 0, "output_size is %s", ints_text(r, image));
+    decline_if(r, follows_fake(r) && image.at[0] == 1 && image.at[1] == 1,
+               "FakeTensor's strides for a single point are not certain");
     require_images(r, input, 1);
     int64_t rows = input->size[input->ndim - 2], patch = checked_product(r, window.kernel);
     kernel_require(r, rows % patch == 0,

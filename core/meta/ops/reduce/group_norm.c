@@ -20,7 +20,8 @@ static int64_t check_sizes(struct rule *r, const struct tensor *input, int posit
     decline_if(r, !input->size[1] || !int_arg(r, position + 2), "C or HxW is 0");
     int64_t groups = int_arg(r, position + 3);
     decline_if(r, groups < 1, "group is not positive");
-    decline_uncertain_marks(r);
+    if (input->size[1] == 1 || int_arg(r, position + 2) == 1)
+        decline_uncertain_marks(r);
     return groups;
 }
 

@@ -247,7 +247,12 @@ static void cross_entropy_with_logits(struct rule *r)
     decline_if(r, !same_size(self, target), "self and target differ in size");
     require_factor(r, weight, target);
     require_factor(r, pos_weight, target);
-    output_loss(r, promoted(r, OPERANDS(number_operand(r, VALUE_INT), target)));
+    struct tensor *losses = promoted(r, OPERANDS(number_operand(r, VALUE_INT), target));
+    decline_if(r,
+               marks_channels_last(target) && is_dense(target) &&
+                   !ints_equal(strides_of(target), strides_of(losses)),
+               "the strides of dimensions of size 1 are not certain");
+    output_loss(r, losses);
 }
 
 static const struct op_row rows[] = {

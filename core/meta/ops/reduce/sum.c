@@ -50,6 +50,8 @@ static void mean(struct rule *r)
     enum dtype dtype = given->kind == VALUE_NIL ? reduction.input->dtype : given->integer;
     require(r, is_inexact(dtype), "self or dtype must be floating-point or complex, but is %s",
             dtype_name(dtype));
+    decline_if(r, target_of(r, 0) && !can_cast(reduction.input->dtype, dtype),
+               "self is complex, but out is not");
     output_reduced(r, reduction, dtype);
     decline_cast_targets(r);
     offer_linear_reduction(r, reduction, REDUCE_AVG);

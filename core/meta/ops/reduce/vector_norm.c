@@ -49,7 +49,8 @@ static void vector_norm(struct rule *r)
     double order = order_arg(r, 1);
     enum dtype dtype = norm_dtype(r, reduction.input->dtype);
     require_identity(r, reduction, order);
-    output_reduced(r, reduction, dtype);
+    if (numel(output_reduced(r, reduction, dtype)) == numel(reduction.input) && reduction.keepdim)
+        decline_uncertain_marks(r); /* FakeTensor takes the absolute value */
 
     if (isinf(order))
         offer_linear_reduction(r, reduction, order > 0 ? REDUCE_MAX : REDUCE_MIN);

@@ -26,6 +26,7 @@ static void weight_norm(struct rule *r)
         return;
     }
     decline_if(r, target_of(r, 0), "FakeTensor cannot run the out= form");
+    decline_uncertain_marks(r);
     enum dtype dtype = g->dtype == DTYPE_BFLOAT16 ? DTYPE_FLOAT32 : g->dtype;
     set_preserved(w, combined(r, v, combined(r, g, output_reduced(r, reduction, dtype))));
 }
