@@ -178,7 +178,7 @@ def list_length(trials: Trials) -> Figures:
 
 def connections(trials: Trials) -> Figures:
     def cost(count: int) -> tuple[float, int]:
-        flags = "--connections", count, "--count", 200 * count
+        flags = "--connections", count, "--count", 1000 * count
         report, memory = _load_new_daemon(*flags, trials.recording.file)
         return report["seconds"], memory
 
