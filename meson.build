@@ -17,6 +17,11 @@ add_project_arguments(
   language: 'c',
 )
 
+# A trainer's misses run with cold caches, where -O3's larger code is slower.
+if get_option('optimization') == '3'
+  add_project_arguments('-O2', language: 'c')
+endif
+
 if for_wheel
   add_project_link_arguments('-static-libgcc', language: 'c') # jemalloc's profiler needs it
 endif

@@ -27,12 +27,9 @@ def _stock_seconds(graph: dict[str, Any]) -> float:
 
 
 def _planning_seconds(client: Client, graph: dict[str, Any]) -> float:
-    times = []
-    for _ in range(7):
-        start = time.perf_counter()
-        client.propagate_graph(graph | {"tiers": ["native"]})
-        times.append(time.perf_counter() - start)
-    return median(times)
+    start = time.perf_counter()
+    client.propagate_graph(graph | {"tiers": ["native"]})
+    return time.perf_counter() - start
 
 
 def graph(_: Trials) -> Iterator[Figure]:
@@ -41,7 +38,8 @@ def graph(_: Trials) -> Iterator[Figure]:
     with new_process() as process:
         stock = process.submit(_stock_seconds, large).result()
     with programs.daemon(core=None) as daemon, Client(daemon.socket) as client:
-        ours, ours_small = (_planning_seconds(client, graph) for graph in (large, small))
+        turns = [[_planning_seconds(client, graph) for graph in (large, small)] for _ in range(9)]
+    ours, ours_small = map(median, zip(*turns, strict=True))
     what = f"a 70B model's graph of {len(large['nodes']):,} ops"
     yield Figure(f"{what} on 1,024 ranks", ours, stock, gain=20)
     yield Figure(what, ours, ours_small, "a tenth of the layers", within=12)

@@ -185,8 +185,10 @@ PyObject *unpack_answer(PyObject *Py_UNUSED(module), PyObject *args)
                            &answer.layouts, &answer.meshes, &answer.masks) ||
         !read_vocabulary(vocabulary, answer.words))
         return NULL;
-    msgpack_unpacked reply;
-    PyObject *parts = parse_bytes(&reply, bytes) ? read_reply(&answer, &reply.data) : NULL;
-    msgpack_unpacked_destroy(&reply);
+    struct parsed reply;
+    if (!parse_bytes(&reply, bytes))
+        return NULL;
+    PyObject *parts = read_reply(&answer, &reply.value);
+    msgpack_zone_destroy(&reply.zone);
     return parts;
 }

@@ -180,17 +180,19 @@ PyObject *to_python(const msgpack_object *value, bool frozen)
     }
 }
 
-bool parse_bytes(msgpack_unpacked *unpacked, PyObject *bytes)
+bool parse_bytes(struct parsed *parsed, PyObject *bytes)
 {
-    msgpack_unpacked_init(unpacked);
+    /* A usual reply fits, and malloc() keeps blocks of this size at hand. */
+    enum { ZONE_BYTES = 1000 };
     char *data;
     Py_ssize_t size;
     if (PyBytes_AsStringAndSize(bytes, &data, &size) < 0)
         return false;
-    size_t used = 0;
-    if (msgpack_unpack_next(unpacked, data, size, &used) == MSGPACK_UNPACK_SUCCESS &&
-        used == (size_t)size)
+    if (!msgpack_zone_init(&parsed->zone, ZONE_BYTES))
+        return PyErr_NoMemory();
+    if (msgpack_unpack(data, size, NULL, &parsed->zone, &parsed->value) == MSGPACK_UNPACK_SUCCESS)
         return true;
+    msgpack_zone_destroy(&parsed->zone);
     PyErr_SetString(PyExc_ValueError, "not one MessagePack value");
     return false;
 }

@@ -29,9 +29,13 @@ bool pack_converted(struct packing *packing, PyObject *object);
 /* Frees the buffer, and gives its content if all was `packed`. */
 PyObject *finish_packing(struct packing *packing, bool packed);
 
-/* Only for bytes from this product's own programs, since msgpack-c allocates whatever they declare.
- * The caller destroys `unpacked`, also after a failure. Its strings point into `bytes`. */
-bool parse_bytes(msgpack_unpacked *unpacked, PyObject *bytes);
+struct parsed {
+    msgpack_object value;
+    msgpack_zone zone;
+};
+
+/* After success the caller destroys the zone. The value borrows from `bytes`. */
+bool parse_bytes(struct parsed *parsed, PyObject *bytes);
 
 /* Lists become tuples if `frozen`. */
 PyObject *to_python(const msgpack_object *value, bool frozen);

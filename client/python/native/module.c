@@ -27,9 +27,11 @@ static PyObject *pack(PyObject *Py_UNUSED(module), PyObject *args)
 
 static PyObject *unpack(PyObject *Py_UNUSED(module), PyObject *bytes)
 {
-    msgpack_unpacked unpacked;
-    PyObject *object = parse_bytes(&unpacked, bytes) ? to_python(&unpacked.data, false) : NULL;
-    msgpack_unpacked_destroy(&unpacked);
+    struct parsed parsed;
+    if (!parse_bytes(&parsed, bytes))
+        return NULL;
+    PyObject *object = to_python(&parsed.value, false);
+    msgpack_zone_destroy(&parsed.zone);
     return object;
 }
 
