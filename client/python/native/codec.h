@@ -34,7 +34,8 @@ struct parsed {
     msgpack_zone zone;
 };
 
-/* After success the caller destroys the zone. The value borrows from `bytes`. */
+/* Only for bytes from this product's own programs, since msgpack-c allocates whatever they declare.
+ * After success the caller destroys the zone. The value's strings point into `bytes`. */
 bool parse_bytes(struct parsed *parsed, PyObject *bytes);
 
 /* Lists become tuples if `frozen`. */
