@@ -32,6 +32,11 @@ def last_sharded(drawn):
     return sharded.ask_dtensor(placed, [mesh])
 
 
+def replicated(drawn):
+    mesh = sharded.Mesh((2,), (0,))
+    return sharded.ask_dtensor(drawn.map(lambda t: sharded.spec_of(t, mesh, [Replicate()])), [mesh])
+
+
 EMPTY_IMAGES = ones(0, 1, 3, 0), indices(0, 3, 0), None, 2, -100
 ODD_IMAGE = ones(4, 1, 4, 2, stride=[8, 1, 2, 1]), ones(4, 1, 4, 2, stride=[2, 2, 0, 1])
 MARKED = ones(2, 1, 2, 5, 2, stride=[20, 1, 10, 2, 1])
@@ -86,6 +91,15 @@ CORNERS = {
         call("_prelu_kernel_backward", ones(), ones(), ones(3)),
         call("floor_divide.out", ones(), ones(2), out=ones(2)),
         call("ldexp.out", ones(), ones(2), out=ones(2)),
+    ],
+    replicated: [
+        call(
+            "_native_batch_norm_legit_no_training.out",
+            *(ones(8, 3), ones(3), ones(3), ones(3), ones(3), 0.1, 1e-5),
+            out0=ones(8, 3),
+            out1=ones(0),
+            out2=ones(0),
+        ),
     ],
     last_sharded: [
         call("__or__.Tensor", indices(), indices(4)),

@@ -125,6 +125,8 @@ static void batch_norm(struct rule *r)
             contiguous = contiguous && (!vectors.at[i] || is_contiguous(vectors.at[i]));
         set_format(out, kernel_format(input, contiguous));
     }
+    decline_if(r, is_sharded(r) && target_of(r, 0) && !batch.training,
+               "FakeTensor sizes the saved statistics otherwise in the out= form");
     int64_t saved = batch.training || !on_cpu ? input->size[1] : 0;
     output(r, INTS(saved), statistic);
     output(r, INTS(saved), statistic);
