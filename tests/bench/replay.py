@@ -30,13 +30,15 @@ def _parameter_kinds(op: Any) -> dict[str, str]:
 def fake_mesh(graph: Fields) -> Iterator[DeviceMesh]:
     """The graph's mesh, as rank 0 sees it, on hosts of 8 devices."""
     (mesh,) = graph["meshes"]
+    # DTensor caches costs by mesh, so it must not equal one that was made for other hosts.
+    names = tuple(f"replay{d}" for d in range(len(mesh["shape"])))
     dist.init_process_group("fake", rank=0, world_size=math.prod(mesh["shape"]), store=FakeStore())
     try:
         with (
             mock.patch.object(torch.cuda, "device_count", lambda: 8),
             mock.patch.object(torch.cpu, "device_count", lambda: 8),
         ):
-            yield init_device_mesh(mesh["device"], tuple(mesh["shape"]))
+            yield init_device_mesh(mesh["device"], tuple(mesh["shape"]), mesh_dim_names=names)
     finally:
         dist.destroy_process_group()
 
