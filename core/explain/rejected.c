@@ -103,12 +103,11 @@ static void rank(struct scope *scope, void *context)
     struct ranking *r = context;
     const struct call *call = r->rule->call;
     const struct mesh *mesh = mesh_of(r->rule, call->tensors[0]);
-    struct shard_kinds kinds;
     struct options options;
     struct lane lanes[MAX_MESH_DIMS];
     pricing_init(&r->pricing, &r->budget, mesh, call);
-    find_shard_kinds(r->rule, mesh->ndim, &kinds);
-    expand_options(r->rule, &kinds, &r->budget, &options);
+    expand_options(r->rule, find_shard_kinds(r->rule, mesh->ndim, &r->budget), &r->budget,
+                   &options);
     walk_init(&r->walk, r->rule, mesh, &options, &r->budget);
     make_lanes(&r->walk, 0, lanes);
 

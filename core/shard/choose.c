@@ -5,10 +5,7 @@
 #include "core/shard/pricing.h"
 #include "core/shard/search.h"
 
-enum {
-    MOST_UNSURE_KINDS = 4,
-    BUDGET_PER_SLOT = 200, /* so that a long list alone does not exhaust the budget */
-};
+enum { BUDGET_PER_SLOT = 200 }; /* so that a long list alone does not exhaust the budget */
 
 static int slot_count(const struct rule *r)
 {
@@ -43,73 +40,30 @@ static void require_one_mesh(struct rule *r)
                    "%s is on another mesh", name_of(r, call->tensors[slot]));
 }
 
-struct contest {
-    struct rule *rule;
-    const struct mesh *mesh;
-    enum tie_break tie_break;
-    struct pricing pricing;
-    struct shard_kinds kinds;
-    const struct placement *winner;
-};
-
-static void run_contest(struct contest *c)
-{
-    struct rule *r = c->rule;
-    struct options options;
-    expand_options(r, &c->kinds, c->pricing.budget, &options);
-    const struct placement *winner =
-        search_options(r, c->mesh, &options, c->tie_break, &c->pricing);
-    decline_if(r, c->winner && !equal_placements(c->winner, winner, slot_count(r) * c->mesh->ndim),
-               "DTensor's choice depends on Python's hash seed");
-    c->winner = winner;
-}
-
-static void swap_kinds(struct shard_kinds *kinds, int i, int j)
-{
-    struct placement kind = kinds->at[i];
-    kinds->at[i] = kinds->at[j];
-    kinds->at[j] = kind;
-}
-
-/* Heap's algorithm. */
-static void run_in_every_order(struct contest *c)
-{
-    decline_if(c->rule, c->kinds.count > MOST_UNSURE_KINDS,
-               "DTensor's choice may depend on Python's hash seed");
-    int swaps[MOST_UNSURE_KINDS] = {0};
-    run_contest(c);
-    for (int i = 1; i < c->kinds.count;) {
-        if (swaps[i] == i) {
-            swaps[i++] = 0;
-            continue;
-        }
-        swap_kinds(&c->kinds, i % 2 ? swaps[i] : 0, i);
-        forget_targets(&c->pricing);
-        run_contest(c);
-        swaps[i]++;
-        i = 1;
-    }
-}
-
 static struct spec *choose_specs(struct rule *r, enum tie_break tie_break, struct budget *budget)
 {
     struct spec spec = r->call->tensors[0]->spec;
-    struct contest c; /* its kinds are too large to clear on every call */
-    c.rule = r;
-    c.mesh = mesh_at(r, spec);
-    c.tie_break = tie_break;
-    pricing_init(&c.pricing, budget, c.mesh, r->call);
-    c.winner = NULL;
-    find_shard_kinds(r, c.mesh->ndim, &c.kinds);
-    if (c.kinds.order_is_sure)
-        run_contest(&c);
-    else
-        run_in_every_order(&c);
+    const struct mesh *mesh = mesh_at(r, spec);
+    struct pricing pricing;
+    pricing_init(&pricing, budget, mesh, r->call);
+
+    const struct placement *winner = NULL;
+    for (const struct shard_kinds *kinds = find_shard_kinds(r, mesh->ndim, budget); kinds;
+         kinds = kinds->next) {
+        if (winner)
+            forget_targets(&pricing);
+        struct options options;
+        expand_options(r, kinds, budget, &options);
+        const struct placement *best = search_options(r, mesh, &options, tie_break, &pricing);
+        decline_if(r, winner && !equal_placements(winner, best, slot_count(r) * mesh->ndim),
+                   "DTensor's choice depends on Python's hash seed");
+        winner = best;
+    }
 
     struct spec *specs = NEW(r->scope, struct spec, slot_count(r));
-    spec.strided_as_order = c.pricing.targets_ordered;
+    spec.strided_as_order = pricing.targets_ordered;
     for (int slot = 0; slot < slot_count(r); slot++) {
-        spec.placements = c.winner + (size_t)slot * c.mesh->ndim;
+        spec.placements = winner + (size_t)slot * mesh->ndim;
         specs[slot] = spec;
     }
     return specs;

@@ -1,23 +1,40 @@
 #include "core/shard/options.h"
 
 #include "core/shard/placements.h"
+#include "core/shard/set_order.h"
 
-enum { CELL_UNITS = 4 };
+enum { CELL_UNITS = 4, INSERT_UNITS = 16 };
 
-static void kinds_among(const struct placement *placements, int count, struct shard_kinds *kinds)
+/* Overwrites the placements with their kinds, and returns how many there are. */
+static int keep_kinds(struct placement *placements, int count)
 {
-    kinds->count = 0;
+    int kind_count = 0;
     for (int i = 0; i < count; i++) {
         struct placement kind = placements[i];
         kind.dim = 0;
         if (is_shard(kind))
-            intern_placement(kinds->at, &kinds->count, kind);
+            intern_placement(placements, &kind_count, kind);
     }
+    return kind_count;
 }
 
-void find_shard_kinds(struct rule *r, int mesh_ndim, struct shard_kinds *kinds)
+static void add_order(struct budget *budget, struct shard_kinds **orders,
+                      const struct placement *kinds, int count)
 {
-    struct placement distinct[MAX_SET_SIZE];
+    for (; *orders; orders = &(*orders)->next) {
+        budget_spend(budget, count);
+        if (equal_placements((*orders)->at, kinds, count))
+            return;
+    }
+    *orders = NEW(budget->scope, struct shard_kinds, 1);
+    (*orders)->count = count;
+    (*orders)->at =
+        memcpy(NEW(budget->scope, struct placement, count), kinds, count * sizeof *kinds);
+}
+
+const struct shard_kinds *find_shard_kinds(struct rule *r, int mesh_ndim, struct budget *budget)
+{
+    struct placement distinct[MAX_SET_SIZE], kinds[MAX_SET_SIZE];
     int count = 0;
     for (int i = 0; i < r->call->tensor_count; i++) {
         for (int m = 0; m < mesh_ndim; m++) {
@@ -28,12 +45,20 @@ void find_shard_kinds(struct rule *r, int mesh_ndim, struct shard_kinds *kinds)
         }
     }
 
-    kinds_among(distinct, count, kinds);
-    kinds->order_is_sure = true;
-    if (kinds->count > 1) {
-        kinds->order_is_sure = shards_in_set_order(distinct, &count);
-        kinds_among(distinct, count, kinds);
+    struct shard_kinds *orders = NULL;
+    int kind_count = keep_kinds(memcpy(kinds, distinct, count * sizeof *kinds), count);
+    if (kind_count <= 1) {
+        add_order(budget, &orders, kinds, kind_count);
+        return orders;
     }
+    struct luck luck;
+    luck.count = 0;
+    do {
+        budget_spend(budget, (int64_t)count * INSERT_UNITS);
+        keep_kinds(kinds, shards_in_set_order(distinct, count, &luck, kinds));
+        add_order(budget, &orders, kinds, kind_count);
+    } while (next_luck(&luck));
+    return orders;
 }
 
 /* Fills in a row that starts as replicated. Returns the set of the kinds of placement in it. */

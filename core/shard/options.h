@@ -4,16 +4,15 @@
 
 #include "core/meta/rule.h"
 #include "core/shard/budget.h"
-#include "core/shard/set_order.h"
 
 /* The kinds of shard that the inputs have: plain, and strided by each split factor. */
 struct shard_kinds {
     int count;
-    struct placement at[MAX_SET_SIZE]; /* each on dimension 0 */
-    bool order_is_sure;                /* else DTensor's order varies between processes */
+    struct placement *at;     /* each on dimension 0, in DTensor's order */
+    struct shard_kinds *next; /* the order in another Python process, if it can differ */
 };
 
-void find_shard_kinds(struct rule *r, int mesh_ndim, struct shard_kinds *kinds);
+const struct shard_kinds *find_shard_kinds(struct rule *r, int mesh_ndim, struct budget *budget);
 
 struct options {
     int count;

@@ -1,9 +1,13 @@
 #include "core/shard/set_order.h"
 
+#include <string.h>
+
 enum { FIRST_SLOTS = 8, MOST_SLOTS = 128, LINEAR_PROBES = 9, PERTURB_SHIFT = 5, GROWTH = 4 };
 
 struct set {
     size_t size;
+    int loose_partials; /* those that are in the set, but in no slot that a shard has asked for */
+    struct luck *luck;
     const struct placement *slots[MOST_SLOTS];
 };
 
@@ -27,13 +31,39 @@ static uint64_t python_hash(const struct placement *placement)
     return placement->kind == PLACE_SHARD ? (uint64_t)placement->dim : (uint64_t)-2;
 }
 
+static bool happens(struct luck *luck)
+{
+    if (luck->asked == luck->count)
+        luck->answers[luck->count++] = false;
+    return luck->answers[luck->asked++];
+}
+
+bool next_luck(struct luck *luck)
+{
+    while (luck->count && luck->answers[luck->count - 1])
+        luck->count--;
+    if (luck->count)
+        luck->answers[luck->count - 1] = true;
+    return luck->count;
+}
+
+static bool is_free(struct set *set, uint64_t slot)
+{
+    static const struct placement some_partial = {.kind = PLACE_PARTIAL};
+    if (!set->slots[slot] && set->loose_partials && happens(set->luck)) {
+        set->slots[slot] = &some_partial;
+        set->loose_partials--;
+    }
+    return !set->slots[slot];
+}
+
 static void insert(struct set *set, const struct placement *placement)
 {
     uint64_t perturb = python_hash(placement), mask = set->size - 1;
     for (uint64_t start = perturb & mask;;) {
         uint64_t last = start + LINEAR_PROBES <= mask ? start + LINEAR_PROBES : start;
         for (uint64_t i = start; i <= last; i++) {
-            if (!set->slots[i]) {
+            if (is_free(set, i)) {
                 set->slots[i] = placement;
                 return;
             }
@@ -45,39 +75,50 @@ static void insert(struct set *set, const struct placement *placement)
 
 static void grow(struct set *set, size_t used)
 {
-    struct set old = *set;
-    *set = (struct set){.size = FIRST_SLOTS};
+    const struct placement *held[MAX_SET_SIZE];
+    int count = 0;
+    for (size_t i = 0; i < set->size; i++)
+        if (set->slots[i] && !is_partial(*set->slots[i]))
+            held[count++] = set->slots[i];
+
     while (set->size <= used * GROWTH)
         set->size *= 2;
-    for (size_t i = 0; i < old.size; i++)
-        if (old.slots[i])
-            insert(set, old.slots[i]);
+    memset(set->slots, 0, set->size * sizeof(void *));
+    set->loose_partials = (int)used - count;
+    for (int i = 0; i < count; i++)
+        insert(set, held[i]);
 }
 
-bool shards_in_set_order(struct placement *placements, int *count)
+/* A request does not say whether two MaskP share their buffer, and so are one element. */
+static bool may_be_a_repeat(const struct placement *inserted, int i)
 {
-    struct placement inserted[MAX_SET_SIZE];
-    struct set set = {.size = FIRST_SLOTS};
-    bool has_partial = false, sure = true;
-    for (int i = 0; i < *count; i++) {
-        inserted[i] = placements[i];
+    for (int earlier = 0; earlier < i && inserted[i].kind == PLACE_MASK_PARTIAL; earlier++)
+        if (same_placement(inserted[earlier], inserted[i]))
+            return true;
+    return false;
+}
+
+int shards_in_set_order(const struct placement *inserted, int count, struct luck *luck,
+                        struct placement *shards)
+{
+    struct set set = {.size = FIRST_SLOTS, .luck = luck};
+    if (luck)
+        luck->asked = 0;
+    size_t used = 0;
+    for (int i = 0; i < count; i++) {
+        if (may_be_a_repeat(inserted, i) && happens(luck))
+            continue;
         if (is_partial(inserted[i]))
-            has_partial = true;
+            set.loose_partials++;
         else
             insert(&set, &inserted[i]);
-
-        size_t used = (size_t)i + 1;
-        bool full = used * 5 >= (set.size - 1) * 3;
-        if (full)
+        if (++used * 5 >= (set.size - 1) * 3)
             grow(&set, used);
-        /* A partial may sit in any slot, and so displace a shard that is put in after it. */
-        if (has_partial && (full || is_shard(inserted[i])))
-            sure = false;
     }
 
-    *count = 0;
+    int shard_count = 0;
     for (size_t i = 0; i < set.size; i++)
         if (set.slots[i] && is_shard(*set.slots[i]))
-            placements[(*count)++] = *set.slots[i];
-    return sure;
+            shards[shard_count++] = *set.slots[i];
+    return shard_count;
 }

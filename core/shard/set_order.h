@@ -5,7 +5,17 @@
 
 enum { MAX_SET_SIZE = 64 };
 
-/* Takes distinct placements in the order of their insertion, and keeps the shards among them, in
- * the order of iteration. Returns false if that order may vary between Python processes, as the
- * hashes of partial placements do. */
-bool shards_in_set_order(struct placement *placements, int *count);
+/* The hashes of partial placements vary between Python processes, so a partial may hold any slot
+ * that a shard asks for. This is one way in which that can go; `count` 0 is the first. */
+struct luck {
+    int count, asked;
+    bool answers[8 * MAX_SET_SIZE]; /* each placement asks in up to three tables */
+};
+
+/* Takes distinct placements in the order of their insertion, and gives the shards among them in the
+ * order of iteration. Returns their number. `luck` may be NULL if there is no partial. */
+int shards_in_set_order(const struct placement *inserted, int count, struct luck *luck,
+                        struct placement *shards);
+
+/* Goes on from the way that was just used. Returns false if it was the last. */
+bool next_luck(struct luck *luck);

@@ -81,9 +81,7 @@ void terrain_for(const struct tensor *tensor, int mesh_ndim, const struct arrang
         if (same_placement(goal[m], partial(REDUCE_SUM)))
             terrain->free_sums |= DIM(m);
     }
-    for (; terrain->strided_count < strided_count; terrain->strided_count++)
-        terrain->strided[terrain->strided_count] = strided[terrain->strided_count];
-    shards_in_set_order(terrain->strided, &terrain->strided_count);
+    terrain->strided_count = shards_in_set_order(strided, strided_count, NULL, terrain->strided);
 }
 
 size_t terrain_size(const struct terrain *terrain)

@@ -53,25 +53,53 @@ START_TEST(sets_iterate_as_in_python)
 {
     struct placement a = strided_shard(1, 4), b = strided_shard(0, 2), c = strided_shard(0, 3);
     struct placement few[] = {shard(1), b, replicate(), shard(0)};
-    int count = 4;
-    ck_assert(shards_in_set_order(few, &count));
-    ck_assert_int_eq(count, 3);
-    ck_assert(equal_placements(few, (struct placement[]){shard(0), shard(1), b}, count));
+    struct placement found[MAX_SET_SIZE];
+    ck_assert_int_eq(shards_in_set_order(few, 4, NULL, found), 3);
+    ck_assert(equal_placements(found, (struct placement[]){shard(0), shard(1), b}, 3));
 
     struct placement many[] = {a, shard(2), b, replicate(), shard(0), c, shard(3)};
     struct placement expected[] = {shard(0), shard(2), shard(3), c, a, b};
-    count = 7;
-    ck_assert(shards_in_set_order(many, &count));
-    ck_assert_int_eq(count, 6);
-    ck_assert(equal_placements(many, expected, count));
+    ck_assert_int_eq(shards_in_set_order(many, 7, NULL, found), 6);
+    ck_assert(equal_placements(found, expected, 6));
 }
 END_TEST
 
-START_TEST(a_partial_makes_later_shards_unsure)
+static bool may_come_first(struct placement wanted, const struct placement *inserted, int count)
 {
-    struct placement sum = partial(REDUCE_SUM), strided = strided_shard(0, 2);
-    ck_assert(shards_in_set_order((struct placement[]){shard(0), strided, sum}, &(int){3}));
-    ck_assert(!shards_in_set_order((struct placement[]){shard(0), sum, strided}, &(int){3}));
+    struct luck luck = {0};
+    struct placement found[MAX_SET_SIZE];
+    do
+        shards_in_set_order(inserted, count, &luck, found);
+    while (!same_placement(found[0], wanted) && next_luck(&luck));
+    return same_placement(found[0], wanted);
+}
+
+START_TEST(a_partial_may_displace_only_later_shards)
+{
+    struct placement sum = partial(REDUCE_SUM);
+    ck_assert(!may_come_first(shard(1), (struct placement[]){shard(1), shard(0), sum}, 3));
+    ck_assert(may_come_first(shard(0), (struct placement[]){shard(1), sum, shard(0)}, 3));
+    ck_assert(may_come_first(shard(1), (struct placement[]){shard(1), sum, shard(0)}, 3));
+}
+END_TEST
+
+START_TEST(a_grown_set_has_the_orders_that_python_gives)
+{
+    struct placement a = strided_shard(1, 2), b = strided_shard(2, 2), c = strided_shard(2, 4);
+    struct placement d = strided_shard(1, 3), s = shard(0), found[MAX_SET_SIZE];
+    struct placement inserted[] = {partial(REDUCE_SUM), a, s, b, c, d};
+    /* As CPython 3.13 iterates over them, under 400 random hashes of the partial. */
+    struct placement orders[][5] = {{s, d, c, a, b}, {s, c, a, b, d}, {s, a, c, b, d}};
+    unsigned seen = 0;
+    struct luck luck = {0};
+    do {
+        shards_in_set_order(inserted, 6, &luck, found);
+        int order = 0;
+        while (order < 3 && !equal_placements(found, orders[order], 5))
+            order++;
+        seen |= 1U << order;
+    } while (next_luck(&luck));
+    ck_assert_uint_eq(seen, 7);
 }
 END_TEST
 
@@ -81,5 +109,6 @@ void add_part_tests(TCase *tests)
     tcase_add_test(tests, local_strides_keep_the_memory_order);
     tcase_add_test(tests, numbers_round_as_in_python);
     tcase_add_test(tests, sets_iterate_as_in_python);
-    tcase_add_test(tests, a_partial_makes_later_shards_unsure);
+    tcase_add_test(tests, a_partial_may_displace_only_later_shards);
+    tcase_add_test(tests, a_grown_set_has_the_orders_that_python_gives);
 }

@@ -152,11 +152,9 @@ static void search_exhaustively(struct scope *scope, void *context)
     struct trial *t = context;
     draw_trial(t);
     struct budget budget = {scope, INT64_MAX};
-    struct shard_kinds kinds;
     struct options options;
     struct lane lanes[MAX_MESH_DIMS];
-    find_shard_kinds(&t->rule, t->mesh.ndim, &kinds);
-    expand_options(&t->rule, &kinds, &budget, &options);
+    expand_options(&t->rule, find_shard_kinds(&t->rule, t->mesh.ndim, &budget), &budget, &options);
     walk_init(&t->walk, &t->rule, &t->mesh, &options, &budget);
     pricing_init(&t->pricing, &budget, &t->mesh, &t->call);
     make_lanes(&t->walk, 0, lanes);
