@@ -3,6 +3,7 @@ shard_dep = declare_dependency(
     'shard',
     'choose.c',
     'cost.c',
+    'journeys.c',
     'map.c',
     'options.c',
     'plan.c',

@@ -34,6 +34,19 @@ static inline bool all_replicated(const struct placement *placements, int count)
     return true;
 }
 
+/* Whether a shard, and the outer cuts of its dimension, are the same in both. */
+static inline bool keeps_cut(const struct placement *from, const struct placement *to, int mesh_dim)
+{
+    int dim = from[mesh_dim].dim;
+    for (int m = 0; m < mesh_dim; m++) {
+        bool cuts =
+            (is_shard(from[m]) && from[m].dim == dim) || (is_shard(to[m]) && to[m].dim == dim);
+        if (cuts && !same_placement(from[m], to[m]))
+            return false;
+    }
+    return same_placement(from[mesh_dim], to[mesh_dim]);
+}
+
 /* Whether two pending reductions give the same result in either order. */
 static inline bool reductions_commute(struct placement a, struct placement b)
 {

@@ -59,13 +59,14 @@ static bool find_route(struct scope *scope, const struct mesh *mesh,
         return true;
     }
 
-    struct placement in_goal[MAX_MESH_DIMS];
+    struct placement in_goal[MAX_MESH_DIMS], in_order[MAX_MESH_DIMS];
     int count = 0;
     for (int m = 0; m < mesh->ndim; m++)
         if (goal.placements[m].kind == PLACE_STRIDED_SHARD)
             intern_placement(in_goal, &count, goal.placements[m]);
+    shards_in_set_order(in_goal, count, NULL, in_order);
     struct terrain terrain;
-    terrain_for(tensor, mesh->ndim, &start, goal.placements, in_goal, count, &terrain);
+    terrain_for(tensor, mesh->ndim, &start, goal.placements, in_order, count, &terrain);
     struct budget budget = {scope, SEARCH_BUDGET};
     return explorer_route(explorer_create(&budget, topology, &terrain), &goal, route);
 }

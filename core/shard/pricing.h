@@ -23,7 +23,7 @@ struct pricing {
     bool targets_ordered;   /* strided_as_order of the targets that have a strided shard */
     bool uses_shortest;     /* whether any price can take a shortest path */
     int round;              /* forget_targets() starts the next */
-    struct map planners, travellers, explorers;
+    struct map planners, parkings, travellers, explorers;
 };
 
 void pricing_init(struct pricing *pricing, struct budget *budget, const struct mesh *mesh,

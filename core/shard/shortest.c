@@ -81,7 +81,8 @@ void terrain_for(const struct tensor *tensor, int mesh_ndim, const struct arrang
         if (same_placement(goal[m], partial(REDUCE_SUM)))
             terrain->free_sums |= DIM(m);
     }
-    terrain->strided_count = shards_in_set_order(strided, strided_count, NULL, terrain->strided);
+    terrain->strided_count = strided_count;
+    memcpy(terrain->strided, strided, strided_count * sizeof *strided);
 }
 
 size_t terrain_size(const struct terrain *terrain)

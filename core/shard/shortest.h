@@ -28,7 +28,7 @@ struct terrain {
     struct placement strided[MAX_SET_SIZE]; /* those that a path may make, in Python's order */
 };
 
-/* The terrain in which DTensor looks for this goal, if it has met these strided shards. */
+/* The terrain in which DTensor looks for this goal, if it tries these strided shards in turn. */
 void terrain_for(const struct tensor *tensor, int mesh_ndim, const struct arrangement *start,
                  const struct placement *goal, const struct placement *strided, int strided_count,
                  struct terrain *terrain);

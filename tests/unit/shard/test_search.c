@@ -133,6 +133,7 @@ static bool weigh(void *context)
     struct cost_sum sum = {0};
     bool stays = t->tie_break == PREFER_STAYING;
     for (int slot = 0; slot < t->call.tensor_count; slot++) {
+        announce_target(&t->pricing, slot, t->walk.placements[slot]);
         check_bounds(t, slot, t->walk.placements[slot]);
         cost_sum_add(&sum, price(&t->pricing, slot, t->walk.placements[slot]));
         stays &= equal_placements(placements_of(t, slot), t->walk.placements[slot], t->mesh.ndim);
