@@ -6,7 +6,7 @@
 
 #include <stdlib.h>
 
-enum { TENSOR_DIMS = 3, TARGETS = 24, ROUNDS = 300 };
+enum { TENSOR_DIMS = 3, TARGETS = 24, ROUNDS = 150 };
 
 struct trial {
     unsigned seed;

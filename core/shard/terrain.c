@@ -1,0 +1,39 @@
+#include "core/shard/terrain.h"
+
+#include <string.h>
+
+void arrange(const struct placement *placements, int mesh_ndim, struct arrangement *arrangement)
+{
+    *arrangement = (struct arrangement){0};
+    for (int m = 0; m < mesh_ndim; m++) {
+        arrangement->placements[m] = placements[m];
+        for (int outer = 0; outer < m && is_shard(placements[m]); outer++)
+            if (is_shard(placements[outer]) && placements[outer].dim == placements[m].dim)
+                arrangement->depth[m]++;
+    }
+}
+
+void terrain_for(const struct tensor *tensor, int mesh_ndim, const struct arrangement *start,
+                 const struct placement *goal, const struct placement *strided, int strided_count,
+                 struct terrain *terrain)
+{
+    memset(terrain, 0, offsetof(struct terrain, strided));
+    terrain->bytes = numel(tensor) * dtype_bytes(tensor->dtype);
+    terrain->tensor_ndim = tensor->ndim;
+    terrain->start = *start;
+
+    /* DTensor also tries partials that the goal lacks, but those are never on a shortest path. */
+    for (int m = 0; m < mesh_ndim; m++) {
+        if (goal[m].kind == PLACE_PARTIAL)
+            terrain->reductions[m] = (uint8_t)(1U << goal[m].reduce);
+        if (same_placement(goal[m], partial(REDUCE_SUM)))
+            terrain->free_sums |= DIM(m);
+    }
+    terrain->strided_count = strided_count;
+    memcpy(terrain->strided, strided, strided_count * sizeof *strided);
+}
+
+size_t terrain_size(const struct terrain *terrain)
+{
+    return offsetof(struct terrain, strided) + terrain->strided_count * sizeof *terrain->strided;
+}
