@@ -242,7 +242,9 @@ static struct explorer *hopeful_explorer(struct pricing *pricing, const struct s
                                          const struct placement *target,
                                          const struct parking *parking)
 {
-    uintptr_t key[] = {(uintptr_t)parking, widened_reductions(target, pricing->topology.ndim)};
+    int mesh_ndim = pricing->topology.ndim;
+    uintptr_t key[] = {(uintptr_t)parking, widened_reductions(target, mesh_ndim),
+                       first_spare_dim(target, mesh_ndim, parking->at, parking->count)};
     struct explorer **explorer = map_record(pricing->budget->scope, &source->traveller->explorers,
                                             key, sizeof key, sizeof(struct explorer *));
     if (!*explorer)

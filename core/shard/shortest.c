@@ -3,7 +3,8 @@
  * order in which to leave them.
  *
  * The states that differ only in the last cut by one mesh dimension have a hub: the state in which
- * that one is replicated. From the hub they are all free, so they pay only while it is unreached. */
+ * that one is replicated. From the hub they are all free, so they pay only while it is unreached.
+ */
 #include "core/shard/shortest.h"
 
 #include "core/shard/placements.h"
@@ -258,7 +259,8 @@ static void pay(struct explorer *e, struct waiting collective)
     int hub = (int)(*table_value(&e->table, hub_key(e, &o, m)) & NODE_MASK);
     if (hub && hub <= e->left_count)
         return;
-    o.last_cuts = (o.last_cuts & ~(1U << m)) | e->states.axes[m].traits[byte_at(o.state.spots, m)].pinned;
+    o.last_cuts =
+        (o.last_cuts & ~(1U << m)) | e->states.axes[m].traits[byte_at(o.state.spots, m)].pinned;
     find_last_cuts(&o);
     go_to_cuts(e, &o, m, 0, e->states.plain_count);
 }

@@ -2,27 +2,29 @@
 
 #include "core/shard/placements.h"
 
+#include <sys/param.h>
+
 enum { MOST_SPOTS = 255, SPOT_UNITS = 16 };
 
 struct spot {
-    struct placement placement; /* on dimension 0 if it comes after another cut */
+    struct placement placement; /* a cut's dimension is in the state */
     int after;
 };
 
-static struct spot spot_after(struct placement placement, int after)
+static struct spot spot_after(const struct states *states, struct placement placement, int after)
 {
-    if (after)
-        placement.dim = 0;
+    if (is_shard(placement))
+        placement.dim = after ? 0 : MIN(placement.dim, states->first_spare_dim);
     return (struct spot){placement, after};
 }
 
-static struct spot spot_in(const struct arrangement *a, int mesh_ndim, int m)
+static struct spot spot_in(const struct states *states, const struct arrangement *a, int m)
 {
-    for (int before = 0; before < mesh_ndim && a->depth[m]; before++)
+    for (int before = 0; before < states->mesh_ndim && a->depth[m]; before++)
         if (is_shard(a->placements[before]) && a->placements[before].dim == a->placements[m].dim &&
             a->depth[before] == a->depth[m] - 1)
-            return spot_after(a->placements[m], before + 1);
-    return spot_after(a->placements[m], 0);
+            return spot_after(states, a->placements[m], before + 1);
+    return spot_after(states, a->placements[m], 0);
 }
 
 /* Returns the number of spots if it is not among them. */
@@ -69,17 +71,19 @@ static void make_axis(struct states *states, struct budget *budget, const struct
     budget_spend(budget, (int64_t)most_spots * SPOT_UNITS);
     axis->spots = NEW(budget->scope, struct spot, most_spots);
     axis->traits = NEW(budget->scope, union traits, most_spots);
-    axis->cut_spots = NEW(budget->scope, uint8_t, (size_t)(states->mesh_ndim + 1) * states->cut_count);
+    axis->cut_spots =
+        NEW(budget->scope, uint8_t, (size_t)(states->mesh_ndim + 1) * states->cut_count);
 
-    add_spot(budget, axis, m, spot_after(replicate(), 0));
-    add_spot(budget, axis, m, spot_in(&terrain->start, states->mesh_ndim, m));
+    add_spot(budget, axis, m, (struct spot){replicate(), 0});
+    add_spot(budget, axis, m, spot_in(states, &terrain->start, m));
     for (int reduce = 0; reduce < REDUCE_COUNT; reduce++)
         if (has_dim(reductions, reduce))
-            axis->partial_spots[reduce] = add_spot(budget, axis, m, spot_after(partial(reduce), 0));
+            axis->partial_spots[reduce] =
+                add_spot(budget, axis, m, (struct spot){partial(reduce), 0});
     for (int after = 0; after <= states->mesh_ndim; after++)
         for (int cut = 0; cut < states->cut_count && after != m + 1; cut++)
             axis->cut_spots[after * states->cut_count + cut] =
-                add_spot(budget, axis, m, spot_after(cut_at(terrain, cut), after));
+                add_spot(budget, axis, m, spot_after(states, cut_at(terrain, cut), after));
 }
 
 void states_init(struct states *states, struct budget *budget, int mesh_ndim,
@@ -89,6 +93,7 @@ void states_init(struct states *states, struct budget *budget, int mesh_ndim,
         .mesh_ndim = mesh_ndim,
         .plain_count = terrain->tensor_ndim,
         .cut_count = terrain->tensor_ndim + terrain->strided_count,
+        .first_spare_dim = terrain->first_spare_dim,
         .key_count = 1,
     };
     states->cut_dims = NEW(budget->scope, uint8_t, states->cut_count);
@@ -106,7 +111,7 @@ bool state_of(const struct states *states, const struct arrangement *arrangement
 {
     *state = (struct state){0};
     for (int m = 0; m < states->mesh_ndim; m++) {
-        int spot = find_spot(&states->axes[m], spot_in(arrangement, states->mesh_ndim, m));
+        int spot = find_spot(&states->axes[m], spot_in(states, arrangement, m));
         if (spot == states->axes[m].spot_count)
             return false;
         state->spots = with_byte(state->spots, m, spot);

@@ -1,7 +1,9 @@
 /* Numbers the ways in which a tensor can lie in a terrain, densely enough to index a table.
  *
  * Each mesh dimension is in one of a few spots. The spot of a cut names the cut just before it in
- * the same tensor dimension, and only the first cut's spot names that dimension. */
+ * the same tensor dimension, and only the first cut's spot names that dimension. Spare dimensions
+ * share one name: of two states that differ only in which is which, the later leads nowhere first.
+ */
 #pragma once
 
 #include "core/shard/budget.h"
@@ -33,7 +35,7 @@ struct axis {
 };
 
 struct states {
-    int mesh_ndim;
+    int mesh_ndim, first_spare_dim;
     int plain_count, cut_count; /* the cuts that a path can make; the plain ones come first */
     uint8_t *cut_dims;
     uint64_t key_count;

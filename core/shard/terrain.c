@@ -1,6 +1,7 @@
 #include "core/shard/terrain.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 void arrange(const struct placement *placements, int mesh_ndim, struct arrangement *arrangement)
 {
@@ -13,6 +14,21 @@ void arrange(const struct placement *placements, int mesh_ndim, struct arrangeme
     }
 }
 
+static int dims_in_use(const struct placement *placements, int count)
+{
+    int dims = 0;
+    for (int i = 0; i < count; i++)
+        if (is_shard(placements[i]))
+            dims = MAX(dims, placements[i].dim + 1);
+    return dims;
+}
+
+int first_spare_dim(const struct placement *goal, int mesh_ndim, const struct placement *strided,
+                    int strided_count)
+{
+    return MAX(dims_in_use(goal, mesh_ndim), dims_in_use(strided, strided_count));
+}
+
 void terrain_for(const struct tensor *tensor, int mesh_ndim, const struct arrangement *start,
                  const struct placement *goal, const struct placement *strided, int strided_count,
                  struct terrain *terrain)
@@ -20,6 +36,7 @@ void terrain_for(const struct tensor *tensor, int mesh_ndim, const struct arrang
     memset(terrain, 0, offsetof(struct terrain, strided));
     terrain->bytes = numel(tensor) * dtype_bytes(tensor->dtype);
     terrain->tensor_ndim = tensor->ndim;
+    terrain->first_spare_dim = first_spare_dim(goal, mesh_ndim, strided, strided_count);
     terrain->start = *start;
 
     /* DTensor also tries partials that the goal lacks, but those are never on a shortest path. */

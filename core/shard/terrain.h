@@ -17,6 +17,7 @@ void arrange(const struct placement *placements, int mesh_ndim, struct arrangeme
 struct terrain {
     int64_t bytes;
     int tensor_ndim;
+    int first_spare_dim; /* it and the later ones are in no goal, and get no new strided shard */
     int strided_count;
     struct arrangement start;
     uint8_t reductions[MAX_MESH_DIMS]; /* bit r: Replicate may become partial(r) there */
@@ -29,6 +30,9 @@ struct terrain {
 void terrain_for(const struct tensor *tensor, int mesh_ndim, const struct arrangement *start,
                  const struct placement *goal, const struct placement *strided, int strided_count,
                  struct terrain *terrain);
+
+int first_spare_dim(const struct placement *goal, int mesh_ndim, const struct placement *strided,
+                    int strided_count);
 
 /* How many of its leading bytes are in use. */
 size_t terrain_size(const struct terrain *terrain);

@@ -1,4 +1,5 @@
-/* The shared searches against one for each target, which tells every split factor apart. */
+/* The shared searches against one for each target, which tells all split factors and spare
+ * dimensions apart. */
 #include "core/shard/placements.h"
 #include "core/shard/pricing.h"
 #include "core/shard/shortest.h"
@@ -6,7 +7,7 @@
 
 #include <stdlib.h>
 
-enum { TENSOR_DIMS = 3, TARGETS = 24, ROUNDS = 150 };
+enum { TENSOR_DIMS = 4, TARGETS = 24, ROUNDS = 150 };
 
 struct trial {
     unsigned seed;
@@ -44,6 +45,7 @@ static double price_alone(struct trial *t, struct pricing *pricing, const struct
     arrange(target, mesh_ndim, &goal);
     struct terrain terrain;
     terrain_for(source->tensor, mesh_ndim, &start, target, strided, t->known_count, &terrain);
+    terrain.first_spare_dim = TENSOR_DIMS;
     struct route route;
     struct explorer *explorer = explorer_create(pricing->budget, &pricing->topology, &terrain);
     ck_assert(explorer_route(explorer, &goal, &route));
@@ -70,7 +72,7 @@ static void compare_prices(struct scope *scope, void *context)
         from[m] = draw_placement(t, TENSOR_DIMS);
     }
     from[below(t, mesh_ndim)] = strided_shard(below(t, TENSOR_DIMS), 2);
-    int64_t size[] = {1 << below(t, 14), 96, 96}, stride[] = {9216, 96, 1};
+    int64_t size[] = {1 << below(t, 14), 96, 48, 2}, stride[] = {9216, 96, 2, 1};
     struct tensor tensor = {TENSOR_DIMS, DTYPE_FLOAT32, size, stride, .spec.placements = from};
     struct call call = {.tensors = &(struct tensor *){&tensor}, .tensor_count = 1};
     struct budget budget = {scope, INT64_MAX};
