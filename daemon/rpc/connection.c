@@ -1,6 +1,7 @@
 /* One client. It is served in turns of bounded length, and a turn's answers leave in one write. */
 #include "daemon/rpc/internal.h"
 
+#include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <sys/resource.h>
@@ -120,13 +121,14 @@ static void send_answers(struct rpc_connection *connection, const struct buffer 
         connection_drop(connection);
     if (connection->closing || !answers->length)
         return;
-    uv_buf_t all = {.base = answers->data, .len = answers->length};
-    int result = uv_try_write(stream_of(connection), &all, 1);
+    ssize_t result = 0;
+    if (!connection->unsent_bytes)
+        result = send(socket_of(connection), answers->data, answers->length, MSG_NOSIGNAL);
     size_t sent = result > 0 ? (size_t)result : 0;
-    if (result < 0 && result != UV_EAGAIN)
+    if (result < 0 && errno != EAGAIN)
         connection_close(connection);
-    else if (sent < all.len)
-        send_later(connection, all.base + sent, all.len - sent);
+    else if (sent < answers->length)
+        send_later(connection, answers->data + sent, answers->length - sent);
 }
 
 /* Serving */
@@ -217,25 +219,27 @@ static void receive(struct rpc_connection *connection, const char *bytes, size_t
         size_t used = take_turn(connection, bytes, length);
         buffer_append(input, bytes + used, length - used);
     }
-    /* After a full buffer libuv would read again at once, ahead of the other clients. */
-    connection->wants_turn |= length == READ_BYTES;
 }
 
-static void lend_buffer(uv_handle_t *handle, size_t suggested, uv_buf_t *buffer)
+/* Given no buffer, libuv only says that there is input. Its read() and write() would look at each
+ * socket's inode too, which costs a twentieth once a thousand clients crowd it out of the caches. */
+static void lend_no_buffer(uv_handle_t *handle, size_t suggested, uv_buf_t *buffer)
 {
-    (void)suggested;
-    struct rpc_connection *connection = handle->data;
-    *buffer = (uv_buf_t){.base = connection->server->received, .len = READ_BYTES};
+    (void)handle, (void)suggested;
+    *buffer = (uv_buf_t){0};
 }
 
-static void on_read(uv_stream_t *stream, ssize_t length, const uv_buf_t *buffer)
+static void on_readable(uv_stream_t *stream, ssize_t status, const uv_buf_t *none)
 {
+    (void)none;
     struct rpc_connection *connection = stream->data;
+    char *bytes = connection->server->received;
+    ssize_t length = status == UV_EOF ? 0 : recv(socket_of(connection), bytes, READ_BYTES, 0);
     if (length > 0)
-        receive(connection, buffer->base, (size_t)length);
-    else if (length == UV_EOF)
+        receive(connection, bytes, (size_t)length);
+    else if (length == 0)
         connection->ended = true;
-    else if (length < 0)
+    else if (errno != EAGAIN)
         connection_close(connection);
     settle(connection);
 }
@@ -247,7 +251,7 @@ static void set_reading(struct rpc_connection *connection, bool reading)
     connection->reading = reading;
     if (!reading)
         uv_read_stop(stream_of(connection));
-    else if (uv_read_start(stream_of(connection), lend_buffer, on_read) < 0)
+    else if (uv_read_start(stream_of(connection), lend_no_buffer, on_readable) < 0)
         connection_close(connection);
 }
 
