@@ -7,7 +7,9 @@ struct memo {
     struct scope *scope;
     const struct setting *setting;
     struct memo_entry *entries;
-    size_t mask;
+    /* Small, to stay in the processor's cache: under the mask an entry's number plus one, and above
+     * it the rest of its hash. */
+    uint32_t *slots, mask, count;
     char *key; /* under construction */
     size_t key_length;
     const void *unlisted;

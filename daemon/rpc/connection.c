@@ -222,7 +222,8 @@ static void receive(struct rpc_connection *connection, const char *bytes, size_t
 }
 
 /* Given no buffer, libuv only says that there is input. Its read() and write() would look at each
- * socket's inode too, which costs a twentieth once a thousand clients crowd it out of the caches. */
+ * socket's inode too, which costs a twentieth once a thousand clients crowd it out of the caches.
+ */
 static void lend_no_buffer(uv_handle_t *handle, size_t suggested, uv_buf_t *buffer)
 {
     (void)handle, (void)suggested;
