@@ -25,6 +25,7 @@ struct search {
     bool may_fail;
     int awaited_count;
     struct awaited *awaited;
+    dim_set announced_strided; /* the mesh dimensions on which a target has had a strided shard */
 
     /* Lower bounds: of the options chosen before a mesh dimension, and of any from it on. */
     double least_before[MAX_MESH_DIMS + 1], least_from[MAX_MESH_DIMS + 1];
@@ -85,8 +86,12 @@ static void keep(struct search *s, double cost)
 static bool announce(void *context)
 {
     struct search *s = context;
-    for (int slot = 0; slot < s->inputs; slot++)
+    for (int slot = 0; slot < s->inputs; slot++) {
         announce_target(s->pricing, slot, s->walk.placements[slot]);
+        for (int m = 0; m < s->mesh_ndim; m++)
+            if (s->walk.placements[slot][m].kind == PLACE_STRIDED_SHARD)
+                s->announced_strided |= DIM(m);
+    }
     for (; s->awaited_count; s->awaited_count--) {
         const struct awaited *last = &s->awaited[s->awaited_count - 1];
         if (is_unheard_of(s->pricing, last->slot, last->target))
@@ -234,6 +239,9 @@ static void find_cheapest(struct search *s)
     for (int m = s->mesh_ndim - 1; m >= 0; m--) {
         if (!lanes[m].count)
             return;
+        /* A new strided shard's split factor changes a price only by when it was announced. */
+        if (s->pricing->uses_shortest && !has_dim(s->announced_strided, m))
+            drop_later_split_factors(&s->walk, &lanes[m], m);
         rank_lane(s, &lanes[m], m);
         s->least_from[m] = s->least_from[m + 1] + lanes[m].steps[0].least_cost;
     }

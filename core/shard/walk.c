@@ -88,6 +88,52 @@ void make_lanes(struct walk *walk, int fixed_inputs, struct lane *lanes)
     }
 }
 
+static bool has_filter(const struct rule *r)
+{
+    return r->sharding.filter && r->call->op->schema->flags & DTENSOR_FILTERED;
+}
+
+static bool can_replace(const struct walk *walk, const struct placement *row,
+                        const struct placement *other, int m)
+{
+    const struct call *call = walk->rule->call;
+    int64_t devices = 1;
+    for (int outer = 0; outer <= m; outer++)
+        devices *= walk->mesh->shape[outer];
+    for (int slot = 0; slot < walk->options->slot_count; slot++) {
+        struct placement a = row[slot], b = other[slot];
+        if (equal_placement(a, b))
+            continue;
+        if (a.kind != PLACE_STRIDED_SHARD || b.kind != PLACE_STRIDED_SHARD || a.dim != b.dim)
+            return false;
+        if (slot >= call->tensor_count)
+            continue;
+        const struct tensor *input = call->tensors[slot];
+        if (keeps(input, m, a) || keeps(input, m, b) ||
+            (a.split_factor > b.split_factor && is_overcut(input, a, devices)))
+            return false;
+    }
+    return true;
+}
+
+void drop_later_split_factors(const struct walk *walk, struct lane *lane, int m)
+{
+    if (has_filter(walk->rule))
+        return;
+    int kept = 0;
+    for (int i = 0; i < lane->count; i++) {
+        budget_spend(walk->budget, (int64_t)kept * SLOT_UNITS + walk->options->slot_count);
+        const struct placement *row = option_row(walk->options, lane->steps[i].option);
+        int earlier = 0;
+        while (earlier < kept &&
+               !can_replace(walk, option_row(walk->options, lane->steps[earlier].option), row, m))
+            earlier++;
+        if (earlier == kept)
+            lane->steps[kept++] = lane->steps[i];
+    }
+    lane->count = kept;
+}
+
 static bool mixes_partials(const struct placement *placements, int m)
 {
     for (int outer = 0; outer < m; outer++)
@@ -140,7 +186,7 @@ static bool put(struct walk *walk, int m)
 static bool passes_filter(struct walk *walk)
 {
     struct rule *r = walk->rule;
-    if (!r->sharding.filter || !(r->call->op->schema->flags & DTENSOR_FILTERED))
+    if (!has_filter(r))
         return true;
     budget_spend(walk->budget, FILTER_UNITS);
     return r->sharding.filter(r, walk->mesh, (const struct placement *const *)walk->placements);

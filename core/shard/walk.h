@@ -45,5 +45,9 @@ bool is_in_place(const struct rule *r);
  * there. The first `fixed_inputs` inputs must keep their placements. */
 void make_lanes(struct walk *walk, int fixed_inputs, struct lane *lanes);
 
+/* Drops each option that an earlier one can replace in any combination, and that differs from it
+ * only in the split factor of strided shards that the inputs do not have yet. */
+void drop_later_split_factors(const struct walk *walk, struct lane *lane, int m);
+
 /* Returns whether the visitor ended it. */
 bool walk_lanes(struct walk *walk, const struct lane *lanes, const struct visitor *visitor);

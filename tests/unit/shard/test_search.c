@@ -79,7 +79,7 @@ static struct placement draw_placement(struct trial *t, bool in_candidate, bool 
     if (roll < 50 && in_candidate)
         return split(dim);
     if (roll < 50)
-        return strided && below(t, 2) ? strided_shard(dim, 2) : shard(dim);
+        return strided && below(t, 2) ? strided_shard(dim, 2 + below(t, 3)) : shard(dim);
     if (roll < 80)
         return replicate();
     return roll < 99 ? partial(below(t, 2) ? REDUCE_SUM : below(t, 3)) : norm_partial(2);
