@@ -5,7 +5,7 @@
 
 #include <stdint.h>
 
-/* A unit is a few nanoseconds of work, or a byte or two of memory. */
+/* A unit is a few nanoseconds of work, or a few bytes of memory. */
 enum { SEARCH_BUDGET = 8000000 };
 
 struct budget {

@@ -38,20 +38,30 @@ struct announcement {
     const struct parking *parking;
 };
 
+/* Where there is no other, the real one does, and states that are equal in DTensor stay so. */
+static int64_t split_factor_for(const struct pricing *pricing, const struct planner *planner)
+{
+    for (int i = 0; i < planner->strided_count; i++)
+        if (planner->strided[i].split_factor != pricing->only_split_factor)
+            return ANY;
+    return pricing->only_split_factor;
+}
+
 /* Equal parkings have one address. */
 static void update_parking(struct pricing *pricing, struct planner *planner)
 {
     budget_spend(pricing->budget, RECORD_UNITS);
     struct placement strided[MAX_SET_SIZE];
     int known = shards_in_set_order(planner->strided, planner->strided_count, NULL, strided);
+    int64_t split_factor = split_factor_for(pricing, planner);
     int count = 0;
-    uint8_t dims[MAX_SET_SIZE];
+    uint8_t key[1 + MAX_SET_SIZE] = {split_factor == ANY};
     for (int i = 0; i < known; i++) {
         int dim = strided[i].dim;
-        dims[intern_placement(strided, &count, strided_shard(dim, ANY))] = (uint8_t)dim;
+        key[1 + intern_placement(strided, &count, strided_shard(dim, split_factor))] = (uint8_t)dim;
     }
     size_t bytes = count * sizeof *strided;
-    struct parking *parking = map_record(pricing->budget->scope, &pricing->parkings, dims, count,
+    struct parking *parking = map_record(pricing->budget->scope, &pricing->parkings, key, 1 + count,
                                          sizeof *parking + bytes);
     parking->count = count;
     memcpy(parking->at, strided, bytes);
@@ -243,8 +253,9 @@ static struct explorer *hopeful_explorer(struct pricing *pricing, const struct s
                                          const struct parking *parking)
 {
     int mesh_ndim = pricing->topology.ndim;
-    uintptr_t key[] = {(uintptr_t)parking, widened_reductions(target, mesh_ndim),
-                       first_spare_dim(target, mesh_ndim, parking->at, parking->count)};
+    uintptr_t key[] = {
+        (uintptr_t)parking, widened_reductions(target, mesh_ndim),
+        first_spare_dim(source->tensor, target, mesh_ndim, parking->at, parking->count)};
     struct explorer **explorer = map_record(pricing->budget->scope, &source->traveller->explorers,
                                             key, sizeof key, sizeof(struct explorer *));
     if (!*explorer)
@@ -253,14 +264,15 @@ static struct explorer *hopeful_explorer(struct pricing *pricing, const struct s
 }
 
 static double path_price(struct pricing *pricing, const struct source *source,
-                         const struct placement *target, struct explorer *explorer)
+                         const struct placement *target, const struct parking *parking,
+                         struct explorer *explorer)
 {
     budget_spend(pricing->budget, PATH_UNITS);
     struct arrangement goal;
     arrange(target, pricing->topology.ndim, &goal);
     for (int m = 0; m < pricing->topology.ndim; m++)
         if (target[m].kind == PLACE_STRIDED_SHARD && !keeps_cut(source->placements, target, m))
-            goal.placements[m].split_factor = ANY;
+            goal.placements[m].split_factor = parking->at[0].split_factor;
     struct route route;
     if (!explorer_route(explorer, &goal, &route))
         refuse_target(pricing, source);
@@ -283,11 +295,11 @@ double journey_price(struct pricing *pricing, struct source *source, const struc
     struct journey *journey = journey_to(pricing, source, target);
     const struct parking *parking = parking_for(pricing, source, journey, target);
     if (!hopeful && has_sum(target, pricing->topology.ndim))
-        return path_price(pricing, source, target,
+        return path_price(pricing, source, target, parking,
                           explorer_for(pricing, source, target, parking, false));
     if (journey->parking != parking)
-        journey->hopeful_price =
-            path_price(pricing, source, target, hopeful_explorer(pricing, source, target, parking));
+        journey->hopeful_price = path_price(pricing, source, target, parking,
+                                            hopeful_explorer(pricing, source, target, parking));
     journey->parking = parking;
     return journey->hopeful_price;
 }

@@ -8,6 +8,22 @@
 
 enum { GREEDY_UNITS = 4 };
 
+static int64_t only_split_factor(const struct call *call, int mesh_ndim)
+{
+    int64_t only = 0;
+    for (int slot = 0; slot < call->tensor_count; slot++) {
+        const struct placement *placements = call->tensors[slot]->spec.placements;
+        for (int m = 0; m < mesh_ndim; m++) {
+            if (placements[m].kind != PLACE_STRIDED_SHARD)
+                continue;
+            if (only && only != placements[m].split_factor)
+                return 0;
+            only = placements[m].split_factor;
+        }
+    }
+    return only;
+}
+
 void pricing_init(struct pricing *pricing, struct budget *budget, const struct mesh *mesh,
                   const struct call *call)
 {
@@ -32,6 +48,8 @@ void pricing_init(struct pricing *pricing, struct budget *budget, const struct m
             pricing->uses_shortest |= !source->ordered;
         }
     }
+    if (pricing->uses_shortest)
+        pricing->only_split_factor = only_split_factor(call, mesh->ndim);
 }
 
 void forget_targets(struct pricing *pricing)

@@ -19,10 +19,11 @@ struct pricing {
     struct budget *budget;
     struct topology topology;
     const struct call *call;
-    struct source *sources; /* by slot */
-    bool targets_ordered;   /* strided_as_order of the targets that have a strided shard */
-    bool uses_shortest;     /* whether any price can take a shortest path */
-    int round;              /* forget_targets() starts the next */
+    struct source *sources;    /* by slot */
+    bool targets_ordered;      /* strided_as_order of the targets that have a strided shard */
+    bool uses_shortest;        /* whether any price can take a shortest path */
+    int64_t only_split_factor; /* among the inputs; else 0 */
+    int round;                 /* forget_targets() starts the next */
     struct map planners, parkings, travellers, explorers;
 };
 

@@ -12,7 +12,7 @@
 #include "core/shard/states.h"
 #include "core/shard/table.h"
 
-enum { FIRST_CAPACITY = 64, GROWTH = 2, NODE_UNITS = 12, STEP_UNITS = 4 };
+enum { FIRST_CAPACITY = 64, GROWTH = 2, NODE_UNITS = 23, STEP_UNITS = 1 };
 
 /* A state's value in the table has its node's number plus one. Above that, a hub has a bit for each
  * mesh dimension on which a plain shard has queued its collectives: later ones would come later. */
@@ -93,7 +93,6 @@ static void grow_nodes(struct explorer *e)
     e->node_capacity = GROWTH * e->node_capacity + e->most_moves + FIRST_CAPACITY;
     if (e->node_capacity > NODE_MASK)
         budget_exceeded(e->budget);
-    budget_spend(e->budget, (int64_t)e->node_capacity * NODE_UNITS);
     e->nodes = NEW(e->budget->scope, struct node, e->node_capacity);
     if (old)
         memcpy(e->nodes, old, e->node_count * sizeof *old);
@@ -101,7 +100,6 @@ static void grow_nodes(struct explorer *e)
 
 static inline void make_room_for_a_step(struct explorer *e)
 {
-    budget_spend(e->budget, STEP_UNITS);
     if (e->node_count + e->most_moves > e->node_capacity)
         grow_nodes(e);
     table_reserve(&e->table, e->most_moves);
@@ -178,9 +176,8 @@ static inline unsigned worth_leaving(struct explorer *e, const struct origin *o)
     EACH_BIT (m, o->traits.partial)
         movable |= (has_dim(e->free_sums, (int)m) || !byte_at(changes, (int)m)) << m;
 
-    for (int m = 0; m < e->states.mesh_ndim; m++) {
-        uint64_t share = key_share(&e->states, o->state, m) * (movable >> m & 1);
-        uint32_t hub = *table_value(&e->table, o->key - share);
+    EACH_BIT (m, movable) {
+        uint32_t hub = *table_value(&e->table, hub_key(e, o, (int)m));
         uint32_t queued = (uint32_t)(o->traits.plain & 1 << m) << NODE_BITS;
         worth |= !(hub & (NODE_MASK | queued)) << m;
     }
@@ -269,6 +266,7 @@ static void pay(struct explorer *e, struct waiting collective)
 static bool advance(struct explorer *e)
 {
     make_room_for_a_step(e);
+    int known = e->node_count;
     /* A collective that ends at this distance was queued before any of these nodes was left. */
     bool is_due = e->queue.count && e->queue.heap[0].distance == e->distance;
     if (e->left_count < e->node_count && !is_due)
@@ -277,13 +275,14 @@ static bool advance(struct explorer *e)
         pay(e, queue_pop(&e->queue));
     else
         return false;
+    budget_spend(e->budget, STEP_UNITS + (int64_t)(e->node_count - known) * NODE_UNITS);
     return true;
 }
 
 struct explorer *explorer_create(struct budget *budget, const struct topology *topology,
                                  const struct terrain *terrain)
 {
-    budget_spend(budget, sizeof(struct explorer));
+    budget_spend(budget, sizeof(struct explorer) + (size_t)NODE_UNITS * FIRST_CAPACITY);
     struct explorer *e = NEW(budget->scope, struct explorer, 1);
     e->budget = e->queue.budget = e->table.budget = budget;
     e->topology = topology;

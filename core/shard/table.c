@@ -1,16 +1,22 @@
 #include "core/shard/table.h"
 
-enum { FIRST_CAPACITY = 128, GROWTH = 4, ARRAY_WORTH = 128, SLOT_UNITS = 6, PROBE_UNITS = 1 };
+#include <sys/param.h>
+
+enum { FIRST_CAPACITY = 128, GROWTH = 4, KEYS_WORTH_A_SLOT = 16, LONGEST_ARRAY = 1 << 20 };
+
+struct table_slot {
+    uint64_t key __attribute__((packed)); /* plus one */
+    uint32_t value;
+};
 
 uint32_t *table_probe(struct table *table, uint64_t key)
 {
-    budget_spend(table->budget, PROBE_UNITS);
     size_t i = key * 0x9e3779b97f4a7c15U >> (64 - __builtin_ctzll(table->capacity));
-    while (table->keys[i] && table->keys[i] != key + 1)
+    while (table->slots[i].key && table->slots[i].key != key + 1)
         i = (i + 1) & (table->capacity - 1);
-    table->room -= !table->keys[i];
-    table->keys[i] = key + 1;
-    return &table->values[i];
+    table->room -= !table->slots[i].key;
+    table->slots[i].key = key + 1;
+    return &table->slots[i].value;
 }
 
 void table_grow(struct table *table, size_t more)
@@ -21,18 +27,16 @@ void table_grow(struct table *table, size_t more)
         table->capacity *= GROWTH;
 
     struct scope *scope = table->budget->scope;
-    if (table->key_count <= ARRAY_WORTH * table->capacity / GROWTH) {
-        budget_spend(table->budget, (int64_t)table->key_count);
+    if (table->key_count <= MIN(KEYS_WORTH_A_SLOT * table->capacity, LONGEST_ARRAY)) {
+        budget_spend(table->budget, (int64_t)table->key_count / 2);
         table->values = NEW(scope, uint32_t, table->key_count);
-        table->keys = NULL;
         table->room = SIZE_MAX;
     } else {
-        budget_spend(table->budget, (int64_t)table->capacity * SLOT_UNITS);
-        table->values = NEW(scope, uint32_t, table->capacity);
-        table->keys = NEW(scope, uint64_t, table->capacity);
-        table->room = table->capacity / 2;
+        budget_spend(table->budget, (int64_t)table->capacity);
+        table->slots = NEW(scope, struct table_slot, table->capacity);
+        table->room = table->capacity / 8 * 5;
     }
     for (size_t i = 0; i < old.capacity; i++)
-        if (old.keys[i])
-            *table_value(table, old.keys[i] - 1) = old.values[i];
+        if (old.slots[i].key)
+            *table_value(table, old.slots[i].key - 1) = old.slots[i].value;
 }

@@ -8,8 +8,8 @@
 struct table {
     struct budget *budget;
     uint64_t key_count;
-    uint32_t *values;
-    uint64_t *keys; /* each plus one; NULL once the keys are the places of the values */
+    struct table_slot *slots;
+    uint32_t *values; /* by key, in place of the slots */
     size_t capacity, room;
 };
 
@@ -26,5 +26,5 @@ uint32_t *table_probe(struct table *table, uint64_t key);
 
 static inline uint32_t *table_value(struct table *table, uint64_t key)
 {
-    return table->keys ? table_probe(table, key) : &table->values[key];
+    return table->values ? &table->values[key] : table_probe(table, key);
 }

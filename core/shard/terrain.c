@@ -23,10 +23,12 @@ static int dims_in_use(const struct placement *placements, int count)
     return dims;
 }
 
-int first_spare_dim(const struct placement *goal, int mesh_ndim, const struct placement *strided,
-                    int strided_count)
+int first_spare_dim(const struct tensor *tensor, const struct placement *goal, int mesh_ndim,
+                    const struct placement *strided, int strided_count)
 {
-    return MAX(dims_in_use(goal, mesh_ndim), dims_in_use(strided, strided_count));
+    int first = MAX(dims_in_use(goal, mesh_ndim), dims_in_use(strided, strided_count));
+    /* One alone saves nothing, and would keep goals from sharing a search. */
+    return tensor->ndim - first > 1 ? first : MAX_DIMS;
 }
 
 void terrain_for(const struct tensor *tensor, int mesh_ndim, const struct arrangement *start,
@@ -36,7 +38,7 @@ void terrain_for(const struct tensor *tensor, int mesh_ndim, const struct arrang
     memset(terrain, 0, offsetof(struct terrain, strided));
     terrain->bytes = numel(tensor) * dtype_bytes(tensor->dtype);
     terrain->tensor_ndim = tensor->ndim;
-    terrain->first_spare_dim = first_spare_dim(goal, mesh_ndim, strided, strided_count);
+    terrain->first_spare_dim = first_spare_dim(tensor, goal, mesh_ndim, strided, strided_count);
     terrain->start = *start;
 
     /* DTensor also tries partials that the goal lacks, but those are never on a shortest path. */

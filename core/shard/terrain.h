@@ -31,8 +31,8 @@ void terrain_for(const struct tensor *tensor, int mesh_ndim, const struct arrang
                  const struct placement *goal, const struct placement *strided, int strided_count,
                  struct terrain *terrain);
 
-int first_spare_dim(const struct placement *goal, int mesh_ndim, const struct placement *strided,
-                    int strided_count);
+int first_spare_dim(const struct tensor *tensor, const struct placement *goal, int mesh_ndim,
+                    const struct placement *strided, int strided_count);
 
 /* How many of its leading bytes are in use. */
 size_t terrain_size(const struct terrain *terrain);

@@ -12,7 +12,7 @@ enum { TENSOR_DIMS = 4, TARGETS = 24, ROUNDS = 150 };
 struct trial {
     unsigned seed;
     struct mesh mesh;
-    int known_count;
+    int split_factors, known_count;
     struct placement known[MAX_SET_SIZE];
     int compared;
 };
@@ -26,7 +26,7 @@ static struct placement draw_placement(struct trial *t, int dims)
 {
     int roll = below(t, 100), dim = below(t, dims);
     if (roll < 40)
-        return strided_shard(dim, 2 + below(t, 3));
+        return strided_shard(dim, 2 + below(t, t->split_factors));
     return roll < 75 ? shard(dim) : roll < 92 ? replicate() : partial(below(t, 2));
 }
 
@@ -95,7 +95,7 @@ START_TEST(sharing_a_search_changes_no_price)
 {
     int compared = 0;
     for (unsigned seed = 0; seed < ROUNDS; seed++) {
-        struct trial t = {.seed = seed};
+        struct trial t = {.seed = seed, .split_factors = 1 + (int)seed % 3};
         struct scope scope = {0};
         ck_assert_msg(scope_try(&scope, compare_prices, &t), "%s", scope.error.message);
         compared += t.compared;
