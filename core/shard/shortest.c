@@ -12,7 +12,7 @@
 #include "core/shard/states.h"
 #include "core/shard/table.h"
 
-enum { FIRST_CAPACITY = 64, GROWTH = 2, NODE_UNITS = 23, STEP_UNITS = 1 };
+enum { FIRST_CAPACITY = 64, GROWTH = 2, NODE_UNITS = 25, STEP_UNITS = 1 };
 
 /* A state's value in the table has its node's number plus one. Above that, a hub has a bit for each
  * mesh dimension on which a plain shard has queued its collectives: later ones would come later. */

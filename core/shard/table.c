@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 enum { FIRST_CAPACITY = 128, GROWTH = 4, KEYS_WORTH_A_SLOT = 16, LONGEST_ARRAY = 1 << 20 };
+enum { KEYS_A_UNIT = 8 }; /* the caller pays for the keys in use, and so for the slots */
 
 struct table_slot {
     uint64_t key __attribute__((packed)); /* plus one */
@@ -28,11 +29,10 @@ void table_grow(struct table *table, size_t more)
 
     struct scope *scope = table->budget->scope;
     if (table->key_count <= MIN(KEYS_WORTH_A_SLOT * table->capacity, LONGEST_ARRAY)) {
-        budget_spend(table->budget, (int64_t)table->key_count / 2);
+        budget_spend(table->budget, (int64_t)table->key_count / KEYS_A_UNIT);
         table->values = NEW(scope, uint32_t, table->key_count);
         table->room = SIZE_MAX;
     } else {
-        budget_spend(table->budget, (int64_t)table->capacity);
         table->slots = NEW(scope, struct table_slot, table->capacity);
         table->room = table->capacity / 8 * 5;
     }
