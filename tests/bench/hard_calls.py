@@ -1,18 +1,21 @@
 """The calls on which stock DTensor's search takes longest. They run in a process of their own."""
 
+import contextlib
 import json
 import math
 import signal
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from operator import attrgetter
 from typing import Any
 from unittest import mock
 
 import shardprop.torch
 import torch
+from shardprop.torch._placements import parse
 from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import DTensor, Placement, Replicate, Shard, _redistribute
 from torch.distributed.tensor._dtensor_spec import DTensorSpec, TensorMeta
@@ -34,11 +37,16 @@ class _OutOfTime(BaseException):
     """Not an Exception, which DTensor would catch."""
 
 
-def _spec(size: list[int], placements: list[Placement]) -> DTensorSpec:
-    shape = (2,) * len(placements)
+def _spec(
+    size: list[int],
+    placements: list[Placement],
+    shape: list[int] | None = None,
+    dtype: torch.dtype = torch.bfloat16,
+) -> DTensorSpec:
+    shape = shape or [2] * len(placements)
     ranks = torch.arange(math.prod(shape)).view(shape)
     mesh = DeviceMesh("cuda", ranks, _init_backend=False, _rank=0)
-    tensor = torch.empty(size, dtype=torch.bfloat16, device="meta")
+    tensor = torch.empty(size, dtype=dtype, device="meta")
     meta = TensorMeta(tensor.shape, tensor.stride(), tensor.dtype)
     return DTensorSpec(mesh, tuple(placements), meta, use_strided_shard_as_shard_order=False)
 
@@ -46,6 +54,16 @@ def _spec(size: list[int], placements: list[Placement]) -> DTensorSpec:
 def _schema(op: Any, *args: object) -> OpSchema:
     infos = PROPAGATOR.op_to_schema_info_for_single_dim_strategy | PROPAGATOR.op_to_schema_info
     return OpSchema(op, args, {}, schema_info=infos.get(op))
+
+
+def _schema_of(request: dict[str, Any]) -> OpSchema:
+    def argument(value: Any) -> object:
+        if not isinstance(value, dict):
+            return value
+        placements, dtype = [*map(parse, value["placements"])], getattr(torch, value["dtype"])
+        return _spec(value["size"], placements, request["meshes"][0]["shape"], dtype)
+
+    return _schema(attrgetter(request["op"])(torch.ops), *map(argument, request["args"]))
 
 
 def _bmm(length: int, mesh_dims: int, moves: bool) -> OpSchema:
@@ -99,14 +117,28 @@ def _record(schema: OpSchema, limit: float) -> Any:
         return json.loads(file.readline())
 
 
-def measure(limit: float) -> list[HardCall]:
-    calls: list[HardCall] = []
+@contextlib.contextmanager
+def _warmed_up() -> Iterator[None]:
     with mock.patch.object(torch.cuda, "device_count", lambda: 8):
         for _, make, _ in KINDS:  # DTensor's first calls import modules
             _timed(make(64, 1, False), 60)
+        yield
+
+
+def measure(limit: float) -> list[HardCall]:
+    calls: list[HardCall] = []
+    with _warmed_up():
         for name, make, mesh_dims in KINDS:
             for moves in (False, True):
                 schema = make(1024 + 128 * len(calls), mesh_dims, moves)
                 what = f"{name}, {mesh_dims}-D mesh, {'inputs move' if moves else 'nothing moves'}"
                 calls.append(HardCall(what, _record(schema, limit), *_timed(schema, limit)))
     return calls
+
+
+def measure_requests(requests: dict[str, dict[str, Any]], limit: float) -> list[HardCall]:
+    with _warmed_up():
+        return [
+            HardCall(what, request, *_timed(_schema_of(request), limit))
+            for what, request in requests.items()
+        ]

@@ -7,7 +7,7 @@ from typing import Any
 
 import compare
 
-from . import hard_calls, programs
+from . import hard_calls, programs, sweeps
 from .figures import Figure
 from .graphs import graph
 from .programs import CLIENT_CORE, SERVER_CORE
@@ -17,9 +17,10 @@ from .trials import FIRST_LENGTH, SERVED, Trials, adapters, check_served
 Figures = Iterator[Figure]
 
 PASSES = 30
-GROWTH_ROUNDS = 7
+GROWTH_ROUNDS = 15
 LAYERS_FOR_300_PARAMETERS = 33
 WARM_STEP_NOISE = 1.03
+UNSUPPORTED = 6  # as timer.c prints it
 
 
 def core(trials: Trials) -> Figures:
@@ -40,6 +41,23 @@ def slowest(trials: Trials) -> Figures:
         fault = "C rules gave no answer" if codes[index] else ""
         yield Figure(
             call.what, seconds, call.stock_seconds, under=5e-3, stopped=call.stopped, fault=fault
+        )
+
+
+def sweep(trials: Trials) -> Figures:
+    worst, seconds, faults = {}, [], []
+    for name, requests in sweeps.sweeps().items():
+        times, codes = programs.timer("same", programs.save_requests("sweep", requests), 5)
+        # A pause of the host would be the worst call's time, so each call's best pass counts.
+        best = [min(times[index :: len(requests)]) for index in range(len(requests))]
+        worst[f"{name}, worst of {len(requests):,}"] = requests[best.index(max(best))]
+        seconds.append(max(best) / 1e9)
+        faults.append("" if set(codes) <= {0, UNSUPPORTED} else "a call ended in an error")
+    with new_process() as process:
+        calls = process.submit(hard_calls.measure_requests, worst, trials.stock_limit).result()
+    for call, ours, fault in zip(calls, seconds, faults, strict=True):
+        yield Figure(
+            call.what, ours, call.stock_seconds, under=5e-3, stopped=call.stopped, fault=fault
         )
 
 
@@ -138,7 +156,9 @@ def busy_workers(trials: Trials) -> Figures:
 
 
 def _growth(what: str, sizes: tuple[int, int], cost: Callable[[int], tuple[float, int]]) -> Figures:
-    """`cost` gives seconds and bytes. The sizes take turns, so that a drift meets both."""
+    """`cost` gives seconds and bytes. The sizes take turns, so that a drift meets both.
+
+    Their runs must be equally long, or the host's pauses would miss most of the short ones."""
     rounds = [[cost(size) for size in sizes] for _ in range(GROWTH_ROUNDS)]
     (time, memory), (tenfold_time, tenfold_memory) = (
         map(median, zip(*costs, strict=True)) for costs in zip(*rounds, strict=True)
@@ -168,7 +188,7 @@ def list_length(trials: Trials) -> Figures:
     def cost(length: int) -> tuple[float, int]:
         args = [*(_lengthened(tensors, length) for tensors in lists), weight]
         file = programs.save_requests(f"list-{length}", [request | {"args": args}])
-        report, memory = _load_new_daemon("--count", 30, file)
+        report, memory = _load_new_daemon("--count", 200_000 // length, file)
         if report["errors"]:
             raise RuntimeError(f"{file} got {report['errors']}")
         return report["latency_us"]["all"]["p50"] / 1e6, memory
@@ -178,9 +198,9 @@ def list_length(trials: Trials) -> Figures:
 
 def connections(trials: Trials) -> Figures:
     def cost(count: int) -> tuple[float, int]:
-        flags = "--connections", count, "--count", 1000 * count
+        flags = "--connections", count, "--count", 100_000
         report, memory = _load_new_daemon(*flags, trials.recording.file)
-        return report["seconds"], memory
+        return count / report["per_second"], memory
 
     yield from _growth("connections", (100, 1000), cost)
 
@@ -207,6 +227,7 @@ ROWS: dict[str, Callable[[Trials], Figures]] = {
     for row in (
         core,
         slowest,
+        sweep,
         round_trip,
         throughput,
         miss,
