@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import pytest
 
 from tests.bench import page
-from tests.bench.figures import Figure
+from tests.bench.figures import Figure, median_pair
 from tests.conftest import ROOT
 
 
@@ -36,6 +36,10 @@ from tests.conftest import ROOT
 )
 def test_a_figure_is_judged_by_its_target(figure, cells):
     assert "|".join(figure.cells()[1:]) == cells
+
+
+def test_growth_is_the_median_of_the_rounds_ratios():
+    assert median_pair([(1, 13), (3, 33), (2, 18)]) == (3, 33)
 
 
 def test_only_the_marked_part_of_the_page_is_rewritten(tmp_path):

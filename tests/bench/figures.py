@@ -1,6 +1,7 @@
 """A measurement beside its baseline, and the table of them."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -22,6 +23,11 @@ def spelled(value: float, unit: Unit) -> str:
     fitting = [scale for scale in _SCALES[unit] if scale[0] <= abs(value)]
     factor, name = (fitting or _SCALES[unit][:1])[-1]
     return rounded(value / factor) + name
+
+
+def median_pair(pairs: Sequence[tuple[float, float]]) -> tuple[float, float]:
+    """The pair whose ratio is the median. A host's speed drifts more between pairs than in one."""
+    return sorted(pairs, key=lambda pair: pair[1] / pair[0])[len(pairs) // 2]
 
 
 @dataclass

@@ -3,14 +3,13 @@
 import dataclasses
 import time
 from collections.abc import Iterator
-from statistics import median
 from typing import Any
 
 import plan
 from shardprop import Client
 
 from . import programs
-from .figures import Figure
+from .figures import Figure, median_pair
 from .replay import Replay, fake_mesh
 from .trainer import new_process
 from .trials import Trials
@@ -38,8 +37,10 @@ def graph(_: Trials) -> Iterator[Figure]:
     with new_process() as process:
         stock = process.submit(_stock_seconds, large).result()
     with programs.daemon(core=None) as daemon, Client(daemon.socket) as client:
-        turns = [[_planning_seconds(client, graph) for graph in (large, small)] for _ in range(9)]
-    ours, ours_small = map(median, zip(*turns, strict=True))
+        turns = [
+            (_planning_seconds(client, small), _planning_seconds(client, large)) for _ in range(15)
+        ]
+    ours_small, ours = median_pair(turns)
     what = f"a 70B model's graph of {len(large['nodes']):,} ops"
     yield Figure(f"{what} on 1,024 ranks", ours, stock, gain=20)
     yield Figure(what, ours, ours_small, "a tenth of the layers", within=12)

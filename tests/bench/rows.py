@@ -8,7 +8,7 @@ from typing import Any
 import compare
 
 from . import hard_calls, programs, sweeps
-from .figures import Figure
+from .figures import Figure, median_pair
 from .graphs import graph
 from .programs import CLIENT_CORE, SERVER_CORE
 from .trainer import new_process, trainers
@@ -17,7 +17,7 @@ from .trials import FIRST_LENGTH, SERVED, Trials, adapters, check_served
 Figures = Iterator[Figure]
 
 PASSES = 30
-GROWTH_ROUNDS = 15
+GROWTH_ROUNDS = 31
 LAYERS_FOR_300_PARAMETERS = 33
 WARM_STEP_NOISE = 1.03
 UNSUPPORTED = 6  # as timer.c prints it
@@ -156,13 +156,10 @@ def busy_workers(trials: Trials) -> Figures:
 
 
 def _growth(what: str, sizes: tuple[int, int], cost: Callable[[int], tuple[float, int]]) -> Figures:
-    """`cost` gives seconds and bytes. The sizes take turns, so that a drift meets both.
-
-    Their runs must be equally long, or the host's pauses would miss most of the short ones."""
+    """`cost` gives seconds and bytes, from runs of one length, which the host disturbs alike."""
     rounds = [[cost(size) for size in sizes] for _ in range(GROWTH_ROUNDS)]
-    (time, memory), (tenfold_time, tenfold_memory) = (
-        map(median, zip(*costs, strict=True)) for costs in zip(*rounds, strict=True)
-    )
+    time, tenfold_time = median_pair([(one[0], tenfold[0]) for one, tenfold in rounds])
+    memory, tenfold_memory = median_pair([(one[1], tenfold[1]) for one, tenfold in rounds])
     what, against = f"{sizes[1]:,} {what}", f"{sizes[0]:,}"
     yield Figure(f"{what}, time", tenfold_time, time, against, within=12)
     yield Figure(f"{what}, memory", tenfold_memory, memory, against, "bytes", within=12)
@@ -188,7 +185,7 @@ def list_length(trials: Trials) -> Figures:
     def cost(length: int) -> tuple[float, int]:
         args = [*(_lengthened(tensors, length) for tensors in lists), weight]
         file = programs.save_requests(f"list-{length}", [request | {"args": args}])
-        report, memory = _load_new_daemon("--count", 200_000 // length, file)
+        report, memory = _load_new_daemon("--count", 100_000 // length, file)
         if report["errors"]:
             raise RuntimeError(f"{file} got {report['errors']}")
         return report["latency_us"]["all"]["p50"] / 1e6, memory
@@ -198,7 +195,7 @@ def list_length(trials: Trials) -> Figures:
 
 def connections(trials: Trials) -> Figures:
     def cost(count: int) -> tuple[float, int]:
-        flags = "--connections", count, "--count", 100_000
+        flags = "--connections", count, "--count", 50_000
         report, memory = _load_new_daemon(*flags, trials.recording.file)
         return count / report["per_second"], memory
 
