@@ -3,6 +3,7 @@
 #include "core/shard/cost.h"
 #include "core/shard/placements.h"
 #include "core/shard/set_order.h"
+#include "core/shard/table.h"
 #include "tests/unit/shard/cases.h"
 
 #include <math.h>
@@ -103,6 +104,29 @@ START_TEST(a_grown_set_has_the_orders_that_python_gives)
 }
 END_TEST
 
+static void fill_table(struct scope *scope, void *context)
+{
+    enum { USED = 3000 };
+    struct budget budget = {scope, INT64_MAX};
+    struct table table = {&budget, .key_count = *(uint64_t *)context};
+    uint64_t apart = table.key_count / USED;
+    for (uint32_t i = 0; i < USED; i++) {
+        table_reserve(&table, 1);
+        *table_value(&table, i * apart) += i + 1;
+    }
+    for (uint32_t i = 0; i < USED; i++)
+        ck_assert_uint_eq(*table_value(&table, i * apart), i + 1);
+}
+
+START_TEST(a_table_keeps_its_values_whether_or_not_it_becomes_an_array)
+{
+    struct scope scope = {0};
+    ck_assert(scope_try(&scope, fill_table, &(uint64_t){30000}));
+    ck_assert(scope_try(&scope, fill_table, &(uint64_t){UINT64_MAX}));
+    scope_destroy(&scope);
+}
+END_TEST
+
 void add_part_tests(TCase *tests)
 {
     tcase_add_test(tests, shards_may_be_uneven_or_empty);
@@ -111,4 +135,5 @@ void add_part_tests(TCase *tests)
     tcase_add_test(tests, sets_iterate_as_in_python);
     tcase_add_test(tests, a_partial_may_displace_only_later_shards);
     tcase_add_test(tests, a_grown_set_has_the_orders_that_python_gives);
+    tcase_add_test(tests, a_table_keeps_its_values_whether_or_not_it_becomes_an_array);
 }
