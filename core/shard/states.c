@@ -2,8 +2,6 @@
 
 #include "core/shard/placements.h"
 
-#include <sys/param.h>
-
 enum { MOST_SPOTS = 255, SPOT_UNITS = 16 };
 
 struct spot {
@@ -13,8 +11,10 @@ struct spot {
 
 static struct spot spot_after(const struct states *states, struct placement placement, int after)
 {
-    if (is_shard(placement))
-        placement.dim = after ? 0 : MIN(placement.dim, states->first_spare_dim);
+    if (after)
+        placement.dim = 0;
+    else if (is_shard(placement) && placement.dim > states->first_spare_dim)
+        placement.dim = states->first_spare_dim;
     return (struct spot){placement, after};
 }
 

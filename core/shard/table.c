@@ -1,7 +1,5 @@
 #include "core/shard/table.h"
 
-#include <sys/param.h>
-
 enum { FIRST_CAPACITY = 128, GROWTH = 4, KEYS_WORTH_A_SLOT = 16, LONGEST_ARRAY = 1 << 20 };
 enum { KEYS_A_UNIT = 8 }; /* the caller pays for the keys in use, and so for the slots */
 
@@ -28,7 +26,8 @@ void table_grow(struct table *table, size_t more)
         table->capacity *= GROWTH;
 
     struct scope *scope = table->budget->scope;
-    if (table->key_count <= MIN(KEYS_WORTH_A_SLOT * table->capacity, LONGEST_ARRAY)) {
+    if (table->key_count <= KEYS_WORTH_A_SLOT * table->capacity &&
+        table->key_count <= LONGEST_ARRAY) {
         budget_spend(table->budget, (int64_t)table->key_count / KEYS_A_UNIT);
         table->values = NEW(scope, uint32_t, table->key_count);
         table->room = SIZE_MAX;

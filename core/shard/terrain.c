@@ -1,7 +1,6 @@
 #include "core/shard/terrain.h"
 
 #include <string.h>
-#include <sys/param.h>
 
 void arrange(const struct placement *placements, int mesh_ndim, struct arrangement *arrangement)
 {
@@ -14,19 +13,18 @@ void arrange(const struct placement *placements, int mesh_ndim, struct arrangeme
     }
 }
 
-static int dims_in_use(const struct placement *placements, int count)
+static int past_cut_dims(int dim, const struct placement *placements, int count)
 {
-    int dims = 0;
     for (int i = 0; i < count; i++)
-        if (is_shard(placements[i]))
-            dims = MAX(dims, placements[i].dim + 1);
-    return dims;
+        if (is_shard(placements[i]) && placements[i].dim >= dim)
+            dim = placements[i].dim + 1;
+    return dim;
 }
 
 int first_spare_dim(const struct tensor *tensor, const struct placement *goal, int mesh_ndim,
                     const struct placement *strided, int strided_count)
 {
-    int first = MAX(dims_in_use(goal, mesh_ndim), dims_in_use(strided, strided_count));
+    int first = past_cut_dims(past_cut_dims(0, goal, mesh_ndim), strided, strided_count);
     /* One alone saves nothing, and would keep goals from sharing a search. */
     return tensor->ndim - first > 1 ? first : MAX_DIMS;
 }
