@@ -13,20 +13,21 @@ void arrange(const struct placement *placements, int mesh_ndim, struct arrangeme
     }
 }
 
-static int past_cut_dims(int dim, const struct placement *placements, int count)
+static int past_cut_dims(const struct placement *placements, int count)
 {
+    int dim = 0;
     for (int i = 0; i < count; i++)
         if (is_shard(placements[i]) && placements[i].dim >= dim)
             dim = placements[i].dim + 1;
     return dim;
 }
 
+/* Each value takes a search of its own, so there are only two. One spare alone saves nothing. */
 int first_spare_dim(const struct tensor *tensor, const struct placement *goal, int mesh_ndim,
                     const struct placement *strided, int strided_count)
 {
-    int first = past_cut_dims(past_cut_dims(0, goal, mesh_ndim), strided, strided_count);
-    /* One alone saves nothing, and would keep goals from sharing a search. */
-    return tensor->ndim - first > 1 ? first : MAX_DIMS;
+    int first = past_cut_dims(strided, strided_count);
+    return past_cut_dims(goal, mesh_ndim) <= first && tensor->ndim - first > 1 ? first : MAX_DIMS;
 }
 
 void terrain_for(const struct tensor *tensor, int mesh_ndim, const struct arrangement *start,
