@@ -33,7 +33,8 @@ void pricing_init(struct pricing *pricing, struct budget *budget, const struct m
 /* Fails with ERROR_NO_SHARDING where DTensor finds no path. */
 double price(struct pricing *pricing, int slot, const struct placement *target);
 
-/* The price, except that it may be finite where the price is not. Quicker beside strided shards. */
+/* The price, except that it may be finite where the price is not. Quicker beside strided shards.
+ * Unlike price(), it does not announce the target: see announce_target(). */
 double hopeful_price(struct pricing *pricing, int slot, const struct placement *target);
 
 /* No more than the hopeful price, and equal to it where that is quick to tell. */
