@@ -129,10 +129,17 @@ static void answer(struct scope *scope, void *context)
 void propagate(struct scope *scope, const struct catalog *catalog, const struct request *request,
                struct reply *reply)
 {
-    struct question question = {catalog, request, catalog_find(catalog, request->op), reply};
-    if (!question.op)
+    const struct torch_build *torch = &request->setting.torch;
+    if (torch->lacks_rules)
+        scope_fail(scope, ERROR_UNSUPPORTED,
+                   "%.*s: the C rules are for the releases of PyTorch from %s to %s, not %.*s",
+                   TEXT_ARGS(request->op), release_versions[OLDEST_RELEASE],
+                   release_versions[NEWEST_RELEASE], TEXT_ARGS(torch->version));
+    const struct op *op = catalog_find(catalog, torch->release, request->op);
+    if (!op)
         scope_fail(scope, ERROR_UNKNOWN_OP, "%.*s: no such op among PyTorch %s's aten ops",
-                   TEXT_ARGS(request->op), schema_torch_version);
+                   TEXT_ARGS(request->op), release_versions[torch->release]);
+    struct question question = {catalog, request, op, reply};
     if (!scope_try(scope, answer, &question))
         scope_refail(scope, "%s: ", question.op->schema->name);
 }

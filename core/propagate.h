@@ -10,5 +10,8 @@
 void propagate(struct scope *scope, const struct catalog *catalog, const struct request *request,
                struct reply *reply);
 
+/* Changes whenever any answer may have changed. */
+extern const char rules_digest[];
+
 /* Whether C rules give the op's metadata or, if `sharded`, its sharding. */
 bool op_covered(const struct catalog *catalog, const struct op *op, bool sharded);

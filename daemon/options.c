@@ -244,8 +244,8 @@ static enum options_outcome read_command_line(struct options *options, bool *giv
             print_help();
             return OPTIONS_DONE;
         case VERSION:
-            printf("shardpropd %s (rules for PyTorch %s)\n", SHARDPROP_VERSION,
-                   schema_torch_version);
+            printf("shardpropd %s (rules for PyTorch %s to %s)\n", SHARDPROP_VERSION,
+                   release_versions[OLDEST_RELEASE], release_versions[NEWEST_RELEASE]);
             return OPTIONS_DONE;
         case NO_FLAG:
             return misused("unexpected argument", argv[at]);

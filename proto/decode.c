@@ -83,6 +83,18 @@ static enum dtype read_default_dtype(const struct decoder *decoder, const struct
     return dtype;
 }
 
+static struct torch_build read_torch(const struct decoder *decoder, const struct field *field)
+{
+    struct torch_build build = {.release = NEWEST_RELEASE};
+    if (!field->object)
+        return build;
+    struct text version = read_text(decoder, field);
+    if (!torch_build_parse(version, &build))
+        REJECT(decoder, field, "'%.*s' is not a version of PyTorch, such as %s", TEXT_ARGS(version),
+               release_versions[NEWEST_RELEASE]);
+    return build;
+}
+
 static struct tiers decode_tiers(const struct decoder *decoder, const struct field *list)
 {
     if (!list->object)
@@ -127,6 +139,7 @@ inline void decode_setting(const struct decoder *decoder, const struct members *
 {
     *tiers = decode_tiers(decoder, MEMBER(members, KEY_TIERS));
     setting->default_dtype = read_default_dtype(decoder, MEMBER(members, KEY_DEFAULT_DTYPE));
+    setting->torch = read_torch(decoder, MEMBER(members, KEY_TORCH));
     setting->explain = read_bool_or(decoder, MEMBER(members, KEY_EXPLAIN), false);
     if (members->found[KEY_MESHES])
         decode_meshes(decoder, MEMBER(members, KEY_MESHES), setting);

@@ -238,7 +238,11 @@ void encode_hello(struct buffer *out)
     struct small_map map = begin_map(out);
     pack_int(key(map, "protocol"), PROTOCOL_VERSION);
     pack_string(key(map, "version"), SHARDPROP_VERSION);
-    pack_string(key(map, "torch"), schema_torch_version);
+    pack_string(key(map, "torch"), release_versions[NEWEST_RELEASE]);
+    pack_array(key(map, "releases"), RELEASE_COUNT);
+    for (enum release release = 0; release < RELEASE_COUNT; release++)
+        pack_string(out, release_versions[release]);
+    pack_string(key(map, "rules"), rules_digest);
     struct small_map limits = begin_map(key(map, "limits"));
     pack_int(key(limits, "bytes"), MAX_FRAME_BYTES);
     pack_int(key(limits, "values"), MAX_FRAME_VALUES);
@@ -250,9 +254,14 @@ void encode_hello(struct buffer *out)
 
 void encode_ops(struct buffer *out, const struct catalog *catalog)
 {
-    pack_array(out, schema_count);
+    int count = 0;
+    for (int i = 0; i < schema_count; i++)
+        count += catalog_at(catalog, NEWEST_RELEASE, i) != NULL;
+    pack_array(out, count);
     for (int i = 0; i < schema_count; i++) {
-        const struct op *op = catalog_at(catalog, i);
+        const struct op *op = catalog_at(catalog, NEWEST_RELEASE, i);
+        if (!op)
+            continue;
         struct small_map map = begin_map(out);
         pack_string(key(map, "op"), op->schema->name);
         pack_bool(key(map, "metadata"), op_covered(catalog, op, false));

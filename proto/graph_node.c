@@ -136,6 +136,8 @@ void encode_node_request(struct scope *scope, struct buffer *out, const msgpack_
     struct small_map packed = begin_map(out);
     pack_text(key(packed, "op"), request->op);
     pack_string(key(packed, "default_dtype"), dtype_name(request->setting.default_dtype));
+    if (request->setting.torch.version.length)
+        pack_text(key(packed, "torch"), request->setting.torch.version);
     if (request->setting.mesh_count)
         msgpack_pack_object(PACKER(key(packed, "meshes")), *meshes);
     pack_array(key(packed, "args"), request->args.count);

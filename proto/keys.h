@@ -15,13 +15,14 @@ enum {
     KEY_KWARGS,
     KEY_TIERS,
     KEY_DEFAULT_DTYPE,
+    KEY_TORCH,
     KEY_EXPLAIN,
     REQUEST_KEY_COUNT,
 };
 
 static const struct text request_keys[REQUEST_KEY_COUNT] = {
     KEY("op"),    KEY("args"),          KEY("meshes"),  KEY("kwargs"),
-    KEY("tiers"), KEY("default_dtype"), KEY("explain"),
+    KEY("tiers"), KEY("default_dtype"), KEY("torch"), KEY("explain"),
 };
 
 enum { KEY_SHAPE, KEY_MESH_DEVICE, KEY_DEVICES_PER_HOST, KEY_COORDINATE, MESH_KEY_COUNT };

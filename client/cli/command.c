@@ -22,6 +22,12 @@ const char *flag_value_at(const struct invocation *invocation, const char *name,
     return json_string_value(json_array_get(json_object_get(invocation->values, name), index));
 }
 
+void apply_torch_flag(const struct invocation *invocation, json_t *request)
+{
+    if (invocation->torch)
+        json_object_set_new(request, "torch", json_string(invocation->torch));
+}
+
 static void print_safely(FILE *file, const char *prefix, const char *format, va_list values)
 {
     char *line;

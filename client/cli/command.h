@@ -15,8 +15,8 @@ struct flag {
     const char *help;
 };
 
-enum { TAKES_SOCKET = 1 << 0, TAKES_EMBEDDED = 1 << 1, TAKES_JSON = 1 << 2 };
-enum { MOST_OWN_FLAGS = 12, MOST_FLAGS = MOST_OWN_FLAGS + 4 };
+enum { TAKES_SOCKET = 1 << 0, TAKES_EMBEDDED = 1 << 1, TAKES_JSON = 1 << 2, TAKES_TORCH = 1 << 3 };
+enum { MOST_OWN_FLAGS = 12, MOST_FLAGS = MOST_OWN_FLAGS + 5 };
 
 struct invocation;
 
@@ -35,6 +35,7 @@ struct invocation {
     const char *socket; /* --socket, or NULL */
     bool embedded;      /* --embedded */
     bool json;          /* --json */
+    const char *torch;  /* --torch, or NULL */
     int operand_count;
     char **operands; /* what is left, such as a file or a command; ends in NULL */
 
@@ -48,6 +49,9 @@ const char *flag_value(const struct invocation *invocation, const char *name);
 
 /* For a flag that may be repeated. NULL after the last. */
 const char *flag_value_at(const struct invocation *invocation, const char *name, size_t index);
+
+/* Puts --torch, if it was given, into a request or a graph. */
+void apply_torch_flag(const struct invocation *invocation, json_t *request);
 
 /* Complains, and adds the command's usage. Returns EXIT_USAGE. */
 int misused(const struct invocation *invocation, const char *format, ...)

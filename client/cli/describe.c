@@ -140,12 +140,12 @@ static void add_tensors(json_t *found, const char *name, json_t *value)
     }
 }
 
-json_t *tensor_arguments(const struct catalog *catalog, const json_t *call)
+json_t *tensor_arguments(const struct tidier *tidier, const json_t *call)
 {
     json_t *found = json_array(), *value;
     json_t *args = json_object_get(call, "args"), *kwargs = json_object_get(call, "kwargs");
     const char *key = string_at(call, "op");
-    const struct op *op = catalog_find(catalog, TEXT(key));
+    const struct op *op = tidier_find(tidier, key);
     if (op) {
         for (int i = 0; i < op->schema->parameter_count; i++) {
             key = op->schema->parameters[i].name;

@@ -1,7 +1,7 @@
 /* Parts of requests and replies in the words of `explain` and `graph`. */
 #pragma once
 
-#include "core/meta/catalog.h"
+#include "client/cli/tidy.h"
 
 #include <jansson.h>
 
@@ -29,4 +29,4 @@ json_t *describe_error(const json_t *error);   /* its message, and that of its c
 
 /* A new list of {"name": "tensors[1]", "tensor": ...} for a request or a graph's node. It starts
  * with those of the reply's `inputs`, in their order. */
-json_t *tensor_arguments(const struct catalog *catalog, const json_t *call);
+json_t *tensor_arguments(const struct tidier *tidier, const json_t *call);

@@ -1,6 +1,7 @@
 /* The `shardprop` command: finds the subcommand and reads its flags. */
 #include "client/cli/command.h"
 #include "client/cli/suggest.h"
+#include "core/meta/release.h"
 
 #include <ctype.h>
 #include <getopt.h>
@@ -23,6 +24,8 @@ static const struct flag shared_flags[] = {
      "else /tmp/shardprop-UID/shardprop.sock"},
     {"embedded", NULL, "answer by C rules in the process itself, with no daemon"},
     {"json", NULL, "print JSON"},
+    {"torch", "RELEASE",
+     "the PyTorch to answer for, such as 2.15, whatever the input says;\nelse the input's, else the newest"},
     {"help", NULL, "print this help"},
 };
 
@@ -80,6 +83,10 @@ static int check_and_run(struct invocation *invocation)
     invocation->socket = flag_value(invocation, "socket");
     invocation->embedded = flag_value(invocation, "embedded");
     invocation->json = flag_value(invocation, "json");
+    invocation->torch = flag_value(invocation, "torch");
+    if (invocation->torch && !torch_build_parse(TEXT(invocation->torch), &(struct torch_build){0}))
+        return misused(invocation, "--torch needs a version of PyTorch, such as %s, not '%s'",
+                       release_versions[NEWEST_RELEASE], invocation->torch);
     if (invocation->socket && invocation->embedded)
         return misused(invocation, "--socket and --embedded exclude each other");
     if (command->operands == A_COMMAND && !invocation->operand_count)

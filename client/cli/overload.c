@@ -30,10 +30,10 @@ static struct text family_of(const char *name)
     return (struct text){name, second ? (size_t)(second - name) : strlen(name)};
 }
 
-static bool in_family(int index, struct text family)
+static bool in_family(const struct tidier *tidier, int index, struct text family)
 {
     const char *name = schemas[index].name;
-    return !strncmp(name, family.at, family.length) && name[family.length] == '.';
+    return catalog_at(tidier->catalog, tidier->release, index) && !strncmp(name, family.at, family.length) && name[family.length] == '.';
 }
 
 struct trial {
@@ -103,9 +103,9 @@ static const struct op *choose_overload(struct tidier *tidier, const json_t *req
     const struct op *best = NULL;
     *fitted = false;
     for (int i = 0; i < schema_count; i++) {
-        if (!in_family(i, family))
+        if (!in_family(tidier, i, family))
             continue;
-        const struct op *op = catalog_at(tidier->catalog, i);
+        const struct op *op = catalog_at(tidier->catalog, tidier->release, i);
         bool fit = fits(&tidier->responder, op, request);
         if (!best || fit > *fitted || (fit == *fitted && is_likelier(op, best, request))) {
             best = op;
@@ -116,12 +116,12 @@ static const struct op *choose_overload(struct tidier *tidier, const json_t *req
 }
 
 /* Returns how many there are. */
-static int list_overloads(struct text family, char hint[NOTE_BYTES])
+static int list_overloads(const struct tidier *tidier, struct text family, char hint[NOTE_BYTES])
 {
     int count = 0;
     size_t length = snprintf(hint, NOTE_BYTES, "the overloads of %.*s are", TEXT_ARGS(family));
     for (int i = 0; i < schema_count && length < NOTE_BYTES; i++)
-        if (in_family(i, family))
+        if (in_family(tidier, i, family))
             length += snprintf(hint + length, NOTE_BYTES - length, "%s %s", count++ ? "," : "",
                                schemas[i].name + family.length + 1);
     return count;
@@ -142,7 +142,7 @@ static bool skip_namespace(struct text *name)
     return true;
 }
 
-static void suggest_op(const char *written, char hint[NOTE_BYTES])
+static void suggest_op(const struct tidier *tidier, const char *written, char hint[NOTE_BYTES])
 {
     /* Only aten's names are known here, so "torch.mm" and "add.Tensor" are compared as aten's. */
     struct text rest = TEXT(written);
@@ -150,10 +150,12 @@ static void suggest_op(const char *written, char hint[NOTE_BYTES])
     char name[NOTE_BYTES];
     snprintf(name, sizeof name, "aten.%s", rest.at);
     struct text family = family_of(name);
-    bool family_is_known = list_overloads(family, hint) > 0;
+    bool family_is_known = list_overloads(tidier, family, hint) > 0;
     struct suggestion whole = {.word = TEXT(name)}, without_overload = {.word = family};
     for (int i = 0; i < schema_count; i++) {
-        if (!family_is_known || in_family(i, family))
+        if (!catalog_at(tidier->catalog, tidier->release, i))
+            continue;
+        if (!family_is_known || in_family(tidier, i, family))
             suggestion_consider(&whole, TEXT(schemas[i].name));
         if (!family_is_known)
             suggestion_consider(&without_overload, family_of(schemas[i].name));
@@ -176,7 +178,7 @@ const struct op *resolve_op(struct tidier *tidier, json_t *request, char hint[NO
         return NULL;
     respell_op(json);
     const char *name = json_string_value(json);
-    const struct op *op = catalog_find(tidier->catalog, TEXT(name));
+    const struct op *op = tidier_find(tidier, name);
     if (op)
         return op;
 
@@ -184,12 +186,12 @@ const struct op *resolve_op(struct tidier *tidier, json_t *request, char hint[NO
     bool lacks_overload = !name[family.length], fitted;
     op = lacks_overload ? choose_overload(tidier, request, family, &fitted) : NULL;
     if (op) {
-        if (!fitted && list_overloads(family, hint) == 1)
+        if (!fitted && list_overloads(tidier, family, hint) == 1)
             hint[0] = '\0';
         json_object_set_new(request, "op", json_string(op->schema->name));
         return op;
     }
-    suggest_op(name, hint);
+    suggest_op(tidier, name, hint);
     if (lacks_overload && family.length)
         json_object_set_new(request, "op", json_sprintf("%s.default", name));
     return NULL;

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 struct query {
+    const struct invocation *invocation;
     struct source source;
     struct tidier tidier;
     struct pipeline pipeline;
@@ -15,6 +16,7 @@ static bool ask(struct query *query, const struct record *record)
 {
     if (!record->json)
         return pipeline_reject(&query->pipeline, record->line, record->problem);
+    apply_torch_flag(query->invocation, record->json);
     char note[NOTE_BYTES];
     bool alive = tidy_request(&query->tidier, record->json, note)
                      ? pipeline_send(&query->pipeline, record->line, record->json, note)
@@ -48,7 +50,7 @@ static bool answer_all(struct query *query)
 
 static int run_query(const struct invocation *invocation)
 {
-    struct query query = {0};
+    struct query query = {.invocation = invocation};
     if (!source_open(&query.source, invocation->operands[0]))
         return EXIT_FAILURE;
     bool answered = false;
@@ -71,9 +73,9 @@ static int run_query(const struct invocation *invocation)
 const struct command query_command = {
     .name = "query",
     .run = run_query,
-    .shared_flags = TAKES_SOCKET | TAKES_EMBEDDED,
+    .shared_flags = TAKES_SOCKET | TAKES_EMBEDDED | TAKES_TORCH,
     .operands = ONE_OPTIONAL,
-    .usage = "[--socket PATH | --embedded] [FILE]",
+    .usage = "[--socket PATH | --embedded] [--torch RELEASE] [FILE]",
     .summary = "answer JSON requests, one line for each",
     .details =
         "Reads JSON Lines, indented JSON or a JSON array from FILE or standard input. Prints each\n"

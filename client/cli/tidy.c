@@ -11,6 +11,7 @@
 void tidier_init(struct tidier *tidier)
 {
     tidier->catalog = catalog_create();
+    tidier->release = NEWEST_RELEASE;
     if (!tidier->catalog || !responder_init(&tidier->responder, tidier->catalog))
         out_of_memory();
 }
@@ -19,6 +20,18 @@ void tidier_destroy(struct tidier *tidier)
 {
     responder_destroy(&tidier->responder);
     catalog_destroy(tidier->catalog);
+}
+
+void tidier_follow(struct tidier *tidier, const json_t *request)
+{
+    const char *version = json_string_value(json_object_get(request, "torch")) ?: "";
+    struct torch_build build;
+    tidier->release = torch_build_parse(TEXT(version), &build) ? build.release : NEWEST_RELEASE;
+}
+
+const struct op *tidier_find(const struct tidier *tidier, const char *name)
+{
+    return catalog_find(tidier->catalog, tidier->release, TEXT(name));
 }
 
 /* The key that this one was meant to be, among those that the object lacks, or NULL. */
@@ -155,6 +168,7 @@ bool tidy_request(struct tidier *tidier, json_t *request, char note[NOTE_BYTES])
         snprintf(note, NOTE_BYTES, "%.90s%s%.300s", name ? name : "", name ? ": " : "", problem);
         return false;
     }
+    tidier_follow(tidier, request);
     const struct op *op = resolve_op(tidier, request, note);
     if (op) {
         respell_arguments(op->schema, request);

@@ -10,11 +10,18 @@ enum { NOTE_BYTES = 400 };
 
 struct tidier {
     struct catalog *catalog;
+    enum release release;       /* of the request at hand */
     struct responder responder; /* for trying a request against an op's overloads */
 };
 
 void tidier_init(struct tidier *tidier);
 void tidier_destroy(struct tidier *tidier);
+
+/* Takes the release from a request or a graph. tidy_request() does that too. */
+void tidier_follow(struct tidier *tidier, const json_t *request);
+
+/* NULL if that release has no op of this full name. */
+const struct op *tidier_find(const struct tidier *tidier, const char *name);
 
 /* Edits the request. Returns false if it should not be sent, with the reason in `note`. Otherwise
  * `note` is empty, or a hint to add to the message if the request is refused as malformed. */

@@ -25,7 +25,8 @@ const struct value *given_argument(const struct arguments *arguments, int positi
 void list_arguments(struct scope *scope, const struct catalog *catalog,
                     const struct request *request, struct arguments *arguments)
 {
-    *arguments = (struct arguments){request, .op = catalog_find(catalog, request->op)};
+    const struct op *op = catalog_find(catalog, request->setting.torch.release, request->op);
+    *arguments = (struct arguments){request, .op = op};
     if (!arguments->op) {
         collect(scope, &(struct value){.kind = VALUE_LIST, .list = request->args}, arguments);
         for (int k = 0; k < request->keyword_count; k++)

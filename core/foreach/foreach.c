@@ -78,7 +78,8 @@ static const struct op_row *element_row(struct rule *list)
     const struct op *op = list->call->op;
     if (!is_sharded(list))
         return op->element->row;
-    decline_if(list, named_arg(list, "dtype")->kind != VALUE_NIL, "DTensor takes dtype for a dim");
+    decline_if(list, up_to(list, TORCH_2_15) && named_arg(list, "dtype")->kind != VALUE_NIL,
+               "DTensor takes dtype for a dim");
     if (!is_op(op, "aten._foreach_clamp_min_.Scalar") &&
         !is_op(op, "aten._foreach_clamp_max_.Scalar"))
         return sharding_row(op);

@@ -16,8 +16,8 @@ struct catalog;
 struct catalog *catalog_create(void);
 void catalog_destroy(struct catalog *catalog);
 
-/* Takes the full name, such as "aten.mm.default". NULL if there is no such op. */
-const struct op *catalog_find(const struct catalog *catalog, struct text name);
+/* Takes the full name, such as "aten.mm.default". NULL if the release has no such op. */
+const struct op *catalog_find(const struct catalog *catalog, enum release release, struct text name);
 
-/* The op of schemas[index]. */
-const struct op *catalog_at(const struct catalog *catalog, int index);
+/* The op of schemas[index]. NULL if that row is for other releases. */
+const struct op *catalog_at(const struct catalog *catalog, enum release release, int index);

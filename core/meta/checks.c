@@ -7,6 +7,11 @@ void require_kernel(struct rule *r, enum dtype dtype)
                    dtype_name(dtype));
 }
 
+void decline_rocm(struct rule *r)
+{
+    decline_if(r, r->setting->torch.is_rocm, "the outputs differ in a ROCm build of PyTorch");
+}
+
 void decline_uncertain_marks(struct rule *r)
 {
     bool ambiguous = false, unusual = false;

@@ -11,6 +11,7 @@ meta_sources = files(
   'local.c',
   'outputs.c',
   'placement.c',
+  'release.c',
   'schema.c',
   'scope.c',
   'sharding.c',

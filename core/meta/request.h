@@ -1,6 +1,7 @@
 /* One question and its answer, as the protocol defines them. */
 #pragma once
 
+#include "core/meta/release.h"
 #include "core/meta/value.h"
 
 struct mesh {
@@ -15,6 +16,7 @@ struct mesh {
 struct setting {
     int mesh_count; /* 0 asks for metadata only */
     const struct mesh *meshes;
+    struct torch_build torch;
     enum dtype default_dtype;
     bool explain;
 };

@@ -83,6 +83,13 @@ static inline bool follows_fake(const struct rule *r)
     return is_sharded(r) || r->device.type != DEVICE_CPU;
 }
 
+/* Whether the answer is for this release or an older one. Old behaviour goes under this test, so
+ * that a search for a release's name finds all that goes when it is dropped. */
+static inline bool up_to(const struct rule *r, enum release last)
+{
+    return r->setting->torch.release <= last;
+}
+
 /* Checks */
 
 /* PyTorch would refuse the call. The message names the argument; the op's name is added later. */
@@ -103,6 +110,9 @@ static inline bool follows_fake(const struct rule *r)
 void require_kernel(struct rule *r, enum dtype dtype);
 
 void require_same_device(struct rule *r, const struct tensor *a, const struct tensor *b);
+
+/* For an op whose outputs differ on AMD's GPUs, which PyTorch also calls cuda. */
+void decline_rocm(struct rule *r);
 
 /* For a rule that does not follow each of FakeTensor's steps. In an image, the strides of
  * dimensions of size 1 mark channels-last, and a step may or may not pass on an input's unusual

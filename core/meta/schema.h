@@ -1,6 +1,7 @@
 /* Facts about every aten op, generated from PyTorch's registries by generate_schemas.py. */
 #pragma once
 
+#include "core/meta/release.h"
 #include "core/meta/value.h"
 
 enum parameter_type {
@@ -61,8 +62,9 @@ struct schema {
     uint16_t flags;
     uint8_t return_count, parameter_count;
     const struct parameter *parameters;
+    uint8_t first_release, last_release;
 };
 
-extern const struct schema schemas[]; /* sorted by name */
+/* Sorted by name. An op that differs between releases has a row for each form. */
+extern const struct schema schemas[];
 extern const int schema_count;
-extern const char schema_torch_version[];

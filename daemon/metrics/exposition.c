@@ -159,7 +159,7 @@ static void versions(struct evbuffer *out, const struct metric *metric, const ms
 {
     (void)stats;
     begin(out, metric, "", "version", TEXT(SHARDPROP_VERSION));
-    evbuffer_add_printf(out, ",torch=\"%s\"", schema_torch_version);
+    evbuffer_add_printf(out, ",torch=\"%s\"", release_versions[NEWEST_RELEASE]);
     end(out, 1);
 }
 

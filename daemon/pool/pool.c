@@ -83,11 +83,12 @@ static void end_workers(struct pool *pool, const char *how)
 
 static void note_version(struct pool *pool, const char *version)
 {
-    struct text release = {version, strcspn(version, "+")};
-    if (strcmp(version, pool->torch_version) != 0 && !text_is(release, schema_torch_version))
-        log_warning("workers run PyTorch %s, but the rules match %s, so their answers may differ; "
-                    "--python names another Python",
-                    version, schema_torch_version);
+    struct torch_build build;
+    bool has_rules = torch_build_parse(TEXT(version), &build) && !build.lacks_rules;
+    if (strcmp(version, pool->torch_version) != 0 && !has_rules)
+        log_warning("workers run PyTorch %s, but the rules match %s to %s, so their answers may "
+                    "differ; --python names another Python",
+                    version, release_versions[OLDEST_RELEASE], release_versions[NEWEST_RELEASE]);
     snprintf(pool->torch_version, sizeof pool->torch_version, "%s", version);
 }
 

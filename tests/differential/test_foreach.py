@@ -6,7 +6,7 @@ from functools import cache
 
 import torch
 
-from core.meta.generate_schemas import LIST_OP, aten_ops, base_name, is_out
+from core.meta.describe_schemas import LIST_OP, aten_ops, base_name, is_out
 from tests.differential.harness import DTYPES, FLOATS, Call, differential, sharded
 from tests.differential.harness.check import SCALE, covered_ops, draw_call, judge
 from tests.differential.test_pointwise import draw_number

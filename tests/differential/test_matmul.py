@@ -64,7 +64,7 @@ def aligned_matrices(draw, size, dtype):
 def test_grouped(draw):
     groups = draw.length()
     m, k, n = (draw.choice((8, 8, 16, 16, 32, 32, 64, 64, 24, 12, 0)) for _ in range(3))
-    dtype = draw.dtype(FLOATS) if draw.mode == "cpu" else draw.mostly(torch.bfloat16)
+    dtype = draw.dtype(FLOATS) if draw.mode == "cpu" else draw.mostly(torch.bfloat16, 0.8)
     a, b = ([draw.mostly(groups) % 17] * draw.chance() + size for size in ([m, k], [k, n]))
     offsets = None
     if (2 in (len(a), len(b))) == draw.chance(0.97):
@@ -98,7 +98,7 @@ def test_trilinear(draw):
     owners = [draw.sample(range(3), draw.randint(1, 3)) for _ in dims]
     expansions = [[d for d in dims if i not in owners[d]] for i in range(3)]
     operands = [draw.tensor([size[d] for d in dims if d not in e], dtype) for e in expansions]
-    summed = [d for d in dims if draw.chance()]
+    summed = [d for d in dims if draw.chance(0.5 if draw.mode == "cpu" else 0.9)]
     return call("_trilinear", *operands, *expansions, summed, draw.choice(dims))
 
 

@@ -4,7 +4,7 @@ import math
 
 import torch
 
-from tests.differential.harness import call, differential
+from tests.differential.harness import call, differential, has_strategy
 
 
 def draw_dtypes(draw):
@@ -49,13 +49,13 @@ def test_layer_norm_backward(draw):
     return call("native_layer_norm_backward", grad, x, shape, mean, rstd, weight, bias, mask)
 
 
-@differential(cpu=300, cuda=30, sharded=20, max_declined=0.2)
+@differential(cpu=300, cuda=60, sharded=60, max_declined=0.2)
 def test_group_norm(draw):
     (dtype, parameters), size = draw_dtypes(draw), draw.size((2, 5))
     groups = draw.choice([n for n in range(1, 17) if size[1] % n == 0])
     x, sizes = draw.tensor(size, dtype), (size[0], size[1], math.prod(size[2:]))
     weight, bias = (optional(draw, size[1:2], parameters) for _ in range(2))
-    if draw.mode == "sharded" or draw.chance():
+    if draw.chance() or (draw.mode == "sharded" and not has_strategy("native_group_norm_backward")):
         return call("native_group_norm", x, weight, bias, *sizes, draw.mostly(groups), 1e-5)
     grad, mask = draw.tensor(size, draw.mostly(dtype)), draw_mask(draw, 3)
     mean, rstd = (torch.ones(size[0], groups, dtype=parameters) for _ in range(2))

@@ -8,7 +8,7 @@ import pytest
 import torch
 from torch.distributed.tensor import Replicate
 
-from core.meta.generate_schemas import aten_ops, base_name, bases, is_out, schema_flags
+from core.meta.describe_schemas import aten_ops, base_name, bases, is_out, schema_flags
 from tests.differential.harness import (
     DTYPES,
     FLOATS,

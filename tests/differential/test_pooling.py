@@ -2,7 +2,7 @@
 
 import torch
 
-from tests.differential.harness import call
+from tests.differential.harness import call, has_strategy
 from tests.differential.harness.check import judge
 from tests.differential.harness.metadata import ask_kernel
 from tests.differential.images import (
@@ -16,8 +16,6 @@ from tests.differential.images import (
     result_size,
 )
 
-SHARDED_BACKWARDS = ("max_pool2d_with_indices", "_adaptive_avg_pool2d")
-
 
 def pooled_input(draw):
     rank = draw.choice((2, 2, 3))
@@ -26,7 +24,7 @@ def pooled_input(draw):
 
 def backward_size(draw, name, forward):
     """Now and then, the size of a gradient with which to call the backward op."""
-    has_backward = draw.mode != "sharded" or name in SHARDED_BACKWARDS
+    has_backward = draw.mode != "sharded" or has_strategy(f"{name}_backward")
     return result_size(forward) if has_backward and draw.chance() else None
 
 

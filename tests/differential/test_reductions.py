@@ -4,7 +4,7 @@ import math
 
 import torch
 
-from tests.differential.harness import COMPLEXES, DTYPES, FLOATS, call, differential
+from tests.differential.harness import COMPLEXES, DTYPES, FLOATS, call, differential, has_strategy
 
 INEXACT = FLOATS + COMPLEXES
 ORDERS = (2, 2, 2, 1, 0, 3.5, -1, math.inf, -math.inf)
@@ -40,7 +40,7 @@ def test_sums(draw):
         call(f"{spread}.correction", x, dims, correction=draw.choice((None, 0)), keepdim=keepdim),
         call("logsumexp", x, draw_dims(draw, x), keepdim),
         draw.choice((call(logical, x), call(f"{logical}.dim", x, dim, keepdim))),
-        call("any.dims" if draw.mode == "sharded" else f"{logical}.dims", x, dims, keepdim),
+        call(f"{logical}.dims" if has_strategy("all.dims") or draw.mode != "sharded" else "any.dims", x, dims, keepdim),
     ]
     if draw.mode != "sharded":
         calls += [

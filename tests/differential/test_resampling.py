@@ -2,7 +2,7 @@
 
 import math
 
-from tests.differential.harness import DTYPES, call
+from tests.differential.harness import DTYPES, call, has_op
 from tests.differential.images import (
     gradient,
     image,
@@ -17,6 +17,7 @@ INTERPOLATIONS = (
     *(f"_upsample_nearest_exact{rank}d" for rank in (1, 2, 3)),
     *(f"upsample_{name}" for name in ("linear1d", "bilinear2d", "trilinear3d", "bicubic2d")),
     *(f"_upsample_{name}2d_aa" for name in ("bilinear", "bicubic", "lanczos")),
+    *filter(has_op, ["_upsample_inter_area2d"]),
 )
 
 
@@ -28,9 +29,9 @@ def test_upsampling(draw):
     size[1] = 16 if draw.chance(0.15) else size[1]
     least = int(draw.chance(0.9))
     wanted = size[-rank:] if draw.chance(0.1) else draw.size(rank, least=least, most=8)
-    options = [] if "nearest" in name else [draw.chance()]
+    options = [] if "nearest" in name or "area" in name else [draw.chance()]
     options += [draw.choice((1.0, 2.0, 0.6))] * rank * draw.chance(0.2)
-    if draw.chance():
+    if draw.chance() or not has_op(f"{name}_backward"):
         return call(name, image(draw, size, dtype), draw.mostly(wanted, 0.98), *options)
     grad = image(draw, draw.mostly(size[:-rank] + wanted), dtype)
     return call(f"{name}_backward", grad, wanted, size, *options)

@@ -277,14 +277,17 @@ json_t *draw_request(struct dice *dice, const struct schema *schema, bool sharde
     json_t *request = draw_call(&theme, schema);
     if (sharded)
         json_object_set_new(request, "meshes", draw_meshes(&theme));
+    int releases = schema->last_release - schema->first_release + 1;
+    json_object_set_new(request, "torch",
+                        json_string(release_versions[schema->first_release + roll(dice, releases)]));
     return request;
 }
 
 const struct schema *draw_schema(struct dice *dice, const struct catalog *catalog, bool sharded)
 {
     for (;;) {
-        const struct op *op = catalog_at(catalog, roll(dice, schema_count));
-        if (op_covered(catalog, op, sharded))
+        const struct op *op = catalog_at(catalog, NEWEST_RELEASE, roll(dice, schema_count));
+        if (op && op_covered(catalog, op, sharded))
             return op->schema;
     }
 }
@@ -323,7 +326,7 @@ static const struct schema *draw_node_schema(struct dice *dice, const struct cat
         "aten.nonzero.default", "aten._foreach_mul_.Scalar",
     };
     const char *name = PICK(dice, names);
-    return one_in(dice, 2) ? catalog_find(catalog, TEXT(name))->schema
+    return one_in(dice, 2) ? catalog_find(catalog, NEWEST_RELEASE, TEXT(name))->schema
                            : draw_schema(dice, catalog, sharded);
 }
 

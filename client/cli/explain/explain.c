@@ -65,15 +65,17 @@ static void fill_numbers(const json_t *arguments)
 }
 
 /* Applies the flags, and fills in what may be left out. */
-static bool complete(const struct explainer *explainer, json_t *request, bool is_typed,
+static bool complete(struct explainer *explainer, json_t *request, bool is_typed,
                      char note[NOTE_BYTES])
 {
     const char *written = flag_value(explainer->invocation, "mesh");
+    apply_torch_flag(explainer->invocation, request);
+    tidier_follow(&explainer->tidier, request);
     bool had_mesh = json_object_get(request, "meshes");
     if (!apply_mesh_flags(explainer->invocation, written, request, note))
         return false;
     json_t *mesh = json_array_get(json_object_get(request, "meshes"), 0);
-    json_auto_t *arguments = tensor_arguments(explainer->tidier.catalog, request);
+    json_auto_t *arguments = tensor_arguments(&explainer->tidier, request);
     for (size_t i = 0; is_typed && !mesh && i < json_array_size(arguments); i++) {
         if (json_object_get(tensor_at(arguments, i), "placements")) {
             snprintf(note, NOTE_BYTES, "placements need a mesh, such as --mesh dp=2,tp=4");
@@ -100,7 +102,7 @@ static void show(struct explainer *explainer, const json_t *request, const json_
         json_auto_t *message = describe_error(error);
         complain("%s%s", json_string_value(message), advice_on(explainer->client, error));
     } else {
-        json_auto_t *arguments = tensor_arguments(explainer->tidier.catalog, request);
+        json_auto_t *arguments = tensor_arguments(&explainer->tidier, request);
         fputs(explainer->has_printed ? "\n\n" : "", stdout);
         print_explanation(request, arguments, output);
         explainer->has_printed = true;
@@ -181,7 +183,7 @@ static int run_explain(const struct invocation *invocation)
 const struct command explain_command = {
     .name = "explain",
     .run = run_explain,
-    .shared_flags = TAKES_SOCKET | TAKES_EMBEDDED | TAKES_JSON,
+    .shared_flags = TAKES_SOCKET | TAKES_EMBEDDED | TAKES_JSON | TAKES_TORCH,
     .flags =
         {
             {"mesh", "MESH", "dp=2,tp=4 or 2x4; without a mesh, the answer is layouts alone"},

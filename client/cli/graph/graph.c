@@ -153,6 +153,7 @@ static bool plan_source(const struct invocation *invocation, struct source *sour
     json_auto_t *graph = read_graph(source);
     if (!graph)
         return false;
+    apply_torch_flag(invocation, graph);
     struct model model;
     char note[NOTE_BYTES];
     bool planned = model_init(&model, graph, note) ? plan_model(invocation, &model, source->name)
@@ -188,7 +189,7 @@ static int run_graph(const struct invocation *invocation)
 const struct command graph_command = {
     .name = "graph",
     .run = run_graph,
-    .shared_flags = TAKES_SOCKET | TAKES_EMBEDDED | TAKES_JSON,
+    .shared_flags = TAKES_SOCKET | TAKES_EMBEDDED | TAKES_JSON | TAKES_TORCH,
     .flags =
         {
             {"mesh", "MESH",

@@ -10,7 +10,7 @@
 /* The inputs and meshes are tidied as the parts of a request. */
 static bool tidy_inputs(struct tidier *tidier, json_t *graph, char note[NOTE_BYTES])
 {
-    json_auto_t *request = json_pack("{sO* sO* sO*}", "kwargs", json_object_get(graph, "inputs"),
+    json_auto_t *request = json_pack("{sO* sO* sO* sO*}", "torch", json_object_get(graph, "torch"), "kwargs", json_object_get(graph, "inputs"),
                                      "meshes", json_object_get(graph, "meshes"), "default_dtype",
                                      json_object_get(graph, "default_dtype"));
     char problem[NOTE_BYTES];
@@ -29,7 +29,7 @@ static void tidy_node(struct tidier *tidier, json_t *node)
     if (strchr(name, '.') == strrchr(name, '.')) {
         /* Any tensor tells the overloads apart as well as the one that a reference stands for. */
         json_auto_t *call = json_deep_copy(node);
-        json_auto_t *arguments = tensor_arguments(tidier->catalog, call);
+        json_auto_t *arguments = tensor_arguments(tidier, call);
         json_auto_t *stand_in = json_pack("{s[] ss}", "size", "dtype", "float32");
         for (size_t i = 0; i < json_array_size(arguments); i++) {
             json_t *tensor = json_object_get(json_array_get(arguments, i), "tensor");
@@ -41,7 +41,7 @@ static void tidy_node(struct tidier *tidier, json_t *node)
         json_object_set(node, "op", json_object_get(call, "op"));
         name = string_at(node, "op");
     }
-    const struct op *op = catalog_find(tidier->catalog, TEXT(name));
+    const struct op *op = tidier_find(tidier, name);
     if (op)
         respell_arguments(op->schema, node);
 }
@@ -67,7 +67,7 @@ static void add_node(struct model *model, struct tidier *tidier, json_t *steps_b
                      json_t *node)
 {
     tidy_node(tidier, node);
-    json_t *arguments = tensor_arguments(tidier->catalog, node);
+    json_t *arguments = tensor_arguments(tidier, node);
     json_array_append_new(model->arguments, arguments);
     struct step step = {
         .name = string_at(node, "name"),

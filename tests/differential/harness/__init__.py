@@ -22,7 +22,7 @@ DIFFERENTIAL_SCALE multiplies the counts, DIFFERENTIAL_SEED picks other calls, a
 why calls were declined.
 """
 
-from .calls import Call, call
+from .calls import Call, call, has_op, has_strategy
 from .check import differential
 from .draw import COMPLEXES, DTYPES, FLOATS, INTEGERS, RARE, Draw
 
@@ -36,4 +36,6 @@ __all__ = [
     "Draw",
     "call",
     "differential",
+    "has_op",
+    "has_strategy",
 ]

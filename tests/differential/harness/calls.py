@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import torch
 
+from core.meta.describe_schemas import schema_flags
+
 
 @dataclass
 class Call:
@@ -43,6 +45,15 @@ def call(name, /, *args, **kwargs):
     """call("add.Tensor", a, b, alpha=2); a name with no overload means the default one."""
     packet, _, overload = name.partition(".")
     return Call(getattr(getattr(torch.ops.aten, packet), overload or "default"), args, kwargs)
+
+
+def has_op(name):
+    """For the ops that only some releases have."""
+    return hasattr(torch.ops.aten, name)
+
+
+def has_strategy(name):
+    return schema_flags(call(name).op)["DTENSOR_STRATEGY"]
 
 
 def torch_name(value):

@@ -24,12 +24,14 @@ from .variants import as_variant, variants_by_base
 SCALE = float(os.environ.get("DIFFERENTIAL_SCALE", "1"))
 SEED = os.environ.get("DIFFERENTIAL_SEED", "0")
 SHOWN = 6
-NEEDS_CUDA = re.compile("not linked with support for cuda|not compiled with CUDA|ATen_cuda")
+NEEDS_CUDA = re.compile(
+    "not linked with support for cuda|not compiled with CUDA|ATen_cuda|no NVIDIA driver"
+)
 
 
 def ask_rules(requests, flags=("--embedded",)):
     lines = "".join(json.dumps(request) + "\n" for request in requests)
-    command = [BUILD / "shardprop", "query", *flags]
+    command = [BUILD / "shardprop", "query", "--torch", torch.__version__, *flags]
     run = subprocess.run(command, input=lines, stdout=subprocess.PIPE, text=True, check=False)
     replies = [json.loads(line) for line in run.stdout.splitlines()]
     if len(replies) != len(requests):
@@ -93,7 +95,7 @@ def brief(request):
 
 
 def is_verdict(expected):
-    """A CPU build of PyTorch cannot run every FakeTensor path for CUDA; that is no refusal."""
+    """Without a GPU, PyTorch cannot run every FakeTensor path for CUDA; that is no refusal."""
     return expected and not NEEDS_CUDA.search(expected.get("error", ""))
 
 

@@ -5,7 +5,7 @@ from functools import cache
 
 import torch
 
-from core.meta.generate_schemas import bases, is_out
+from core.meta.describe_schemas import bases, is_out
 
 from .calls import Call
 

@@ -123,12 +123,13 @@ START_TEST(the_catalog_finds_every_op_and_derives_variants)
 {
     struct catalog *catalog = catalog_create();
     for (int i = 0; i < schema_count; i++)
-        if (catalog_find(catalog, TEXT(schemas[i].name)) != catalog_at(catalog, i))
+        for (int release = schemas[i].first_release; release <= schemas[i].last_release; release++)
+            if (catalog_find(catalog, release, TEXT(schemas[i].name))->schema != &schemas[i])
             ck_abort_msg("%s is not found", schemas[i].name);
-    ck_assert_ptr_null(catalog_find(catalog, TEXT("aten.mm")));
+    ck_assert_ptr_null(catalog_find(catalog, NEWEST_RELEASE, TEXT("aten.mm")));
 
-    const struct op *mm = catalog_find(catalog, TEXT("aten.mm.default"));
-    const struct op *mm_out = catalog_find(catalog, TEXT("aten.mm.out"));
+    const struct op *mm = catalog_find(catalog, NEWEST_RELEASE, TEXT("aten.mm.default"));
+    const struct op *mm_out = catalog_find(catalog, NEWEST_RELEASE, TEXT("aten.mm.out"));
     ck_assert_ptr_nonnull(mm->row);
     ck_assert_ptr_eq(mm_out->row, mm->row);
     ck_assert_ptr_eq(mm_out->base, mm);

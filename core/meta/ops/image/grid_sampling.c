@@ -22,8 +22,11 @@ static struct ints check_sampling(struct rule *r, const struct tensor *input,
     uint64_t padding = named_arg(r, "padding_mode")->integer;
     decline_if(r, interpolation >= MODE_COUNT || padding >= MODE_COUNT,
                "interpolation_mode or padding_mode is unknown");
-    kernel_require(r, rank == 2 || interpolation != BICUBIC,
-                   "interpolation_mode is bicubic, which is only for 2-D images");
+    if (rank == 3 && interpolation == BICUBIC) {
+        kernel_require(r, !up_to(r, TORCH_2_14),
+                       "interpolation_mode is bicubic, which is only for 2-D images");
+        decline_if(r, r->device.type > DEVICE_CUDA, "only some devices sample 3-D images bicubically");
+    }
     require_image_dtype(r, input);
     require_dtype(r, grid, input->dtype);
     return resized(r, input, (struct ints){rank, grid->size + 1});

@@ -4,9 +4,9 @@
 
 enum { AVERAGES = FAMILY_FLAG }; /* else it takes maxima, and returns their indices too */
 
-static void offer_batch_and_channels(struct rule *r, bool channels)
+static void offer_batch_and_channels(struct rule *r, const struct tensor *image)
 {
-    offer_splits(r, channels ? DIM(0) | DIM(1) : DIM(0));
+    offer_splits(r, image->ndim == rank_of(r) + 2 ? DIM(0) | DIM(1) : DIM(0));
 }
 
 /* Some kernels take the first dimension for a batch, which may be empty, even where it is not. */
@@ -143,7 +143,7 @@ static void sliding_backward(struct rule *r)
     check_gradient(r, grad, input);
     struct tensor *out = output_gradient(r, input);
     follow_unbatched_order(r, grad);
-    offer_batch_and_channels(r, grad->ndim >= 4);
+    offer_batch_and_channels(r, grad);
     OFFER_PARTIALS(r, SUM_AVG, out, grad);
 }
 
@@ -169,8 +169,13 @@ static void adaptive_backward(struct rule *r)
     expect_size(r, grad, resized(r, input, spatial_sizes(grad, rank_of(r))));
     decline_if(r, numel(input) == 0 && numel(grad) != 0, "self has empty images");
     check_gradient(r, grad, input);
-    output_gradient(r, input);
-    offer_batch_and_channels(r, true);
+    struct tensor *out = output_gradient(r, input);
+    if (up_to(r, TORCH_2_15)) {
+        offer_splits(r, DIM(0) | DIM(1));
+        return;
+    }
+    offer_batch_and_channels(r, grad);
+    OFFER_PARTIALS(r, SUM_AVG, out, grad);
 }
 
 /* Fractional windows */
@@ -237,7 +242,10 @@ static void unpool(struct rule *r)
     require_image_dtype(r, input);
     bool keeps = r->device.type == DEVICE_CPU && !(follows_fake(r) && fits_both_formats(r, size));
     output_in(r, size, input->dtype, keeps ? kept_format(r, input) : FORMAT_CONTIGUOUS);
-    offer_batch_and_channels(r, true);
+    if (up_to(r, TORCH_2_15))
+        offer_splits(r, DIM(0) | DIM(1));
+    else
+        offer_batch_and_channels(r, input);
 }
 
 #define FLAGS (SMALL_INTS | OUT)
@@ -247,24 +255,24 @@ static const struct op_row rows[] = {
     {"max_pool3d_with_indices", sliding, FLAGS | SHARDS, REALS, .kind = 3 | KEEPS_FORMAT},
     {"max_pool2d_with_indices_backward", sliding_backward, FLAGS | SHARDS, FLOATS,
      .kind = 2 | KEEPS_FORMAT},
-    {"max_pool3d_with_indices_backward", sliding_backward, FLAGS, FLOATS, .kind = 3 | KEEPS_FORMAT},
+    {"max_pool3d_with_indices_backward", sliding_backward, FLAGS | SHARDS, FLOATS, .kind = 3 | KEEPS_FORMAT},
     {"avg_pool2d", sliding, FLAGS | SHARDS, ONLY(INT64) | FLOATS,
      .kind = 2 | AVERAGES | KEEPS_FORMAT},
     {"avg_pool3d", sliding, FLAGS | SHARDS, ONLY(INT64) | FULL_FLOATS, .kind = 3 | AVERAGES},
-    {"avg_pool2d_backward", sliding_backward, FLAGS, ONLY(INT64) | FLOATS,
+    {"avg_pool2d_backward", sliding_backward, FLAGS | SHARDS, ONLY(INT64) | FLOATS,
      .kind = 2 | AVERAGES | KEEPS_FORMAT},
-    {"avg_pool3d_backward", sliding_backward, FLAGS, ONLY(INT64) | FULL_FLOATS,
+    {"avg_pool3d_backward", sliding_backward, FLAGS | SHARDS, ONLY(INT64) | FULL_FLOATS,
      .kind = 3 | AVERAGES},
 
     {"adaptive_max_pool2d", adaptive, FLAGS | SHARDS, FLOATS, .kind = 2 | KEEPS_FORMAT},
     {"adaptive_max_pool3d", adaptive, FLAGS | SHARDS, FLOATS, .kind = 3},
-    {"adaptive_max_pool2d_backward", adaptive_backward, FLAGS, FLOATS, .kind = 2 | KEEPS_FORMAT},
-    {"adaptive_max_pool3d_backward", adaptive_backward, FLAGS, FLOATS, .kind = 3},
+    {"adaptive_max_pool2d_backward", adaptive_backward, FLAGS | SHARDS, FLOATS, .kind = 2 | KEEPS_FORMAT},
+    {"adaptive_max_pool3d_backward", adaptive_backward, FLAGS | SHARDS, FLOATS, .kind = 3},
     {"_adaptive_avg_pool2d", adaptive, FLAGS | SHARDS, FLOATS, .kind = 2 | AVERAGES | KEEPS_FORMAT},
     {"_adaptive_avg_pool3d", adaptive, FLAGS | SHARDS, FLOATS, .kind = 3 | AVERAGES},
     {"_adaptive_avg_pool2d_backward", adaptive_backward, FLAGS | SHARDS, FLOATS,
      .kind = 2 | AVERAGES | KEEPS_FORMAT},
-    {"_adaptive_avg_pool3d_backward", adaptive_backward, SMALL_INTS, FLOATS, .kind = 3 | AVERAGES},
+    {"_adaptive_avg_pool3d_backward", adaptive_backward, SMALL_INTS | SHARDS, FLOATS, .kind = 3 | AVERAGES},
 
     {"fractional_max_pool2d", fractional, FLAGS | SHARDS, FLOATS, .kind = 2},
     {"fractional_max_pool3d", fractional, FLAGS | SHARDS, FLOATS, .kind = 3},

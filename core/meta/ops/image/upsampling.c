@@ -2,6 +2,8 @@
 #include "core/meta/ops/image/image.h"
 #include "core/meta/ops/pointwise/elementwise.h"
 
+#include <math.h>
+
 /* How FakeTensor comes by its result, where that shows. */
 enum {
     DECOMPOSES = FAMILY_FLAG,
@@ -58,15 +60,46 @@ static void check_dtype(struct rule *r, const struct tensor *input, struct ints 
     require_image_dtype(r, input);
 }
 
-static void upsample(struct rule *r)
+/* The CPU's kernels for bytes tell the format of a single image without its batch stride. */
+static void decline_single_byte_image(struct rule *r, const struct tensor *input)
+{
+    decline_if(r,
+               input->dtype == DTYPE_UINT8 && input->ndim == 4 && input->size[0] == 1 &&
+                   suggested_format(input) == FORMAT_CONTIGUOUS && !has_plain_strides(r, input),
+               "the format of a single image of bytes is not certain");
+}
+
+static void output_upsampled(struct rule *r)
 {
     const struct tensor *input = tensor_arg(r, 0);
     struct ints size = upsampled_size(r, input);
     decline_if(r, input->size[1] == 0, "self has no channels");
     check_dtype(r, input, size);
+    if (!up_to(r, TORCH_2_15))
+        decline_single_byte_image(r, input);
     output_in(r, size, input->dtype,
               follows_fake(r) ? fake_format(r, input, size) : kept_format(r, input));
+}
+
+static void upsample(struct rule *r)
+{
+    output_upsampled(r);
     offer_linear_per_image(r);
+}
+
+static void average_areas(struct rule *r)
+{
+    const struct tensor *input = tensor_arg(r, 0);
+    output_upsampled(r);
+    for (int d = 2; d < 4; d++) {
+        double scale = number_arg(r, d); /* scales_h and scales_w */
+        require(r, scale <= 0 || floor((double)input->size[d] * scale) == (double)r->outputs[0]->size[d],
+                "output_size is not the size of self times the scales");
+    }
+    if (input->dtype == DTYPE_UINT8) /* rounding is not linear */
+        offer_splits(r, DIM(0) | DIM(1));
+    else
+        offer_linear_per_image(r);
 }
 
 static void upsample_backward(struct rule *r)
@@ -99,6 +132,8 @@ static const struct op_row rows[] = {
     {"_upsample_bicubic2d_aa", upsample, FLAGS, FULL_FLOATS | ONLY(UINT8),
      .kind = 2 | KEEPS_FORMAT},
     {"_upsample_lanczos2d_aa", upsample, FLAGS, FULL_FLOATS | ONLY(UINT8),
+     .kind = 2 | KEEPS_FORMAT},
+    {"_upsample_inter_area2d", average_areas, FLAGS, FULL_FLOATS | ONLY(UINT8),
      .kind = 2 | KEEPS_FORMAT},
 
     {"upsample_nearest1d_backward", upsample_backward, FLAGS, FLOATS, .kind = 1},

@@ -48,7 +48,8 @@ static void bucketize(struct rule *r)
     for (int d = 0; d < self->ndim; d++)
         OFFER(r, {out, split(d)}, {self, split(d)});
     OFFER(r, {out, partial(REDUCE_SUM)}, {boundaries, split(0)});
-    OFFER_PARTIALS(r, ((struct reduces){2, {REDUCE_MAX, REDUCE_MIN}}), out, self);
+    if (up_to(r, TORCH_2_15))
+        OFFER_PARTIALS(r, ((struct reduces){2, {REDUCE_MAX, REDUCE_MIN}}), out, self);
 }
 
 static void isin(struct rule *r)

@@ -50,6 +50,7 @@ static void arange(struct rule *r)
     range.end = range_bound(r, "end", 0, &range.whole);
     range.step = range_bound(r, "step", 1, &range.whole);
     enum dtype dtype = chosen_dtype(r, range.whole ? DTYPE_INT64 : r->setting->default_dtype);
+    decline_if(r, is_complex(dtype) && !up_to(r, TORCH_2_15), "no rule covers a complex range");
     require_kernel(r, dtype);
     int64_t length = range_length(r, range);
     decline_other_shape(r, length);

@@ -92,18 +92,43 @@ static void split_by_sizes(struct rule *r)
 
 static void place_unbound(struct rule *r, const struct tensor *self, int dim)
 {
-
     int mesh_ndim = mesh_of(r, self)->ndim;
     struct placement *kept = decide(r, self, false), pieces[MAX_MESH_DIMS];
     for (int m = 0; m < mesh_ndim; m++) {
         pieces[m] = kept[m] = self->spec.placements[m];
-        if (is_shard(kept[m]) && kept[m].dim == dim)
-            refuse_sharding(r, "self is sharded along dim %d, so that cannot be unbound", dim);
         if (is_shard(kept[m]) && kept[m].dim > dim)
             pieces[m].dim--;
     }
     for (int i = 0; i < r->output_count; i++)
         memcpy(decide(r, r->outputs[i], false), pieces, mesh_ndim * sizeof *pieces);
+}
+
+/* A view cannot move its base. */
+static bool keeps_self(struct rule *r, const struct mesh *mesh,
+                       const struct placement *const *placements)
+{
+    const struct tensor *self = tensor_arg(r, 0);
+    for (int m = 0; m < mesh->ndim; m++)
+        if (!same_placement(placements[self->slot][m], self->spec.placements[m]))
+            return false;
+    return true;
+}
+
+static void shard_unbound(struct rule *r, const struct tensor *self, int dim)
+{
+    for (int m = 0; m < mesh_of(r, self)->ndim; m++)
+        if (is_shard(self->spec.placements[m]) && self->spec.placements[m].dim == dim)
+            refuse_sharding(r, "self is sharded along dim %d, so that cannot be unbound", dim);
+    if (up_to(r, TORCH_2_14)) {
+        place_unbound(r, self, dim);
+        return;
+    }
+    decline_if(r, !r->output_count, "there are no pieces");
+    for (int d = 0; d < self->ndim; d++)
+        if (d != dim)
+            place(r, offer_for_all(r, split(d - (d > dim))), self, split(d));
+    offer_partials(r, SUM_AVG_MIN_MAX, NULL, 0);
+    r->sharding.filter = keeps_self;
 }
 
 static void unbind(struct rule *r)
@@ -119,7 +144,7 @@ static void unbind(struct rule *r)
         output_piece(r, i, self->size[dim], piece);
     }
     if (is_sharded(r))
-        place_unbound(r, self, dim);
+        shard_unbound(r, self, dim);
 }
 
 #define VIEW (SHARDS | RARE_DTYPES)

@@ -102,6 +102,7 @@ static void cpu_attention_backward(struct rule *r)
 static void admit_gpu(struct rule *r)
 {
     decline_if(r, !follows_fake(r), "the op has no CPU kernel");
+    decline_rocm(r);
     decline_if(r,
                r->device.type != DEVICE_CUDA && r->device.type != DEVICE_CPU &&
                    r->device.type != DEVICE_META,
@@ -165,12 +166,37 @@ static int64_t debug_mask_width(struct qkv in)
     return round_up(in.query->size[SEQUENCE], block) / block;
 }
 
+/* As wide as the value, and in the query's memory order. */
+static const struct tensor *output_in_query_order(struct rule *r, const struct tensor *query,
+                                                  const struct tensor *value)
+{
+    int last = query->ndim - 1, order[ATTENTION_DIMS];
+    if (value->size[value->ndim - 1] == query->size[last])
+        return output_as(r, query);
+    int64_t size[ATTENTION_DIMS], stride[ATTENTION_DIMS];
+    for (int d = 0; d <= last; d++) {
+        size[d] = d == last ? value->size[value->ndim - 1] : query->size[d];
+        order[d] = up_to(r, TORCH_2_14) ? last - d : d;
+        stride[d] = query->stride[d] || up_to(r, TORCH_2_14) ? query->stride[d] : INT64_MAX;
+    }
+    sort_dims_by_stride(order, query->ndim, stride, INNERMOST_FIRST);
+    struct tensor *out = output(r, (struct ints){query->ndim, size}, query->dtype);
+    set_order(out, order);
+    return out;
+}
+
+static const struct tensor *output_of_flash(struct rule *r)
+{
+    const struct tensor *query = tensor_arg(r, 0), *value = tensor_arg(r, 2);
+    return up_to(r, TORCH_2_14) ? output_as(r, query) : output_in_query_order(r, query, value);
+}
+
 static void flash_attention(struct rule *r)
 {
     struct qkv in = gpu_qkv_args(r, 0);
     const int64_t *q = in.query->size;
     bool debugs = bool_arg(r, 5);
-    const struct tensor *out = output_as(r, in.query);
+    const struct tensor *out = output_of_flash(r);
     const struct tensor *lse = output(r, INTS(q[BATCH], q[HEADS], q[SEQUENCE]), DTYPE_FLOAT32);
     output_sequence_lengths(r);
     output(r, INTS(2), DTYPE_UINT64);
@@ -195,27 +221,13 @@ static void efficient_attention(struct rule *r)
                           optional_tensor_arg(r, 3));
 }
 
-/* As wide as the value, and in the query's memory order. */
-static const struct tensor *output_in_query_order(struct rule *r, struct qkv in)
-{
-    const int64_t *q = in.query->size;
-    if (in.value->size[WIDTH] == q[WIDTH])
-        return output_as(r, in.query);
-    int order[] = {WIDTH, SEQUENCE, HEADS, BATCH};
-    sort_dims_by_stride(order, ATTENTION_DIMS, in.query->stride, INNERMOST_FIRST);
-    struct tensor *out =
-        output(r, INTS(q[BATCH], q[HEADS], q[SEQUENCE], in.value->size[WIDTH]), in.query->dtype);
-    set_order(out, order);
-    return out;
-}
-
 static void cudnn_attention(struct rule *r)
 {
     struct qkv in = gpu_qkv_args(r, 0);
     const int64_t *q = in.query->size;
     if (bool_arg(r, 7))
         require_absent_output_placeable(r, "debug mask");
-    const struct tensor *out = output_in_query_order(r, in);
+    const struct tensor *out = output_in_query_order(r, in.query, in.value);
     const struct tensor *lse = output(r, INTS(q[BATCH], q[HEADS], q[SEQUENCE], 1), DTYPE_FLOAT32);
     output_sequence_lengths(r);
     output_seed_and_offset(r);
@@ -288,11 +300,11 @@ static void raw_flash_attention(struct rule *r)
     const struct tensor *query = tensor_arg(r, 0);
     bool is_packed = has_arg(r, 3);
     admit_gpu(r);
-    decline_if(r, query->ndim != (is_packed ? 3 : 4) || tensor_arg(r, 1)->ndim < 3,
-               "query or key has the wrong number of dimensions");
+    decline_if(r, query->ndim != (is_packed ? 3 : 4) || tensor_arg(r, 1)->ndim < 3 || tensor_arg(r, 2)->ndim < 3,
+               "query, key or value has the wrong number of dimensions");
     decline_if(r, bool_arg(r, 9), "no rule covers return_debug_mask");
     const int64_t *q = query->size;
-    output_as(r, query);
+    output_of_flash(r);
     output(r, is_packed ? INTS(q[1], q[0]) : INTS(q[0], q[2], q[1]), DTYPE_FLOAT32);
     output(r, INTS(2), DTYPE_UINT64);
     output(r, NO_INTS, DTYPE_UINT64);

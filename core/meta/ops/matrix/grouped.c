@@ -48,10 +48,12 @@ static void check_operand(struct rule *r, const struct tensor *operand)
 
 static void check_dtypes(struct rule *r, const struct tensor *a, const struct tensor *b)
 {
-    /* FakeTensor takes float16 on some GPUs, and float32 on none. */
-    decline_if(r, follows_fake(r) && a->dtype == DTYPE_FLOAT16, "float16 depends on the GPU");
-    require(r, dtype_in(a->dtype, follows_fake(r) ? ONLY(BFLOAT16) : r->row->dtypes),
-            "self cannot be %s", dtype_name(a->dtype));
+    dtype_set dtypes = r->row->dtypes;
+    if (follows_fake(r) && up_to(r, TORCH_2_14)) {
+        decline_if(r, a->dtype == DTYPE_FLOAT16, "float16 depends on the GPU");
+        dtypes = ONLY(BFLOAT16);
+    }
+    require(r, dtype_in(a->dtype, dtypes), "self cannot be %s", dtype_name(a->dtype));
     operand_dtype(r, a, b);
     require(r, !has_arg(r, 4) || dtype_arg(r, 4) == a->dtype,
             "out_dtype must be the dtype of self");
@@ -110,16 +112,20 @@ static void grouped_matmul(struct rule *r)
     }
 
     int64_t padded = round_up(columns, alignment(a->dtype));
-    decline_if(r, follows_fake(r) && padded != columns,
-               "only a CUDA build of PyTorch pads the result's rows");
+    if (padded != columns) {
+        decline_rocm(r);
+        decline_if(r, follows_fake(r) && (up_to(r, TORCH_2_15) || r->device.type > DEVICE_CUDA),
+                   "only some builds of PyTorch pad the result's rows");
+    }
     struct tensor *out =
         output(r, a->ndim == b->ndim ? INTS(groups, rows, padded) : INTS(rows, padded), a->dtype);
     out->size[out->ndim - 1] = columns;
+    (follows_fake(r) ? decline_cast_targets : decline_unlike_targets)(r);
     offer_grouped(r, out, a, b);
 }
 
 static const struct op_row rows[] = {
-    {"_grouped_mm", grouped_matmul, SHARDS | SMALL_INTS, .dtypes = HALF_FLOATS | ONLY(FLOAT32)},
+    {"_grouped_mm", grouped_matmul, SHARDS | OUT | SMALL_INTS, .dtypes = HALF_FLOATS | ONLY(FLOAT32)},
 };
 
 FAMILY(grouped, rows);

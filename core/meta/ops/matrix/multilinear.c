@@ -100,6 +100,8 @@ static void trilinear(struct rule *r)
         if (!has_dim(summed, d))
             shape_add(r, &kept, all.size[d]);
     }
+    decline_if(r, follows_fake(r) && !up_to(r, TORCH_2_15) && kept.ndim > 1,
+               "FakeTensor's strides follow the steps of einsum");
     output(r, shape_sizes(&kept), first->dtype);
 }
 

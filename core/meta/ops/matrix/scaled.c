@@ -76,7 +76,7 @@ static void admit_cpu_call(struct rule *r, struct scaled a, struct scaled b, enu
                "on the CPU, the rule covers only float8 matrices with one scale each and no bias");
 }
 
-/* A 1-D scale runs along the dimension that is kept. Any other is placed like its matrix. */
+/* A 1-D scale runs along the dimension that is kept. Any other is sharded like its matrix. */
 static bool has_vector_scale(struct scaled operand)
 {
     return operand.scale->ndim == 1 && numel(operand.scale) != 1;
@@ -86,9 +86,11 @@ static void place_scaled(struct rule *r, int candidate, struct scaled operand,
                          struct placement placement)
 {
     place(r, candidate, operand.matrix, placement);
-    if (has_vector_scale(operand) && placement.kind == PLACE_SPLIT)
-        place(r, candidate, operand.scale, split(0));
-    else if (!has_vector_scale(operand) && numel(operand.scale) != 1)
+    bool splits = placement.kind == PLACE_SPLIT;
+    if (has_vector_scale(operand))
+        place(r, candidate, operand.scale, splits ? split(0) : replicate());
+    else if (numel(operand.scale) != 1 &&
+             (up_to(r, TORCH_2_15) || (splits && operand.scale->size[placement.dim] != 1)))
         place(r, candidate, operand.scale, placement);
 }
 
@@ -122,6 +124,8 @@ static void scaled_matmul(struct rule *r)
                    ints_text(r, sizes_of(a.matrix)), ints_text(r, sizes_of(b.matrix)));
     decline_if(r, r->device.type != DEVICE_CPU && r->device.type != DEVICE_CUDA,
                "no rule covers this kind of device");
+
+    decline_rocm(r);
 
     /* The out= form has no meta kernel, so FakeTensor runs the real one. */
     const struct tensor *target = target_of(r, 0);

@@ -21,7 +21,7 @@ enum {
 static const char *const steps_of[] = {
     [CUTS_OFF] = "(0)z0",
     [SHRINKS] = "((0))z0",
-    [SHIFTS] = "((0))(0((0)))(0)",
+    [SHIFTS] = "~(0)0((0)(0)((0)(0)z))",
     [LEAKS] = "(0)0(0)",
     [SATURATES] = "(0)(0)(((0)))",
     [CURVES] = "(0)0(((0)))",
@@ -59,7 +59,10 @@ static void gelu(struct rule *r)
 
 static void softshrink(struct rule *r)
 {
-    activation(r);
+    const char *steps = r->device.type == DEVICE_CUDA ? "(0)0((0)(0)((0)(0)z))" : steps_of[SHIFTS];
+    if (up_to(r, TORCH_2_15))
+        steps = "((0))(0((0)))(0)";
+    decline_unfit_scalars(r, pointwise(r, OPERANDS(tensor_arg(r, 0)), steps));
     require(r, number_arg(r, 1) >= 0, "lambd is negative");
     decline_if(r, isinf(number_arg(r, 1)), "lambd is infinite");
 }
@@ -88,9 +91,10 @@ static void hardtanh(struct rule *r)
     const struct tensor *self = tensor_arg(r, 0);
     cut_to_range(r);
     decline_unfit_scalars(r, self->dtype);
-    kernel_require(r,
-                   self->dtype != DTYPE_UINT8 || (number_arg(r, 1) >= 0 && number_arg(r, 2) >= 0),
-                   "self is unsigned, but a bound is negative");
+    if (self->dtype == DTYPE_UINT8 && (number_arg(r, 1) < 0 || number_arg(r, 2) < 0)) {
+        kernel_require(r, !up_to(r, TORCH_2_14), "self is unsigned, but a bound is negative");
+        decline(r, "self is unsigned, and a bound is negative");
+    }
 }
 
 static void log_sigmoid(struct rule *r)

@@ -4,7 +4,7 @@
 #include <math.h>
 
 /* A row's `kind`. */
-enum { ADD, SUBTRACT, SUBTRACT_FROM };
+enum { ADD, SUBTRACT, SUBTRACT_FROM, POLAR };
 
 static struct operands both_operands(struct rule *r)
 {
@@ -93,6 +93,14 @@ static void divide(struct rule *r)
         floor_divide(r);
     else
         check_divisor(r, pointwise(r, operands, "~*(01)"));
+}
+
+/* fmax and fmin pass over a NaN, so a rank may not apply them to its part of a maximum. */
+static void extreme_of_numbers(struct rule *r)
+{
+    binary(r);
+    if (up_to(r, TORCH_2_15))
+        offer_partial_candidates(r, r->row->kind);
 }
 
 static void power_of_tensors(struct rule *r)
@@ -233,6 +241,8 @@ static void make_complex(struct rule *r)
     require_one_dtype(r, a, b);
     require_kernel(r, a->dtype);
     enum dtype dtype = complex_dtype(a->dtype);
+    if (r->row->kind == POLAR && follows_fake(r) && !up_to(r, TORCH_2_14))
+        a = b = stepwise(r, OPERANDS(a, b), a->dtype, a->dtype, "0(1)");
     output_pointwise(r,
                      elementwise(r, OPERANDS(a, b), follows_fake(r) ? dtype : DTYPE_NONE, dtype));
 }
@@ -309,8 +319,8 @@ static const struct op_row rows[] = {
     {"minimum", binary, CASTING, .dtypes = ORDERED, .partial = SMALLER_OF_BOTH},
     {"max.other", binary, CASTING, .dtypes = ORDERED},
     {"min.other", binary, CASTING, .dtypes = ORDERED},
-    {"fmax", binary, CASTING, .dtypes = ORDERED, .partial = LARGER_OF_BOTH},
-    {"fmin", binary, CASTING, .dtypes = ORDERED, .partial = SMALLER_OF_BOTH},
+    {"fmax", extreme_of_numbers, CASTING, .dtypes = ORDERED, .kind = LARGER_OF_BOTH},
+    {"fmin", extreme_of_numbers, CASTING, .dtypes = ORDERED, .kind = SMALLER_OF_BOTH},
     {"logaddexp", logaddexp, CASTING, .dtypes = INEXACT, .partial = RISING_IN_BOTH},
     {"logaddexp2", logaddexp, CASTING, .dtypes = FLOATS, .partial = RISING_IN_BOTH},
     {"heaviside", heaviside, EXACT, .dtypes = ORDERED},
@@ -322,7 +332,7 @@ static const struct op_row rows[] = {
     {"igammac", binary, CASTING, .dtypes = FLOATS},
     {"ldexp.Tensor", ldexp_rule, CASTING, .dtypes = INEXACT},
     {"complex", make_complex, OUT, .dtypes = FULL_FLOATS | ONLY(FLOAT16)},
-    {"polar", make_complex, OUT, .dtypes = FULL_FLOATS | ONLY(FLOAT16)},
+    {"polar", make_complex, OUT, .dtypes = FULL_FLOATS | ONLY(FLOAT16), .kind = POLAR},
 
     {"xlogy.Tensor", xlogy, CASTING, .dtypes = FLOATS, .result = TO_FLOAT},
     {"xlogy.Scalar_Self", xlogy, CASTING, .dtypes = FLOATS, .result = TO_FLOAT},

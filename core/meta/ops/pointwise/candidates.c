@@ -1,50 +1,71 @@
 /* DTensor's candidates for pointwise ops. */
 #include "core/meta/ops/pointwise/pointwise.h"
 
-/* Each word is a candidate: a letter for the output, then one for each tensor. The letters stand
- * for a partial sum, average, maximum (>) or minimum (<), and for a replica (.). Only the words
- * with as many tensors as the call has apply. */
-static const char *const partial_candidates[] = {
-    [NO_PARTIALS] = "",
-    [ADDITIVE] = "sss aaa aa. >>. <<. a.a",
-    [MULTIPLICATIVE] = "ss aa ss. aa. s.s a.a",
-    [LINEAR_IN_FIRST] = "ss aa ss. aa.",
-    [NEGATION] = "ss aa <> ><",
-    [RISING] = ">> <<",
-    [FALLING] = "<> ><",
-    [FALLING_FOR_POSITIVES] = "><",
-    [RISING_IN_BOTH] = ">>. >.> <<. <.<",
-    [LARGER_OF_BOTH] = ">>. >.> <<. <.< >>>",
-    [SMALLER_OF_BOTH] = ">>. >.> <<. <.< <<<",
+enum share { WHOLE, SUM, AVG, MAX, MIN };
+
+/* A candidate with partial placements. It applies to calls with this many tensors. */
+struct partial_candidate {
+    int inputs;
+    enum share out, in[2];
+    bool unless_nan; /* it fails where one rank holds a NaN, which NCCL's max and min ignore */
 };
 
-static struct placement placement_for(char letter)
+enum { MOST_CANDIDATES = 6 };
+
+static const struct partial_candidate partial_candidates[][MOST_CANDIDATES + 1] = {
+    [ADDITIVE] = {{2, SUM, .in = {SUM, SUM}},
+                  {2, AVG, .in = {AVG, AVG}},
+                  {2, AVG, .in = {AVG, WHOLE}},
+                  {2, MAX, .in = {MAX, WHOLE}, .unless_nan = true},
+                  {2, MIN, .in = {MIN, WHOLE}, .unless_nan = true},
+                  {2, AVG, .in = {WHOLE, AVG}}},
+    [MULTIPLICATIVE] = {{1, SUM, .in = {SUM}},
+                        {1, AVG, .in = {AVG}},
+                        {2, SUM, .in = {SUM, WHOLE}},
+                        {2, AVG, .in = {AVG, WHOLE}},
+                        {2, SUM, .in = {WHOLE, SUM}},
+                        {2, AVG, .in = {WHOLE, AVG}}},
+    [LINEAR_IN_FIRST] = {{1, SUM, .in = {SUM}},
+                         {1, AVG, .in = {AVG}},
+                         {2, SUM, .in = {SUM, WHOLE}},
+                         {2, AVG, .in = {AVG, WHOLE}}},
+    [NEGATION] = {{1, SUM, .in = {SUM}},
+                  {1, AVG, .in = {AVG}},
+                  {1, MIN, .in = {MAX}},
+                  {1, MAX, .in = {MIN}}},
+    [RISING] = {{1, MAX, .in = {MAX}}, {1, MIN, .in = {MIN}}},
+    [RISING_BUT_FOR_NAN] = {{1, MAX, .in = {MAX}, .unless_nan = true},
+                            {1, MIN, .in = {MIN}, .unless_nan = true}},
+    [FALLING] = {{1, MIN, .in = {MAX}}, {1, MAX, .in = {MIN}}},
+    [FALLING_FOR_POSITIVES] = {{1, MAX, .in = {MIN}}},
+    [RISING_IN_BOTH] = {{2, MAX, .in = {MAX, WHOLE}},
+                        {2, MAX, .in = {WHOLE, MAX}},
+                        {2, MIN, .in = {MIN, WHOLE}},
+                        {2, MIN, .in = {WHOLE, MIN}}},
+    [LARGER_OF_BOTH] = {{2, MAX, .in = {MAX, MAX}, .unless_nan = true}},
+    [SMALLER_OF_BOTH] = {{2, MIN, .in = {MIN, MIN}, .unless_nan = true}},
+};
+
+static struct placement placement_for(enum share share)
 {
-    switch (letter) {
-    case 's':
-        return partial(REDUCE_SUM);
-    case 'a':
-        return partial(REDUCE_AVG);
-    case '>':
-        return partial(REDUCE_MAX);
-    case '<':
-        return partial(REDUCE_MIN);
-    default:
-        return replicate();
-    }
+    static const enum reduce reduces[] = {
+        [SUM] = REDUCE_SUM, [AVG] = REDUCE_AVG, [MAX] = REDUCE_MAX, [MIN] = REDUCE_MIN};
+    return share == WHOLE ? replicate() : partial(reduces[share]);
 }
 
-static void offer_partial_candidates(struct rule *r)
+void offer_partial_candidates(struct rule *r, enum partial_rule rule)
 {
-    int input_count = r->call->positional_tensor_count;
-    for (const char *word = partial_candidates[r->row->partial]; *word;) {
-        int length = (int)strcspn(word, " ");
-        if (length == 1 + input_count) {
-            int candidate = OFFER(r, {r->outputs[0], placement_for(word[0])});
-            for (int i = 0; i < input_count; i++)
-                place(r, candidate, r->call->tensors[i], placement_for(word[1 + i]));
-        }
-        word += length + (word[length] == ' ');
+    if (!is_sharded(r))
+        return;
+    if (rule == LARGER_OF_BOTH || rule == SMALLER_OF_BOTH)
+        offer_partial_candidates(r, RISING_IN_BOTH);
+    for (const struct partial_candidate *c = partial_candidates[rule]; c->inputs; c++) {
+        if (c->inputs != r->call->positional_tensor_count ||
+            (c->unless_nan && !up_to(r, TORCH_2_15)))
+            continue;
+        int candidate = OFFER(r, {r->outputs[0], placement_for(c->out)});
+        for (int i = 0; i < c->inputs; i++)
+            place(r, candidate, r->call->tensors[i], placement_for(c->in[i]));
     }
 }
 
@@ -103,5 +124,5 @@ void offer_pointwise(struct rule *r)
     if (!(r->call->op->schema->flags & DTENSOR_STRATEGY))
         decline_unless_settled(r);
     offer_broadcast_splits(r);
-    offer_partial_candidates(r);
+    offer_partial_candidates(r, r->row->partial);
 }

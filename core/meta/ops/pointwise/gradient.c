@@ -16,6 +16,7 @@ enum {
     HARDTANH,
     THRESHOLD,
     LEAKY,
+    SHRUNK,
     IN_CPP
 };
 static const char *const steps_of[] = {
@@ -23,6 +24,7 @@ static const char *const steps_of[] = {
     [SILU] = "~(0(1))(1)",          [ELU] = "~(1)((0)(1))(0)",  [SOFTPLUS] = "~(1)0((0(1))(1))",
     [LOGIT] = "~(1)(0(1))z",        [HARDSIGMOID] = "~(1)(0)z", [HARDSWISH] = "~(1)z((1)(0(1))0)",
     [HARDTANH] = "~(1)z0",          [THRESHOLD] = "(1)z0",      [LEAKY] = "(1)0(0)",
+    [SHRUNK] = "~((1)(1))z0",
 };
 
 static const struct tensor *second_tensor(struct rule *r)
@@ -54,6 +56,14 @@ static struct tensor *gradient_result(struct rule *r, int kind)
 static void gradient(struct rule *r)
 {
     output_pointwise(r, gradient_result(r, r->row->kind));
+}
+
+static void softshrink_backward(struct rule *r)
+{
+    if (!up_to(r, TORCH_2_15) && follows_fake(r))
+        decline_if(r, tensor_arg(r, 0)->dtype != tensor_arg(r, 1)->dtype,
+                   "grad_output and self differ in dtype");
+    output_pointwise(r, gradient_result(r, up_to(r, TORCH_2_15) ? IN_CPP : SHRUNK));
 }
 
 /* For the kernels that promote in a way of their own. */
@@ -182,8 +192,12 @@ static void native_dropout_backward(struct rule *r)
         pointwise(r, OPERANDS(promoted(r, OPERANDS(grad, mask)), scale), NULL);
         return;
     }
-    struct tensor *result =
-        elementwise(r, OPERANDS(grad, mask), DTYPE_NONE, inexact_dtype(r, grad->dtype));
+    enum dtype dtype = inexact_dtype(r, grad->dtype);
+    if (!up_to(r, TORCH_2_15)) {
+        dtype = result_type(r, OPERANDS(grad, mask, scale));
+        grad = converted(r, grad, opmath_dtype(dtype));
+    }
+    struct tensor *result = elementwise(r, OPERANDS(grad, mask), DTYPE_NONE, dtype);
     decline_if(r, result->ndim != grad->ndim, "mask has more dimensions than grad_output");
     set_format(result, suggested_format(grad));
     output_pointwise(r, result);
@@ -205,7 +219,7 @@ static const struct op_row rows[] = {
     {"leaky_relu_backward", leaky_relu_backward, CASTING | DECOMPOSED, .dtypes = FLOATS,
      .kind = LEAKY},
     {"hardshrink_backward", gradient, CASTING, .dtypes = FLOATS, .kind = IN_CPP},
-    {"softshrink_backward", gradient, CASTING, .dtypes = FLOATS, .kind = IN_CPP},
+    {"softshrink_backward", softshrink_backward, CASTING, .dtypes = FLOATS},
     {"rrelu_with_noise_backward", rrelu_backward, MIXED_DEVICES, .dtypes = FLOATS, .kind = LEAKY},
     {"log_sigmoid_backward", log_sigmoid_backward, 0, .dtypes = FLOATS},
     {"_prelu_kernel_backward", prelu_backward, 0, .dtypes = FLOATS},

@@ -28,6 +28,7 @@ enum partial_rule {
     LINEAR_IN_FIRST,
     NEGATION,
     RISING,
+    RISING_BUT_FOR_NAN, /* it makes a number of a NaN */
     FALLING,
     FALLING_FOR_POSITIVES,
     RISING_IN_BOTH,
@@ -76,3 +77,4 @@ void decline_unfit_scalars(struct rule *r, enum dtype dtype);
 
 /* The candidates of DTensor's pointwise strategy, with the row's partial rules. */
 void offer_pointwise(struct rule *r);
+void offer_partial_candidates(struct rule *r, enum partial_rule rule);

@@ -45,12 +45,27 @@ static struct operands self_and_bounds(struct rule *r)
     return (struct operands){count, at};
 }
 
+/* An integer bound that the dtype cannot hold is ignored or refused. The kernels look at the dtype
+ * of the result, and FakeTensor at that of self. */
+static void decline_unreachable_bounds(struct rule *r)
+{
+    enum dtype dtype = tensor_arg(r, 0)->dtype;
+    for (int i = 1; i <= r->row->kind && is_integer(dtype); i++)
+        decline_if(r,
+                   arg(r, i)->kind == VALUE_INT &&
+                       (!number_fits(arg(r, i), dtype) ||
+                        (int_arg(r, i) < 0 && !dtype_in(dtype, SIGNED_INTS))),
+                   "a bound is outside the range of %s", dtype_name(dtype));
+}
+
 /* The row's `kind` is the number of bounds in the schema. */
 static void clamp(struct rule *r)
 {
     struct operands operands = self_and_bounds(r);
     enum dtype dtype = computing_dtype(r, operands);
     if (stands_for_number(operands.at[1])) {
+        if (!up_to(r, TORCH_2_14))
+            decline_unreachable_bounds(r);
         output_pointwise(r,
                          stepwise(r, OPERANDS(operands.at[0]), dtype, dtype,
                                   operands.count == 2 ? "((0)(0))0z"

@@ -2,6 +2,7 @@
 #include "core/meta/ops/reduce/normalization.h"
 #include "core/meta/steps.h"
 
+/* A row's `kind`: the position of N, which C, HxW and group follow. */
 enum { FORWARD_SIZES_AT = 3, BACKWARD_SIZES_AT = 5 };
 
 static int64_t spatial_size(struct rule *r, int ndim, const int64_t *size)
@@ -9,9 +10,10 @@ static int64_t spatial_size(struct rule *r, int ndim, const int64_t *size)
     return checked_product(r, (struct ints){ndim - 2, size + 2});
 }
 
-/* N, C, HxW and group start at this position. Returns the number of groups. */
-static int64_t check_sizes(struct rule *r, const struct tensor *input, int position)
+/* Returns the number of groups. */
+static int64_t check_sizes(struct rule *r, const struct tensor *input)
 {
+    int position = r->row->kind;
     decline_if(r,
                input->ndim < 2 || int_arg(r, position) != input->size[0] ||
                    int_arg(r, position + 1) != input->size[1] ||
@@ -33,23 +35,40 @@ static bool fits_channels(const struct tensor *parameter, const struct tensor *i
 static bool pass_local_sizes(struct rule *r, const int64_t *const *local_sizes,
                              struct local_call *local)
 {
-    const struct tensor *input = tensor_arg(r, 0);
-    const int64_t *size = local_sizes[input->slot];
-    struct value *sizes = &local->args.at[FORWARD_SIZES_AT];
+    const struct tensor *first = tensor_arg(r, 0);
+    const int64_t *size = local_sizes[first->slot];
+    struct value *sizes = &local->args.at[r->row->kind];
     sizes[0].integer = size[0];
     sizes[1].integer = size[1];
-    sizes[2].integer = spatial_size(r, input->ndim, size);
-    for (int m = 0; m < mesh_of(r, input)->ndim; m++)
-        if (is_shard(r->outputs[0]->spec.placements[m]))
-            return true;
+    sizes[2].integer = spatial_size(r, first->ndim, size);
+    for (int i = 0; i < r->output_count; i++)
+        for (int m = 0; r->outputs[i] && m < mesh_of(r, first)->ndim; m++)
+            if (r->outputs[i]->spec.placements[m].kind != PLACE_REPLICATE)
+                return true;
     return false;
+}
+
+/* DTensor passes the out= form the global sizes. */
+static void localize_sizes(struct rule *r)
+{
+    if (!target_of(r, 0))
+        r->sharding.rewrite = pass_local_sizes;
+}
+
+/* The format in which FakeTensor returns an image. */
+static enum memory_format fake_format(struct rule *r, const struct tensor *input)
+{
+    enum memory_format format = suggested_format(input);
+    decline_if(r, format != FORMAT_CONTIGUOUS && r->device.type > DEVICE_META,
+               "the result's format depends on the device");
+    return format;
 }
 
 static void group_norm(struct rule *r)
 {
     const struct tensor *input = tensor_arg(r, 0);
     const struct tensor *weight = optional_tensor_arg(r, 1), *bias = optional_tensor_arg(r, 2);
-    int64_t groups = check_sizes(r, input, FORWARD_SIZES_AT);
+    int64_t groups = check_sizes(r, input);
     require(r, input->size[1] % groups == 0, "group, %" PRId64 ", does not divide C", groups);
     require(r, fits_channels(weight, input) && fits_channels(bias, input),
             "weight and bias must be vectors of C elements");
@@ -60,13 +79,12 @@ static void group_norm(struct rule *r)
     struct tensor *out = output(r, sizes_of(input), input->dtype);
     if (!follows_fake(r))
         set_format(out, suggested_format(input));
+    else if (!up_to(r, TORCH_2_14))
+        set_format(out, fake_format(r, input));
     const struct tensor *mean = output(r, INTS(input->size[0], groups), statistic);
     const struct tensor *rstd = output(r, sizes_of(mean), statistic);
     OFFER(r, {out, split(0)}, {mean, split(0)}, {rstd, split(0)}, {input, split(0)});
-
-    /* DTensor passes the out= form the global sizes. */
-    if (!target_of(r, 0))
-        r->sharding.rewrite = pass_local_sizes;
+    localize_sizes(r);
 }
 
 /* The decomposition scales grad_out and the input as [N, group, C / group, HxW], and adds them. */
@@ -83,6 +101,8 @@ static const struct tensor *fake_gradient(struct rule *r, int64_t groups, enum d
     const struct tensor *sum = combined(r, combined(r, reshaped(r, grad, grouped), by_channel),
                                         combined(r, reshaped(r, input, grouped), by_group));
     const struct tensor *result = reshaped(r, combined(r, sum, by_group), sizes_of(input));
+    if (!up_to(r, TORCH_2_14))
+        result = contiguous_in(r, result, fake_format(r, input));
     for (int d = 0; d < result->ndim && !is_contiguous(result); d++)
         decline_if(r, result->size[d] == 1, "the stride of dimension %d is not certain", d);
     return result;
@@ -94,7 +114,7 @@ static void group_norm_backward(struct rule *r)
     const struct tensor *mean = tensor_arg(r, 2), *rstd = tensor_arg(r, 3);
     const struct tensor *weight = optional_tensor_arg(r, 4);
     const int64_t *mask = output_mask(r, 3);
-    int64_t groups = check_sizes(r, input, BACKWARD_SIZES_AT);
+    int64_t groups = check_sizes(r, input);
     decline_if(r,
                input->size[1] % groups != 0 || !same_size(mean, rstd) ||
                    !ints_equal(sizes_of(mean), INTS(input->size[0], groups)) ||
@@ -112,13 +132,18 @@ static void group_norm_backward(struct rule *r)
     if (out)
         set_preserved(out, follows_fake(r) ? fake_gradient(r, groups, opmath_dtype(parameters))
                                            : contiguous_in(r, input, suggested_format(input)));
-    output_if(r, mask[1], INTS(input->size[1]), parameters);
-    output_if(r, mask[2], INTS(input->size[1]), parameters);
+    const struct tensor *grad_weight = output_if(r, mask[1], INTS(input->size[1]), parameters);
+    const struct tensor *grad_bias = output_if(r, mask[2], INTS(input->size[1]), parameters);
+    decline_if(r, is_sharded(r) && !out && !grad_weight && !grad_bias, "no gradient is wanted");
+    struct placement batch = split(0), sum = partial(REDUCE_SUM);
+    OFFER(r, {out, batch}, {grad_weight, sum}, {grad_bias, sum}, {grad, batch}, {input, batch},
+          {mean, batch}, {rstd, batch});
+    localize_sizes(r);
 }
 
 static const struct op_row rows[] = {
-    {"native_group_norm", group_norm, SHARDS | OUT, .dtypes = FLOATS},
-    {"native_group_norm_backward", group_norm_backward, OUT, .dtypes = FLOATS},
+    {"native_group_norm", group_norm, SHARDS | OUT, FLOATS, .kind = FORWARD_SIZES_AT},
+    {"native_group_norm_backward", group_norm_backward, SHARDS | OUT, FLOATS, .kind = BACKWARD_SIZES_AT},
 };
 
 FAMILY(group_norm, rows);

@@ -46,7 +46,7 @@ static struct scores single_label_args(struct rule *r, int position)
 static void multi_margin_loss(struct rule *r)
 {
     struct scores scores = single_label_args(r, 0);
-    bool batched = scores.target->ndim > 0 || follows_fake(r);
+    bool batched = scores.target->ndim > 0 || (follows_fake(r) && up_to(r, TORCH_2_15));
     output_loss(r, scratch(r, batched ? INTS(scores.samples) : NO_INTS, scores.self->dtype));
     decline_unlike_targets(r);
 }

@@ -77,6 +77,11 @@ static bool has_shards(struct rule *r, const struct tensor *input)
     return false;
 }
 
+bool misreads_empty_dims(const struct rule *r, struct reduction reduction)
+{
+    return reduction.listed_none && up_to(r, TORCH_2_15);
+}
+
 void offer_reduction(struct rule *r, struct reduction reduction, struct placement pending)
 {
     if (!is_sharded(r))
@@ -85,9 +90,9 @@ void offer_reduction(struct rule *r, struct reduction reduction, struct placemen
     decline_if(r, target_of(r, 0) && (r->row->kind & OUT_NOT_SHARDED),
                "DTensor's strategy fails for this form");
 
-    /* DTensor reads an empty list as no dimensions, although the op reduces them all. */
-    dim_set reduced = reduction.listed_none ? 0 : reduction.dims;
-    decline_if(r, reduction.listed_none && !reduction.keepdim && has_shards(r, reduction.input),
+    bool misread = misreads_empty_dims(r, reduction);
+    dim_set reduced = misread ? 0 : reduction.dims;
+    decline_if(r, misread && !reduction.keepdim && has_shards(r, reduction.input),
                "DTensor shards the result of an empty 'dim' along a dimension that it lacks");
 
     for (int d = 0, kept = 0; d < reduction.input->ndim; d++) {
@@ -104,5 +109,6 @@ void offer_reduction(struct rule *r, struct reduction reduction, struct placemen
 void offer_linear_reduction(struct rule *r, struct reduction reduction, enum reduce reduce)
 {
     offer_reduction(r, reduction, partial(reduce));
-    offer_for_all(r, partial(reduce));
+    if ((reduce != REDUCE_MAX && reduce != REDUCE_MIN) || up_to(r, TORCH_2_15))
+        offer_for_all(r, partial(reduce));
 }

@@ -15,7 +15,11 @@ static void nansum(struct rule *r)
 {
     const struct tensor *self = tensor_arg(r, 0);
     kernel_require(r, !is_complex(self->dtype), "self must not be complex");
-    accumulate(r);
+    struct reduction reduction = reduction_args(r);
+    output_reduced(r, reduction, requested_dtype(r, widened_dtype(self->dtype)));
+    offer_reduction(r, reduction, partial(REDUCE_SUM));
+    if (up_to(r, TORCH_2_15) || target_of(r, 0))
+        offer_for_all(r, partial(REDUCE_SUM));
     decline_if(r, is_floating(self->dtype) && !is_floating(r->outputs[0]->dtype),
                "dtype is not floating-point, but self is");
     decline_cast_targets(r);
@@ -27,7 +31,7 @@ static bool reduces_even_shards(struct rule *r, const struct mesh *mesh,
 {
     struct reduction reduction = reduction_args(r);
     const struct placement *input = placements[reduction.input->slot];
-    for (int m = 0; m < mesh->ndim && !reduction.listed_none; m++) {
+    for (int m = 0; m < mesh->ndim && !misreads_empty_dims(r, reduction); m++) {
         if (!is_shard(input[m]) || !has_dim(reduction.dims, input[m].dim))
             continue;
         int64_t left = reduction.input->size[input[m].dim];
@@ -82,7 +86,7 @@ static void logsumexp(struct rule *r)
     decline_cast_targets(r);
 
     /* DTensor looks for keepdim among the keywords, where it never arrives. */
-    reduction.keepdim = reduction.listed_none;
+    reduction.keepdim = misreads_empty_dims(r, reduction);
     offer_reduction(r, reduction, replicate());
 }
 
@@ -140,7 +144,7 @@ static const struct op_row rows[] = {
     {"sum.dim_IntList", accumulate, SHARDS | OUT, .partial = REDUCE_SUM},
     {"prod", accumulate, SHARDS | OUT, .partial = REDUCE_PRODUCT},
     {"prod.dim_int", accumulate, SHARDS | OUT, .partial = REDUCE_PRODUCT, .kind = OUT_NOT_SHARDED},
-    {"nansum", nansum, SHARDS | OUT, .partial = REDUCE_SUM},
+    {"nansum", nansum, .flags = SHARDS | OUT},
     {"mean", mean, .flags = SHARDS | OUT},
     {"mean.dim", mean, SHARDS | OUT, .kind = OUT_NOT_SHARDED},
     {"var.correction", variance, .flags = SHARDS | OUT},

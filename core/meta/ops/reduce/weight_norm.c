@@ -27,7 +27,10 @@ static void weight_norm(struct rule *r)
     }
     decline_if(r, target_of(r, 0), "FakeTensor cannot run the out= form");
     decline_uncertain_marks(r);
-    enum dtype dtype = g->dtype == DTYPE_BFLOAT16 ? DTYPE_FLOAT32 : g->dtype;
+    decline_if(r, r->device.type > DEVICE_META && dtype_in(g->dtype, HALF_FLOATS),
+ "the norm's dtype depends on the device");
+    bool stays_half = g->dtype == DTYPE_FLOAT16 && up_to(r, TORCH_2_14);
+    enum dtype dtype = stays_half ? g->dtype : opmath_dtype(g->dtype);
     set_preserved(w, combined(r, v, combined(r, g, output_reduced(r, reduction, dtype))));
 }
 
