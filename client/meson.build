@@ -52,6 +52,7 @@ cli_library = static_library(
     'cli/bench/tally.c',
     'cli/bench/transformer.c',
     'cli/bench/workload.c',
+    'cli/check.c',
     'cli/command.c',
     'cli/describe.c',
     'cli/devices.c',

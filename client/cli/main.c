@@ -10,10 +10,10 @@
 #include <sys/param.h>
 
 extern const struct command query_command, run_command, ops_command, stats_command, bench_command,
-    devices_command, explain_command, graph_command;
+    devices_command, explain_command, graph_command, check_command;
 
 static const struct command *const commands[] = {
-    &query_command, &run_command,   &explain_command, &graph_command,
+    &query_command, &run_command, &check_command,   &explain_command, &graph_command,
     &ops_command,   &stats_command, &bench_command,   &devices_command,
 };
 

@@ -12,6 +12,13 @@ struct mesh {
     struct device device;
 };
 
+struct rule;
+
+/* Sees a rule once its placements are chosen: for a list op, that of each distinct element. */
+struct choice_observer {
+    void (*after_choice)(struct choice_observer *observer, struct rule *r);
+};
+
 /* What an answer depends on besides the call itself. */
 struct setting {
     int mesh_count; /* 0 asks for metadata only */
@@ -19,6 +26,7 @@ struct setting {
     struct torch_build torch;
     enum dtype default_dtype;
     bool explain;
+    struct choice_observer *observer; /* or NULL; no request can name one */
 };
 
 struct keyword {

@@ -167,6 +167,15 @@ static void place_outputs(struct rule *r, const struct spec *specs)
     }
 }
 
+/* Binding made integers of them. */
+static struct value booleans(struct rule *r, struct ints bound)
+{
+    struct values list = {bound.count, NEW(r->scope, struct value, bound.count)};
+    for (int i = 0; i < bound.count; i++)
+        list.at[i] = (struct value){.kind = VALUE_BOOL, .integer = bound.at[i]};
+    return (struct value){.kind = VALUE_LIST, .list = list};
+}
+
 static struct local_call rewritten_call(struct rule *r, const struct spec *specs)
 {
     const struct call *call = r->call;
@@ -177,7 +186,8 @@ static struct local_call rewritten_call(struct rule *r, const struct spec *specs
     /* There is room for the arguments that were left out. */
     struct value *args = NEW(r->scope, struct value, call->op->schema->parameter_count + 1);
     for (int i = 0; i < call->given; i++)
-        args[i] = call->args[i];
+        args[i] = call->op->schema->parameters[i].type == TYPE_BOOLS ? booleans(r, call->args[i].ints)
+                                                                    : call->args[i];
     struct local_call local = {call->op->schema->name, {call->given, args}};
     return r->sharding.rewrite(r, local_sizes, &local) ? local : (struct local_call){0};
 }
@@ -189,6 +199,8 @@ void shard_choose(struct rule *r, enum tie_break tie_break, struct choice *choic
     struct budget budget = {r->scope, allowance};
     struct spec *specs =
         r->sharding.decided ? decided_specs(r, &budget) : choose_specs(r, tie_break, &budget);
+    if (r->setting->observer)
+        r->setting->observer->after_choice(r->setting->observer, r);
     apply_vote(r, specs);
     if (tie_break == PREFER_STAYING)
         keep_unmoved_inputs(r, specs);

@@ -15,6 +15,12 @@ struct awaited {
     struct placement target;
 };
 
+struct winner {
+    bool found;
+    double cost;
+    int chosen[MAX_MESH_DIMS];
+};
+
 struct search {
     struct walk walk;
     struct pricing *pricing;
@@ -31,9 +37,9 @@ struct search {
     double least_before[MAX_MESH_DIMS + 1], least_from[MAX_MESH_DIMS + 1];
     const outline *outlines[MAX_MESH_DIMS]; /* of the options chosen */
 
-    bool found;
-    double best_cost;
-    int best[MAX_MESH_DIMS];
+    /* Python's sum() compensates for rounding from 3.12 on, which can turn a near tie. */
+    struct winner best, best_uncompensated;
+    double uncompensated; /* of the last finite hopeful_cost() */
 };
 
 static bool is_over(double least, double ceiling)
@@ -63,6 +69,7 @@ static double hopeful_cost(struct search *s, double ceiling)
             return INFINITY;
         cost_sum_add(&sum, cost);
     }
+    s->uncompensated = sum.sum;
     return cost_sum_total(sum);
 }
 
@@ -74,11 +81,11 @@ static bool hope_holds(struct search *s)
     return true;
 }
 
-static void keep(struct search *s, double cost)
+static void keep(const struct search *s, struct winner *winner, double cost)
 {
-    s->found = true;
-    s->best_cost = cost;
-    memcpy(s->best, s->walk.chosen, sizeof s->best);
+    winner->found = true;
+    winner->cost = cost;
+    memcpy(winner->chosen, s->walk.chosen, sizeof winner->chosen);
 }
 
 /* Announcing: see announce_target(). */
@@ -132,8 +139,8 @@ static bool keep_if_free(void *context)
 {
     struct search *s = context;
     if (hopeful_cost(s, 0) == 0 && hope_holds(s))
-        keep(s, 0);
-    return s->found;
+        keep(s, &s->best, 0);
+    return s->best.found;
 }
 
 static void find_staying(struct search *s)
@@ -153,19 +160,19 @@ static void find_staying(struct search *s)
 
 /* The first cheapest, by branch and bound. */
 
-/* Whether the options chosen up to this mesh dimension come after the best's in DTensor's order. */
-static bool comes_after_best(const struct search *s, int depth)
+/* Whether the options chosen up to this mesh dimension come after its own in DTensor's order. */
+static bool comes_after(const struct search *s, const struct winner *winner, int depth)
 {
     for (int m = 0; m <= depth; m++)
-        if (s->walk.chosen[m] != s->best[m])
-            return s->walk.chosen[m] > s->best[m];
+        if (s->walk.chosen[m] != winner->chosen[m])
+            return s->walk.chosen[m] > winner->chosen[m];
     return false;
 }
 
-static bool loses(const struct search *s, double cost, int depth)
+static bool loses(const struct search *s, const struct winner *winner, double cost, int depth)
 {
-    return s->found &&
-           (cost > s->best_cost || (cost == s->best_cost && comes_after_best(s, depth)));
+    return winner->found &&
+           (cost > winner->cost || (cost == winner->cost && comes_after(s, winner, depth)));
 }
 
 /* Most combinations beside strided shards end here, before they are put together. */
@@ -187,22 +194,27 @@ static bool cannot_win(void *context, int depth, const struct step *step)
     struct search *s = context;
     s->least_before[depth + 1] = s->least_before[depth] + step->least_cost;
     double least = s->least_before[depth + 1] + s->least_from[depth + 1];
-    if (loses(s, least * ROUNDING_MARGIN, depth))
+    if (loses(s, &s->best, least * ROUNDING_MARGIN, depth))
         return true;
     s->outlines[depth] = step->outlines;
     return step->outlines && depth == s->mesh_ndim - 1 &&
-           loses(s, least_by_outlines(s) * ROUNDING_MARGIN, depth);
+           loses(s, &s->best, least_by_outlines(s) * ROUNDING_MARGIN, depth);
 }
 
 static bool keep_if_best(void *context)
 {
     struct search *s = context;
-    double cost = hopeful_cost(s, s->found ? s->best_cost : INFINITY);
+    double cost = hopeful_cost(s, s->best.found ? s->best.cost : INFINITY);
+    double uncompensated = isinf(cost) ? cost : s->uncompensated;
     int last = s->mesh_ndim - 1;
-    if (!isinf(cost) && !loses(s, cost, last) && !hope_holds(s))
-        cost = INFINITY;
-    if (!loses(s, cost, last))
-        keep(s, cost);
+    if (loses(s, &s->best, cost, last) && loses(s, &s->best_uncompensated, uncompensated, last))
+        return false;
+    if (!isinf(cost) && !hope_holds(s))
+        cost = uncompensated = INFINITY;
+    if (!loses(s, &s->best, cost, last))
+        keep(s, &s->best, cost);
+    if (!loses(s, &s->best_uncompensated, uncompensated, last))
+        keep(s, &s->best_uncompensated, uncompensated);
     return false;
 }
 
@@ -246,6 +258,9 @@ static void find_cheapest(struct search *s)
         s->least_from[m] = s->least_from[m + 1] + lanes[m].steps[0].least_cost;
     }
     walk_lanes(&s->walk, lanes, &(struct visitor){cannot_win, keep_if_best, s});
+    decline_if(s->walk.rule,
+               memcmp(s->best.chosen, s->best_uncompensated.chosen, sizeof s->best.chosen) != 0,
+               "DTensor's choice depends on how the version of Python rounds a sum");
 }
 
 static _Noreturn void refuse_all(struct rule *r)
@@ -271,15 +286,15 @@ struct placement *search_options(struct rule *r, const struct mesh *mesh,
         announce_targets(&s);
     if (tie_break == PREFER_STAYING)
         find_staying(&s);
-    if (!s.found)
+    if (!s.best.found)
         find_cheapest(&s);
-    if (!s.found)
+    if (!s.best.found)
         refuse_all(r);
 
     struct placement *placements =
         NEW(r->scope, struct placement, (size_t)options->slot_count * mesh->ndim);
     for (int m = 0; m < mesh->ndim; m++) {
-        const struct placement *row = option_row(options, s.best[m]);
+        const struct placement *row = option_row(options, s.best.chosen[m]);
         for (int slot = 0; slot < options->slot_count; slot++)
             placements[(size_t)slot * mesh->ndim + m] = row[slot];
     }

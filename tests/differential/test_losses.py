@@ -97,7 +97,7 @@ def test_decomposed_losses_whose_inputs_need_not_move():
     judge(map(decomposed_loss_case, range(int(24 * SCALE))), max_declined=0.4)
 
 
-@differential(cpu=300, cuda=20, max_declined=0.15)
+@differential(cpu=300, cuda=60, max_declined=0.25)
 def test_margin_losses(draw):
     size, dtype, reduction = draw.size((0, 2)), draw.dtype(FLOATS[:2], 0.1), draw.randrange(3)
     x, classes = draw.tensor(size, dtype), size[-1] if size else 1

@@ -3,8 +3,10 @@
 import math
 
 import torch
+from torch.distributed.tensor import Replicate, Shard
 
-from tests.differential.harness import call, differential, has_strategy
+from tests.differential.harness import FLOATS, Draw, call, differential, has_strategy, sharded
+from tests.differential.harness.check import SCALE, SEED, judge
 
 
 def draw_dtypes(draw):
@@ -115,3 +117,18 @@ def test_weight_norm(draw):
         return call("_weight_norm_interface", v, g, dim)
     saved = torch.ones(norms, dtype=torch.promote_types(dtype, torch.float32))
     return call("_weight_norm_interface_backward", torch.ones(size, dtype=dtype), v, g, saved, dim)
+
+
+def settled_weight_norm(number):
+    draw = Draw(f"{SEED} weight norm {number}", "sharded")
+    size, dtype = draw.size((2, 3), least=1), draw.choice(FLOATS)
+    dim = draw.choice((0, len(size) - 1))
+    mesh = sharded.draw_mesh(draw, draw.choice(("cpu", "cuda")), draw.choice((1, 2)))
+    placements = [draw.choice((Replicate(), Shard(dim))) for _ in mesh.shape]
+    norms = [n if d == dim else 1 for d, n in enumerate(size)]
+    v, g = (sharded.spec_of(torch.ones(s, dtype=dtype), mesh, placements) for s in (size, norms))
+    return sharded.ask_dtensor(call("_weight_norm_interface", v, g, dim), [mesh])
+
+
+def test_weight_norm_whose_inputs_need_not_move():
+    judge(map(settled_weight_norm, range(int(30 * SCALE))), max_declined=0.35)

@@ -4,7 +4,7 @@
 struct answer {
     PyObject *words[WORD_COUNT];
     PyObject *specs, *layouts, *meshes; /* the question's lists */
-    PyObject *masks;
+    PyObject *originals;
 };
 
 /* NULL if it is absent. */
@@ -79,8 +79,8 @@ static PyObject *read_mesh(const struct answer *answer, const msgpack_object *te
 
 static PyObject *placements_of(const struct answer *answer, PyObject *layout)
 {
-    if (PyTuple_GetItem(layout, LAYOUT_IS_MASKED) == Py_True)
-        return PyObject_CallFunctionObjArgs(answer->words[WITH_BUFFERS], answer->masks, layout,
+    if (PyTuple_GetItem(layout, LAYOUT_NEEDS_ORIGINALS) == Py_True)
+        return PyObject_CallFunctionObjArgs(answer->words[WITH_ORIGINALS], answer->originals, layout,
                                             NULL);
     return Py_XNewRef(PyTuple_GetItem(layout, LAYOUT_PLACEMENTS));
 }
@@ -182,7 +182,7 @@ PyObject *unpack_answer(PyObject *Py_UNUSED(module), PyObject *args)
     struct answer answer;
     PyObject *vocabulary, *bytes;
     if (!PyArg_UnpackTuple(args, "unpack_answer", 6, 6, &vocabulary, &bytes, &answer.specs,
-                           &answer.layouts, &answer.meshes, &answer.masks) ||
+                           &answer.layouts, &answer.meshes, &answer.originals) ||
         !read_vocabulary(vocabulary, answer.words))
         return NULL;
     struct parsed reply;

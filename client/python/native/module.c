@@ -1,8 +1,8 @@
-/* shardprop._native: MessagePack and libshardprop for Python. _native.pyi describes the functions.
- */
+/* MessagePack and libshardprop for Python. _native.pyi describes the functions. */
 #include "client/python/native/specs.h"
 
-#include "client/shardprop.h"
+#include "client/handle.h"
+#include "client/python/native/candidates.h"
 
 #include <math.h>
 
@@ -126,11 +126,27 @@ static PyObject *call(PyObject *Py_UNUSED(module), PyObject *args)
     return await_answer(connection, seconds);
 }
 
+static PyObject *candidates(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    PyObject *capsule;
+    const char *request;
+    Py_ssize_t size;
+    if (!PyArg_ParseTuple(args, "Oy#", &capsule, &request, &size))
+        return NULL;
+    const struct connection *connection = PyCapsule_GetPointer(capsule, CONNECTION);
+    if (!connection)
+        return NULL;
+    if (!connection->embedded)
+        return PyErr_Format(PyExc_ValueError, "only the embedded rules list candidates");
+    return list_candidates(&connection->handle->responder, (struct text){request, size});
+}
+
 static PyMethodDef functions[] = {
     {"pack", pack, METH_VARARGS, NULL},
     {"unpack", unpack, METH_O, NULL},
     {"connect", open_connection, METH_VARARGS, NULL},
     {"call", call, METH_VARARGS, NULL},
+    {"candidates", candidates, METH_VARARGS, NULL},
     {"pack_question", pack_question, METH_VARARGS, NULL},
     {"unpack_answer", unpack_answer, METH_VARARGS, NULL},
     {0},
@@ -138,11 +154,11 @@ static PyMethodDef functions[] = {
 
 static struct PyModuleDef definition = {
     PyModuleDef_HEAD_INIT,
-    .m_name = "shardprop._native",
+    .m_name = "shardprop._extension",
     .m_methods = functions,
 };
 
-SHARDPROP_API PyObject *PyInit__native(void)
+SHARDPROP_API PyObject *PyInit__extension(void)
 {
     PyObject *module = intern_attributes() ? PyModule_Create(&definition) : NULL;
     if (module && PyModule_AddStringConstant(module, "VERSION", SHARDPROP_VERSION) < 0)

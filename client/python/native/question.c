@@ -8,7 +8,7 @@ struct question {
     PyObject *words[WORD_COUNT];
     PyObject *specs, *layouts; /* lists with an entry for each tensor */
     PyObject *meshes;          /* a list with a KnownMesh for each distinct one */
-    bool masked;
+    bool has_originals;
 };
 
 /* table[key], or else learn(key, object). Takes over the reference to `key`, which may be NULL. */
@@ -77,7 +77,7 @@ static bool pack_tensor(struct question *question, PyObject *const fields[], PyO
     if (mesh < 0)
         return false;
 
-    question->masked |= PyTuple_GetItem(layout, LAYOUT_IS_MASKED) == Py_True;
+    question->has_originals |= PyTuple_GetItem(layout, LAYOUT_NEEDS_ORIGINALS) == Py_True;
 
     struct buffer *out = &question->packing.out;
     PyObject *meta = fields[SPEC_META];
@@ -123,7 +123,7 @@ static bool pack_spec(struct packing *packing, PyObject *spec)
 static bool pack_mesh(struct question *question, PyObject *known)
 {
     /* Not remembered, because LocalTensorMode changes it. */
-    OWNED *coordinate = PyObject_CallMethodObjArgs(PyTuple_GetItem(known, MESH_OBJECT),
+    OWNED *coordinate = PyObject_CallMethodObjArgs(PyTuple_GetItem(known, MESH_REAL),
                                                    attributes[GET_COORDINATE], NULL);
     if (coordinate == Py_None)
         return decline(question->words, "this rank is outside the mesh");
@@ -149,8 +149,8 @@ static bool pack_meshes(struct question *question)
 PyObject *pack_question(PyObject *Py_UNUSED(module), PyObject *args)
 {
     struct question question = {.packing.pack_other = pack_spec};
-    PyObject *vocabulary, *op, *op_args, *op_kwargs, *default_dtype;
-    if (!PyArg_UnpackTuple(args, "pack_question", 5, 5, &vocabulary, &op, &op_args, &op_kwargs,
+    PyObject *vocabulary, *op, *release, *op_args, *op_kwargs, *default_dtype;
+    if (!PyArg_UnpackTuple(args, "pack_question", 6, 6, &vocabulary, &op, &release, &op_args, &op_kwargs,
                            &default_dtype) ||
         !read_vocabulary(vocabulary, question.words))
         return NULL;
@@ -162,14 +162,14 @@ PyObject *pack_question(PyObject *Py_UNUSED(module), PyObject *args)
         return NULL;
 
     struct buffer *out = &question.packing.out;
-    pack_map(out, 6);
+    pack_map(out, 7);
     bool packed = pack_member(&question, "op", op) && pack_member(&question, "args", op_args) &&
-                  pack_member(&question, "kwargs", op_kwargs) && pack_meshes(&question) &&
+                  pack_member(&question, "kwargs", op_kwargs) && pack_meshes(&question) && pack_member(&question, "torch", release) &&
                   pack_dtype(&question, "default_dtype", default_dtype);
     pack_string(out, "tiers");
     pack_array(out, 1);
     pack_string(out, "native");
     OWNED *request = finish_packing(&question.packing, packed);
-    PyObject *masked = question.masked ? Py_True : Py_False;
-    return request ? PyTuple_Pack(5, request, specs, layouts, meshes, masked) : NULL;
+    PyObject *has_originals = question.has_originals ? Py_True : Py_False;
+    return request ? PyTuple_Pack(5, request, specs, layouts, meshes, has_originals) : NULL;
 }

@@ -5,4 +5,9 @@ from shardprop._client import Client
 from shardprop._connections import Error
 
 __all__ = ["Client", "Error"]
-__version__ = _native.VERSION
+
+
+def __getattr__(name: str) -> str:
+    if name == "__version__":
+        return _native.VERSION
+    raise AttributeError(f"module 'shardprop' has no attribute {name!r}")

@@ -19,20 +19,25 @@ def call(
     connection: Connection, method: str, param: bytes, seconds: float, /
 ) -> tuple[bool, bytes]: ...
 
+# For an embedded connection and a sharded request. Gives, packed, the candidates in DTensor's order
+# as [positional inputs' placements, outputs', cost]: for a list op, those of its first element. It
+# is nil if the rules fail, have one answer and no candidates, or cannot know the order.
+def candidates(connection: Connection, request: bytes, /) -> bytes: ...
+
 # Gives the request, its specs (depth first, those of `args` before those of `kwargs`), the Layout
-# of each, its distinct meshes, and whether a layout is masked. The tuples' fields are in specs.h.
+# of each, its distinct meshes, and whether a layout needs originals. specs.h has the fields.
 def pack_question(
-    vocabulary: tuple[Any, ...], op: str, args: object, kwargs: object, default_dtype: object, /
+    vocabulary: tuple[Any, ...], op: str, release: str, args: object, kwargs: object, default_dtype: object, /
 ) -> tuple[bytes, list[Any], list[Any], list[Any], bool]: ...
 
 # Takes those three lists. Gives the outputs' specs, the specs that the tensors in `args` must have
-# unless all have their placements, and the local call. `masks` is passed on to with_buffers.
+# unless all have their placements, and the local call. `originals` goes to with_originals.
 def unpack_answer(
     vocabulary: tuple[Any, ...],
     reply: bytes,
     specs: list[Any],
     layouts: list[Any],
     meshes: list[Any],
-    masks: object,
+    originals: object,
     /,
 ) -> tuple[tuple[Any, ...], list[Any] | None, dict[str, Any] | None]: ...

@@ -16,9 +16,9 @@ _DTENSOR = "torch.distributed.tensor"
 def _install() -> None:
     switches = os.environ.get("_SHARDPROP_SWITCHES", "").split()
     try:
-        import shardprop.torch
+        from shardprop.torch import install
 
-        shardprop.torch.install(
+        install(
             record=os.environ.get("_SHARDPROP_RECORD") or None,
             embedded="embedded" in switches,
             verify="verify" in switches,
@@ -28,32 +28,42 @@ def _install() -> None:
         sys.stderr.write("shardprop: the adapter is off in this process: " + repr(error) + "\n")
 
 
-def _install_after(spec: ModuleSpec) -> None:
-    execute = spec.loader.exec_module  # type: ignore[union-attr]
-
-    def execute_and_install(module: ModuleType) -> None:
-        execute(module)
-        if module.__name__ == _DTENSOR:
-            _install()
-
-    spec.loader.exec_module = execute_and_install  # type: ignore[method-assign, union-attr]
-
-
 class _Finder:
+    """Installs the adapter once DTensor is imported, and no module that it needs is half run."""
+
+    def __init__(self) -> None:
+        self._running = 0
+        self._is_done = False
+
     def find_spec(
         self, name: str, path: "list[str] | None" = None, target: "ModuleType | None" = None
     ) -> "ModuleSpec | None":
         if name == "shardprop":
             # Its folder may be another Python's site-packages, which must stay off sys.path.
             return PathFinder.find_spec(name, [os.path.dirname(os.path.dirname(_HERE))])
-        if name != _DTENSOR:
+        if self._is_done or not (name == _DTENSOR or name.startswith("shardprop.torch")):
             return None
         for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:  # type: ignore[arg-type]
             spec = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
             if spec is not None:
-                _install_after(spec)
+                self._follow(spec)
                 return spec
         return None
+
+    def _follow(self, spec: ModuleSpec) -> None:
+        execute = spec.loader.exec_module  # type: ignore[union-attr]
+
+        def execute_and_install(module: ModuleType) -> None:
+            self._running += 1
+            try:
+                execute(module)
+            finally:
+                self._running -= 1
+            if not self._running and not self._is_done and _DTENSOR in sys.modules:
+                self._is_done = True
+                _install()
+
+        spec.loader.exec_module = execute_and_install  # type: ignore[method-assign, union-attr]
 
 
 def _run_hidden_sitecustomize() -> None:

@@ -36,14 +36,19 @@ def install(
     record: a file to which each request is appended as a line of JSON.
     summary: print `stats()` to stderr at exit.
     """
-    link = Link(socket, embedded, timeout, _counts)
-    recorder = None if record is None else Recorder(record)
-    uninstall()
-    _counts.reset()
     try:
-        # Imported here because it names PyTorch's internals, which another version may lack.
+        link = Link(socket, embedded, timeout, _counts)
+    except ImportError as error:
+        warn(f"the adapter is off: {error}")
+        return
+    recorder = None if record is None else Recorder(record)
+    try:
+        # Imported here because it names PyTorch's internals, which another version may lack. Under
+        # `shardprop run` the import may install the adapter, so it comes before uninstall().
         from shardprop.torch._hooks import hook
 
+        uninstall()
+        _counts.reset()
         _installed.push(hook(link, _counts, recorder, verify))
     except (ImportError, AttributeError, TypeError) as error:
         warn(f"the adapter does not fit this PyTorch, and changes nothing: {error}")
@@ -59,11 +64,12 @@ def uninstall() -> None:
 
 
 def stats() -> dict[str, Any]:
-    """This process's cache misses since `install`.
+    """The script's cache misses in this process since `install`.
 
     served: how many were answered, by tier.
     embedded: how many were put to the embedded rules rather than to a daemon.
     left: how many were left to DTensor, by op and then by reason.
+    left_seconds: the time that DTensor spent on those.
     fallbacks: how many kernels FakeTensor would have run here for those, by the tier that answered.
     differences: how many answers `verify` found to differ from DTensor's.
     """

@@ -21,6 +21,7 @@ from torch.utils._pytree import (
     tree_unflatten,
 )
 
+from shardprop.torch._build import recognised_release
 from shardprop.torch._gpu_attention import GpuAttention
 from shardprop.torch._tracer import Tracer
 
@@ -166,7 +167,9 @@ def capture(
         if gradient is not None:
             wanted = list(tracer.inputs[name]["placements"])
             outputs.append(tracer.refs[gradient] | {"name": f"{name}.grad", "placements": wanted})
+    release = recognised_release()
     return {
+        **({"torch": release} if release else {}),
         "meshes": [mesh_fields],
         "inputs": tracer.inputs,
         "nodes": tracer.nodes,

@@ -16,6 +16,7 @@ from torch.utils._pytree import TreeSpec, tree_map, tree_unflatten
 
 from shardprop import _native
 from shardprop._connections import Error
+from shardprop.torch._build import with_build_tag
 from shardprop.torch._descriptors import Builder
 from shardprop.torch._link import Link
 from shardprop.torch._report import Counts
@@ -61,7 +62,8 @@ class _Propagation(threading.local):
 
 
 class Fallback:
-    def __init__(self, link: Link, counts: Counts) -> None:
+    def __init__(self, link: Link, counts: Counts, release: str | None) -> None:
+        self._release = release and with_build_tag(release)
         self._link = link
         self._counts = counts
         self._propagation = _Propagation()
@@ -119,7 +121,8 @@ class Fallback:
             return builder.tensor({**output, "device": str(device)})
 
         try:
-            reply = self._link.propagate_with_workers(self._request(op, leaves, structure))
+            request = self._request(op, leaves, structure)
+            reply = self._link.propagate_with_workers(request, self._release)
             outputs = tree_map(rebuild, reply["outputs"], is_leaf=lambda x: isinstance(x, dict))
         except (Declined, Error, OSError) as error:
             if isinstance(error, Error) and error.code == "op_error":

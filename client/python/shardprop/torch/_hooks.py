@@ -1,7 +1,7 @@
 """Where the adapter enters DTensor. Every change is an attribute, and is undone on exit."""
 
 import functools
-import re
+from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
@@ -11,11 +11,13 @@ from torch._subclasses import fake_impls, fake_tensor
 from torch.distributed.tensor import DTensor, _redistribute
 from torch.distributed.tensor._op_schema import OpSchema
 
+from shardprop.torch._coverage import Coverage, find_coverage
 from shardprop.torch._fallback import Fallback
 from shardprop.torch._link import Link
-from shardprop.torch._metadata import ask_metadata
-from shardprop.torch._report import Counts, Recorder, warn
+from shardprop.torch._report import Counts, Recorder
 from shardprop.torch._server import Server, Stock
+
+Serve = Callable[[Stock, OpSchema], Any]
 
 # DTensor answers it without any work.
 _ITEM = torch.ops.aten._local_scalar_dense.default
@@ -25,19 +27,14 @@ def hook(link: Link, counts: Counts, recorder: Recorder | None, verify: bool) ->
     """Returns what undoes it. If it raises, nothing has changed."""
     propagator = DTensor._op_dispatcher.sharding_propagator
     server = Server(link, counts, recorder, verify)
-    fallback = Fallback(link, counts)
+    coverage = find_coverage(link.rules)
+    fallback = Fallback(link, counts, coverage.release)
     with ExitStack() as changes:
         _hook_fallback(changes, propagator, fallback)
-        if re.fullmatch(rf"{re.escape(link.torch_version)}(\.post\d+)?(\+.*)?", torch.__version__):
-            _hook_sharding(changes, propagator, server, fallback)
-            _hook_direct_metadata(changes, propagator, server)
-        else:
-            name = "_propagate_tensor_meta_non_cached"
-            _replace(changes, propagator, name, _metadata_hook(server, getattr(propagator, name)))
-            warn(
-                f"the sharding rules are those of PyTorch {link.torch_version}, not "
-                f"{torch.__version__}: serving only sizes, strides and dtypes"
-            )
+        _hook_sharding(changes, propagator, fallback, _serving(changes, propagator, server, coverage))
+        if coverage.release:
+            _hook_direct_metadata(changes, propagator, server, coverage.release)
+            _bound_caches(changes, propagator, server)
         return changes.pop_all()
 
 
@@ -67,40 +64,52 @@ def _hook_fallback(changes: ExitStack, propagator: Any, fallback: Fallback) -> N
     )
 
 
-def _metadata_hook(server: Server, stock: Stock) -> Stock:
-    @_hide_from_dynamo
-    def propagate_metadata(op_schema: OpSchema) -> Any:
-        return server.serve(ask_metadata, stock, op_schema)
+def _serving(changes: ExitStack, propagator: Any, server: Server, coverage: Coverage) -> Serve:
+    if coverage.serves_nothing():
+        return functools.partial(server.leave, "this build of PyTorch is not recognised")
 
-    return propagate_metadata
-
-
-def _hook_direct_metadata(changes: ExitStack, propagator: Any, server: Server) -> None:
-    """Serves loss parallel. A sharding miss that is left to DTensor keeps FakeTensor's layouts."""
-    serve = _metadata_hook(server, propagator._propagate_tensor_meta_non_cached)
-    _replace(changes, propagator, "_propagate_tensor_meta_cached", functools.lru_cache(serve))
-
-
-def _hook_sharding(changes: ExitStack, propagator: Any, server: Server, fallback: Fallback) -> None:
-    # These name internals that only the checked version is known to have.
-    from shardprop.torch._caches import CacheBound, Planners, clear_fast_path
+    # These name internals that only a recognised or checked build is known to have.
     from shardprop.torch._meshes import forget_meshes
     from shardprop.torch._sharding import ask_sharding
     from shardprop.torch._strategies import Strategies
 
+    changes.callback(forget_meshes)
+    ask = functools.partial(ask_sharding, Strategies(propagator, coverage))
+    return functools.partial(server.serve, ask)
+
+
+def _hook_sharding(changes: ExitStack, propagator: Any, fallback: Fallback, serve: Serve) -> None:
     stock = fallback.guarded(propagator.propagate_op_sharding_non_cached)
-    ask = functools.partial(ask_sharding, Strategies(propagator))
 
     @_hide_from_dynamo
     def propagate_sharding(op_schema: OpSchema) -> Any:
-        return stock(op_schema) if op_schema.op is _ITEM else server.serve(ask, stock, op_schema)
+        return stock(op_schema) if op_schema.op is _ITEM else serve(stock, op_schema)
 
     _replace(changes, propagator, "propagate_op_sharding_non_cached", propagate_sharding)
     # The Python cache captured the stock method when it was made.
     python_cache = type(propagator.propagate_op_sharding)(propagate_sharding)
     _replace(changes, propagator, "propagate_op_sharding", python_cache)
 
+
+def _hook_direct_metadata(changes: ExitStack, propagator: Any, server: Server, release: str) -> None:
+    """Serves loss parallel. A sharding miss that is left to DTensor keeps FakeTensor's layouts."""
+    from shardprop.torch._metadata import ask_metadata
+
+    ask = functools.partial(ask_metadata, release)
+    stock = propagator._propagate_tensor_meta_non_cached
+
+    @_hide_from_dynamo
+    def propagate_metadata(op_schema: OpSchema) -> Any:
+        return server.serve(ask, stock, op_schema)
+
+    cached = functools.lru_cache(propagate_metadata)
+    _replace(changes, propagator, "_propagate_tensor_meta_cached", cached)
+
+
+def _bound_caches(changes: ExitStack, propagator: Any, server: Server) -> None:
+    """Relies on how DTensor's C++ holds its cache, which no check can see."""
+    from shardprop.torch._caches import CacheBound, Planners, clear_fast_path
+
     _replace(changes, _redistribute, "_planner_cache", Planners())
     server.after_served = CacheBound(propagator).count_miss
-    changes.callback(forget_meshes)
     changes.callback(clear_fast_path)

@@ -25,7 +25,7 @@ class Link:
         self._warned = False
         self._pause = FIRST_PAUSE_SECONDS
         self._next_try = 0.0
-        self.torch_version: str = self._embedded.call("hello")["torch"]
+        self.rules: str = self._embedded.call("hello")["rules"]
 
     def propagate(self, request: bytes) -> bytes:
         """Raises `Error` for a refusal, and nothing for trouble with the daemon."""
@@ -38,13 +38,16 @@ class Link:
                 return reply
             except OSError as error:
                 self._pause_daemon(error)
-        self._counts.embedded += 1
+        self._counts.embedded += not self._counts.stock.depth
         return self._embedded.call_packed("propagate", request)
 
-    def propagate_with_workers(self, request: dict[str, Any]) -> Any:
-        """Raises `Error`, or OSError for trouble with the daemon: workers have no substitute."""
+    def propagate_with_workers(self, request: dict[str, Any], release: str | None) -> Any:
+        """Asks that release's rules first, if there is one. Raises `Error`, or OSError for trouble
+        with the daemon: workers have no substitute."""
         try:
-            return self._embedded.call("propagate", _native.pack({**request, "tiers": ["native"]}))
+            if release:
+                native = {**request, "torch": release, "tiers": ["native"]}
+                return self._embedded.call("propagate", _native.pack(native))
         except Error as error:
             if error.code not in ("unsupported", "unknown_op"):
                 raise
@@ -63,9 +66,9 @@ class Link:
             time.sleep(BUSY_PAUSE_SECONDS)
 
     def _greet(self) -> None:
-        theirs = self._daemon.call("hello")["torch"]
-        if theirs != self.torch_version:
-            raise ConnectionError(f"the daemon's rules are those of PyTorch {theirs}")
+        hello = self._daemon.call("hello")
+        if hello.get("rules") != self.rules:
+            raise ConnectionError(f"the daemon (shardprop {hello['version']}) has other rules")
         self._greeted = True
 
     def _pause_daemon(self, error: OSError) -> None:

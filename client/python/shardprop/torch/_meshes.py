@@ -1,7 +1,8 @@
 """What a request says about a mesh, remembered for each mesh object."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from torch._library.fake_class_registry import FakeScriptObject
 from torch.distributed.device_mesh import DeviceMesh, _mesh_resources
 
 from shardprop.torch._values import Declined
@@ -12,7 +13,8 @@ REMEMBERED = 4096
 class KnownMesh(NamedTuple):
     """native/specs.h has the same fields."""
 
-    mesh: DeviceMesh
+    mesh: object  # as the spec holds it
+    real: DeviceMesh
     group: object  # the same for meshes that are equal
     shape: tuple[int, ...]
     device: str
@@ -30,16 +32,19 @@ def forget_meshes() -> None:
     _groups.clear()
 
 
-def learn_mesh(address: int, mesh: DeviceMesh) -> KnownMesh:
-    if type(mesh) is not DeviceMesh:
-        raise Declined(f"mesh of type {type(mesh).__name__}")
+def learn_mesh(address: int, mesh: object) -> KnownMesh:
+    # While it compiles, DTensor may hold a wrapper, which the outputs' specs then hold too.
+    real: Any = mesh.real_obj if isinstance(mesh, FakeScriptObject) else mesh
+    if type(real) is not DeviceMesh:
+        raise Declined(f"mesh of type {type(real).__name__}")
     try:
-        devices_per_host = _mesh_resources.num_devices_per_host(mesh.device_type)
+        # With no visible GPU DTensor counts 0, which prices every collective as 1 does.
+        devices_per_host = max(_mesh_resources.num_devices_per_host(real.device_type), 1)
     except AttributeError:
         raise Declined("the mesh's devices cannot be counted") from None
     if len(known_meshes) >= REMEMBERED:
         known_meshes.clear()  # Not the groups: a request in the making relies on them.
-    group = _groups.setdefault(mesh, object())
-    known = KnownMesh(mesh, group, mesh.shape, mesh.device_type, devices_per_host)
+    group = _groups.setdefault(real, object())
+    known = KnownMesh(mesh, real, group, real.shape, real.device_type, devices_per_host)
     known_meshes[address] = known
     return known

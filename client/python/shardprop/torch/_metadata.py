@@ -7,6 +7,8 @@ from torch.distributed.tensor._dtensor_spec import DTensorSpec, TensorMeta
 from torch.distributed.tensor._op_schema import OpSchema
 
 from shardprop import _native
+from shardprop.torch._build import with_build_tag
+from shardprop.torch._host import cpu_requirement
 from shardprop.torch._values import DTYPE_NAMES, DTYPES, Declined, Send, op_facts, plain_value
 
 
@@ -30,13 +32,16 @@ def _tensor_meta(output: dict[str, Any]) -> TensorMeta:
     return TensorMeta(size, tuple(output["stride"]), DTYPES[output["dtype"]])
 
 
-def ask_metadata(schema: OpSchema, send: Send) -> Any:
-    name, returns, _ = op_facts(schema.op)
+def ask_metadata(release: str, schema: OpSchema, send: Send) -> Any:
+    name, returns, *_ = op_facts(schema.op)
+    if requirement := cpu_requirement(name):
+        requirement()
     request = {
         "op": name,
         "args": schema.args_schema,
         "kwargs": schema.kwargs_schema,
         "default_dtype": DTYPE_NAMES[torch.get_default_dtype()],
+        "torch": with_build_tag(release),
         "tiers": ["native"],
     }
     outputs = _native.unpack(send(_native.pack(request, _convert)))["outputs"]

@@ -31,7 +31,7 @@ class Layout(NamedTuple):
     texts: Texts
     default_order: ShardOrder
     strided: bool
-    masked: bool
+    needs_originals: bool  # the texts do not say all: see _originals.py
 
 
 def _strided_text(placement: _StridedShard) -> str:
@@ -87,11 +87,12 @@ def parse(text: str) -> Placement:
 
 @functools.lru_cache(REMEMBERED)
 def layout_named(texts: Texts) -> Layout:
-    """The result is shared, so its MaskP placements are only stand-ins."""
+    """The result is shared, so its masks and norms are only stand-ins."""
     placements = tuple(map(parse, texts))
     kinds = set(map(type, placements))
     order = DTensorSpec.compute_default_shard_order(placements)
-    return Layout(placements, texts, order, _StridedShard in kinds, _MaskPartial in kinds)
+    needs_originals = _MaskPartial in kinds or _NormPartial in kinds
+    return Layout(placements, texts, order, _StridedShard in kinds, needs_originals)
 
 
 # By the placements' addresses, which is sound because each layout keeps them alive.

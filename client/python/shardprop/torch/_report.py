@@ -5,6 +5,7 @@ import logging
 import math
 import os
 import sys
+import threading
 from collections import Counter
 from typing import Any
 
@@ -17,13 +18,21 @@ def warn(message: str) -> None:
     logging.getLogger("shardprop").warning("shardprop: %s", message)
 
 
+class _Stock(threading.local):
+    depth = 0  # above 0, a call is one that DTensor makes as it traces a decomposition
+
+
 class Counts:
+    """Of the script's own misses."""
+
     def __init__(self) -> None:
+        self.stock = _Stock()
         self.reset()
 
     def reset(self) -> None:
         self.served = 0  # all by the native tier, the only one that a miss is put to
         self.left: Counter[tuple[str, str]] = Counter()
+        self.left_seconds = 0.0
         self.fallbacks: Counter[str] = Counter()
         self.embedded = 0
         self.differences = 0
@@ -36,6 +45,7 @@ class Counts:
             "served": {"native": self.served} if self.served else {},
             "embedded": self.embedded,
             "left": left,
+            "left_seconds": self.left_seconds,
             "fallbacks": dict(self.fallbacks),
             "differences": self.differences,
         }
@@ -46,7 +56,8 @@ class Counts:
             return  # A launcher or a data loader.
         who = f"rank {os.environ['RANK']}" if "RANK" in os.environ else f"process {os.getpid()}"
         parts = [f"{self.served} native"] if self.served else []
-        parts.append(f"{self.left.total()} left to DTensor")
+        spent = f" in {self.left_seconds:.3f} s" if self.left else ""
+        parts.append(f"{self.left.total()} left to DTensor{spent}")
         if self.differences:
             parts.append(f"{self.differences} DIFFERENT from DTensor")
         lines = [f"{misses} misses: {', '.join(parts)}"]

@@ -1,5 +1,7 @@
 """Serves one cache miss: from the C rules if they can, else from the function that was hooked."""
 
+import functools
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -40,15 +42,31 @@ class Server:
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
             reason = f"{type(error).__name__} in the adapter"
         else:
-            self.counts.served += 1
+            self.counts.served += not self.counts.stock.depth
             if watched and self.verify:
                 return watched.verified(essence(answer), stock, schema)
             self.after_served()
             return answer
-        self.counts.left[str(schema.op), reason] += 1
         if refused and watched and self.verify:
-            return watched.verified(_REFUSED, stock, schema)
-        return stock(schema)
+            stock = functools.partial(watched.verified, _REFUSED, stock)
+        return self.leave(reason, stock, schema)
+
+    def leave(self, reason: str, stock: Stock, schema: OpSchema) -> Any:
+        if self.counts.stock.depth:
+            return stock(schema)
+        self.counts.left[str(schema.op), reason] += 1
+        start = time.perf_counter()
+        try:
+            return self.run_stock(stock, schema)
+        finally:
+            self.counts.left_seconds += time.perf_counter() - start
+
+    def run_stock(self, stock: Stock, schema: OpSchema) -> Any:
+        self.counts.stock.depth += 1
+        try:
+            return stock(schema)
+        finally:
+            self.counts.stock.depth -= 1
 
 
 @dataclass
@@ -66,7 +84,7 @@ class _Watched:
 
     def verified(self, ours: Any, stock: Stock, schema: OpSchema) -> Any:
         try:
-            answer = stock(schema)
+            answer = self.server.run_stock(stock, schema)
         except Exception:
             self._compare(ours, _REFUSED)
             raise

@@ -5,9 +5,11 @@ from torch.distributed.tensor._dtensor_spec import DTensorSpec, TensorMeta
 from torch.distributed.tensor._op_schema import OpSchema, OutputSharding
 
 from shardprop._native import pack_question, unpack_answer
-from shardprop.torch._masks import Masks, note_masks, with_buffers
+from shardprop.torch._build import with_build_tag
+from shardprop.torch._host import require_known_coordinate
 from shardprop.torch._meshes import known_meshes, learn_mesh
-from shardprop.torch._placements import known_layouts, layout_named, learn_layout
+from shardprop.torch._originals import Originals, note_inputs, note_norm_order, with_originals
+from shardprop.torch._placements import Layout, known_layouts, layout_named, learn_layout
 from shardprop.torch._strategies import Strategies
 from shardprop.torch._suggestion import with_inputs, with_local_call
 from shardprop.torch._values import DTYPE_NAMES, DTYPES, Declined, Send, plain_value
@@ -22,7 +24,7 @@ _VOCABULARY = (
     known_layouts,
     learn_layout,
     layout_named,
-    with_buffers,
+    with_originals,
     known_meshes,
     learn_mesh,
     plain_value,
@@ -30,17 +32,36 @@ _VOCABULARY = (
 )
 
 
+# DTensor's filter for these looks at the rank's own shards.
+_CHOOSE_BY_COORDINATE = "aten._grouped_mm."
+
+
 def ask_sharding(strategies: Strategies, schema: OpSchema, send: Send) -> OutputSharding:
-    (name, returns, by_element), decomposed = strategies.check(schema.op)
-    request, specs, layouts, meshes, masked = pack_question(
-        _VOCABULARY, name, schema.args_schema, schema.kwargs_schema, torch.get_default_dtype()
+    (name, returns, by_element, norm_order_at), release, requirement, decomposed = strategies.check(
+        schema.op
     )
-    masks: Masks = None if decomposed else {}
-    if masked:
-        note_masks(masks, name, layouts)
+    request, specs, layouts, meshes, has_originals = pack_question(
+        _VOCABULARY,
+        name,
+        with_build_tag(release),
+        schema.args_schema,
+        schema.kwargs_schema,
+        torch.get_default_dtype(),
+    )
+    if requirement and any(mesh.device == "cpu" for mesh in meshes):
+        requirement()
+    if not strategies.coverage.planner_agrees and any(map(_needs_planner, specs, layouts)):
+        raise Declined("this build plans strided shards differently")
+    originals: Originals = None if decomposed else {}
+    if has_originals:
+        note_inputs(originals, name, layouts)
+    if norm_order_at is not None:
+        note_norm_order(originals, schema.args_schema[norm_order_at : norm_order_at + 1])
     outputs, inputs, local_call = unpack_answer(
-        _VOCABULARY, send(request), specs, layouts, meshes, masks
+        _VOCABULARY, send(request), specs, layouts, meshes, originals
     )
+    if local_call or name.startswith(_CHOOSE_BY_COORDINATE):
+        require_known_coordinate()
     suggestion = None
     if inputs and _any_moves(inputs, specs):
         suggestion = with_inputs(schema, inputs, by_element)
@@ -48,6 +69,10 @@ def ask_sharding(strategies: Strategies, schema: OpSchema, send: Send) -> Output
         suggestion = with_local_call(suggestion or schema, name, local_call)
     output = outputs[0] if returns == "tensor" else None if returns == "nothing" else outputs
     return OutputSharding(output, suggestion, suggestion is not None, local_call is not None)
+
+
+def _needs_planner(spec: DTensorSpec, layout: Layout) -> bool:
+    return layout.strided and len(layout.texts) > 1 and not spec.use_strided_shard_as_shard_order
 
 
 def _any_moves(wanted: list[DTensorSpec], specs: list[DTensorSpec]) -> bool:

@@ -6,9 +6,13 @@ from torch._ops import OpOverload
 from torch.distributed.tensor import _redistribute
 from torch.distributed.tensor._sharding_prop import ShardingPropagator
 
+from shardprop.torch._coverage import Coverage
+from shardprop.torch._host import Requirement, cpu_requirement
 from shardprop.torch._values import Declined, OpFacts, op_facts
 
 _OPS_PACKAGE = "torch.distributed.tensor._ops."
+
+_Known = tuple[OpOverload, object, OpFacts, str | None, Requirement]
 
 
 def _is_built_in(entry: object) -> bool:
@@ -18,7 +22,8 @@ def _is_built_in(entry: object) -> bool:
 
 
 class Strategies:
-    def __init__(self, propagator: ShardingPropagator) -> None:
+    def __init__(self, propagator: ShardingPropagator, coverage: Coverage) -> None:
+        self.coverage = coverage
         self._decompositions = propagator.decomp_strategy
         registries: list[dict[OpOverload, Any]] = [
             propagator.op_single_dim_strategy_funcs,
@@ -31,22 +36,28 @@ class Strategies:
             for registry in registries
         ]
         # By the op's id, because hashing an op runs Python code. Each entry keeps its op alive.
-        self._known: dict[int, tuple[OpOverload, object, OpFacts]] = {}
+        self._known: dict[int, _Known] = {}
 
-    def check(self, op: OpOverload) -> tuple[OpFacts, bool]:
-        """Raises `Declined` unless it would. Also gives whether DTensor would decompose the op."""
+    def check(self, op: OpOverload) -> tuple[OpFacts, str, Requirement, bool]:
+        """Raises `Declined` unless it would. Also gives the release whose rules hold for the op,
+        what its calls on the CPU require, and whether DTensor would decompose it."""
         if _redistribute._FORCE_MIN_COST_REDISTRIBUTION_PLAN:
             raise Declined("the min-cost planner is on")
-        _, built_in, facts = self._known.get(id(op)) or self._learn(op)
+        _, built_in, facts, release, requirement = self._known.get(id(op)) or self._learn(op)
         single_dim, whole_mesh, rules = self._live
         strategy = single_dim.get(op) or whole_mesh.get(op)  # DTensor takes the first
         if (strategy or rules.get(op)) is not built_in:
             raise Declined("custom strategy")
-        return facts, not strategy and self._is_decomposed(op, has_rule=built_in is not None)
+        decomposed = not strategy and self._is_decomposed(op, has_rule=built_in is not None)
+        if release is None:
+            raise Declined("`shardprop check` found no rule that agrees")
+        return facts, release, requirement, decomposed
 
-    def _learn(self, op: OpOverload) -> tuple[OpOverload, object, OpFacts]:
+    def _learn(self, op: OpOverload) -> _Known:
         built_in = next((registry[op] for registry in self._built_in if op in registry), None)
-        return self._known.setdefault(id(op), (op, built_in, op_facts(op)))
+        facts = op_facts(op)
+        release, requirement = self.coverage.release_for(facts.name), cpu_requirement(facts.name)
+        return self._known.setdefault(id(op), (op, built_in, facts, release, requirement))
 
     def _is_decomposed(self, op: OpOverload, has_rule: bool) -> bool:
         if not self._decompositions.has_decomp(op):

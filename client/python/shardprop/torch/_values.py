@@ -26,6 +26,7 @@ class OpFacts(NamedTuple):
     name: str
     returns: str  # "tensor", "tuple", "list" or "nothing"
     by_element: bool  # DTensor treats each element of its lists as a call
+    norm_order_at: int | None  # the position of the argument that a _NormPartial is made of
 
 
 def _return_kind(op: OpOverload) -> str:
@@ -44,7 +45,9 @@ def op_facts(op: OpOverload) -> OpFacts:
     name = str(op)
     takes_list = any(str(argument.type) == "List[Tensor]" for argument in op._schema.arguments)
     list_op = name.startswith(("aten._foreach_", "aten._amp_foreach_", "aten._fused_"))
-    return OpFacts(name, _return_kind(op), list_op and takes_list)
+    orders = (i for i, argument in enumerate(op._schema.arguments) if argument.name in ("ord", "p"))
+    norm_order_at = next(orders, None) if "norm" in name else None
+    return OpFacts(name, _return_kind(op), list_op and takes_list, norm_order_at)
 
 
 def plain_value(value: object) -> str | None:

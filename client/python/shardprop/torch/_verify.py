@@ -20,8 +20,6 @@ def essence(answer: Any) -> Any:
     buffers: dict[int, int] = {}
 
     def placement(value: Any) -> str:
-        if hasattr(value, "norm_type"):
-            return f"_NormPartial({float(value.norm_type)})"  # 2 and 2.0 are the same placement
         if not hasattr(value, "mask_buffer"):
             return repr(value)
         return f"{value!r} with buffer {buffers.setdefault(id(value.mask_buffer), len(buffers))}"

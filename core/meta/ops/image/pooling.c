@@ -129,6 +129,8 @@ static void sliding(struct rule *r)
     const struct tensor *input = tensor_arg(r, 0);
     struct ints size = sliding_size(r, input);
     require(r, !misleads_kernel(r, input), "self is channels-last, but has no batch dimension");
+    decline_if(r, follows_fake(r) && target_of(r, 0) && !numel(input),
+               "FakeTensor may fail on an empty batch");
     output_pooled(r, input, size);
     follow_unbatched_order(r, input);
     check_index_width(r, input);

@@ -91,7 +91,8 @@ static struct dims signal_dims(struct rule *r, bool takes_complex)
             dtype_name(in->dtype));
     decline_if(r, r->device.type != DEVICE_CPU && !uses_cufft(r),
                "no rule covers this kind of device");
-    decline_if(r, !numel(in) || in->ndim > STABLE_SORT_LIMIT || given.count > MKL_MAX_DIMS,
+    bool takes_empty = follows_fake(r) && !up_to(r, TORCH_2_14);
+    decline_if(r, (!numel(in) && !takes_empty) || in->ndim > STABLE_SORT_LIMIT || given.count > MKL_MAX_DIMS,
                "self is empty, or has too many dimensions");
     decline_if(r, int_arg(r, 2) < 0 || int_arg(r, 2) > 2, "normalization is not 0, 1 or 2");
     if (!uses_cufft(r) || !dtype_in(in->dtype, HALF_FLOATS | ONLY(COMPLEX32)))
@@ -102,6 +103,7 @@ static struct dims signal_dims(struct rule *r, bool takes_complex)
         int64_t dim = given.at[i];
         decline_if(r, dim < 0 || dim >= in->ndim || has_dim(set_of(signal), (int)dim),
                    "dim is not a list of distinct non-negative dimensions");
+        decline_if(r, !in->size[dim], "self is empty along dim");
         signal.at[signal.count++] = (int)dim;
     }
     return signal;

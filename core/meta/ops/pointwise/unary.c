@@ -11,7 +11,7 @@ static void unary_like(struct rule *r)
 
 static void nan_to_num_in_place(struct rule *r)
 {
-    decline_if(r, follows_fake(r) && is_complex(tensor_arg(r, 0)->dtype),
+    decline_if(r, follows_fake(r) && up_to(r, TORCH_2_14) && is_complex(tensor_arg(r, 0)->dtype),
                "FakeTensor does not take a complex self");
     unary_like(r);
 }

@@ -61,6 +61,11 @@ static enum memory_format fake_format(struct rule *r, const struct tensor *input
     enum memory_format format = suggested_format(input);
     decline_if(r, format != FORMAT_CONTIGUOUS && r->device.type > DEVICE_META,
                "the result's format depends on the device");
+    struct tensor *usual = scratch(r, sizes_of(input), input->dtype);
+    set_format(usual, format);
+    for (int d = 0; d < input->ndim && format != FORMAT_CONTIGUOUS; d++)
+        decline_if(r, input->size[d] == 1 && (d || !ints_equal(strides_of(input), strides_of(usual))),
+                   "the stride of dimension %d is not certain", d);
     return format;
 }
 

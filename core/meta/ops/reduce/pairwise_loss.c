@@ -213,6 +213,9 @@ static void cross_entropy(struct rule *r)
     const struct tensor *weight = optional_tensor_arg(r, 2);
     decline_if(r, target_of(r, 0) && loss_reduction(r) != LOSS_NONE,
                "the kernel writes the losses to out before it reduces them");
+    for (int m = 0; is_sharded(r) && !up_to(r, TORCH_2_15) && m < mesh_of(r, self)->ndim; m++)
+        decline_if(r, is_shard(self->spec.placements[m]),
+                   "DTensor's decomposition checks all elements, and so moves self");
     if (!fake_loss(r, OPERANDS(target, self, weight)))
         output_loss(r, like_probabilities(r, self, target, weight));
     decline_unlike_targets(r);

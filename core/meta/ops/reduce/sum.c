@@ -18,7 +18,7 @@ static void nansum(struct rule *r)
     struct reduction reduction = reduction_args(r);
     output_reduced(r, reduction, requested_dtype(r, widened_dtype(self->dtype)));
     offer_reduction(r, reduction, partial(REDUCE_SUM));
-    if (up_to(r, TORCH_2_15) || target_of(r, 0))
+    if (up_to(r, TORCH_2_15))
         offer_for_all(r, partial(REDUCE_SUM));
     decline_if(r, is_floating(self->dtype) && !is_floating(r->outputs[0]->dtype),
                "dtype is not floating-point, but self is");

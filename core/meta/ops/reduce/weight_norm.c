@@ -16,6 +16,27 @@ static struct reduction norms_of(struct rule *r, const struct tensor *v, const s
     return norms;
 }
 
+/* DTensor traces the op's decomposition, so the answer is certain only where nothing need move. */
+static void offer_whole_norms(struct rule *r, const struct tensor *v, const struct tensor *g)
+{
+    if (!is_sharded(r))
+        return;
+    int dim = (int)named_arg(r, "dim")->integer;
+    bool settled = v->spec.mesh == g->spec.mesh;
+    int64_t ranks = 1;
+    for (int m = 0; settled && m < mesh_of(r, v)->ndim; m++) {
+        struct placement placement = v->spec.placements[m];
+        settled = same_placement(placement, g->spec.placements[m]);
+        if (placement.kind != PLACE_REPLICATE) {
+            ranks *= mesh_of(r, v)->shape[m];
+            settled &= same_placement(placement, shard(dim)) && v->size[dim] >= ranks &&
+                       v->size[dim] > 1;
+        }
+    }
+    decline_if(r, !settled, "DTensor decomposes the op, and an input may move");
+    offer_for_all(r, split(dim));
+}
+
 static void weight_norm(struct rule *r)
 {
     const struct tensor *v = tensor_arg(r, 0), *g = tensor_arg(r, 1);
@@ -32,6 +53,7 @@ static void weight_norm(struct rule *r)
     bool stays_half = g->dtype == DTYPE_FLOAT16 && up_to(r, TORCH_2_14);
     enum dtype dtype = stays_half ? g->dtype : opmath_dtype(g->dtype);
     set_preserved(w, combined(r, v, combined(r, g, output_reduced(r, reduction, dtype))));
+    offer_whole_norms(r, v, g);
 }
 
 static void weight_norm_backward(struct rule *r)
@@ -53,7 +75,7 @@ static void weight_norm_backward(struct rule *r)
 }
 
 static const struct op_row rows[] = {
-    {"_weight_norm_interface", weight_norm, OUT, .dtypes = FLOATS},
+    {"_weight_norm_interface", weight_norm, SHARDS | DECOMPOSED | OUT, .dtypes = FLOATS},
     {"_weight_norm_interface_backward", weight_norm_backward, OUT, .dtypes = FLOATS},
 };
 

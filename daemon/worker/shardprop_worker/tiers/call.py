@@ -42,6 +42,7 @@ def _without_nils(value: Any) -> Any:
 class Call:
     def __init__(self, request: dict[str, Any]) -> None:
         self.op = _find_op(request["op"])
+        self.torch: str | None = request.get("torch")
         self.parameters = {parameter.name: parameter for parameter in self.op._schema.arguments}
         self.meshes: list[dict[str, Any]] = _without_nils(request.get("meshes") or [])
         self.default_dtype = named_constant(request.get("default_dtype") or "float32", torch.dtype)

@@ -2,11 +2,13 @@
 
 import gc
 import logging
+import re
 import warnings
 from typing import Any
 
 import shardprop
 import torch
+from shardprop.torch._build import recognised_release
 
 from . import allowlist, eager, fake
 from .call import Call
@@ -18,12 +20,42 @@ SMALL_BYTES = 16 << 20
 
 with shardprop.Client(embedded=True) as _rules:
     HAS_RULE = {entry["op"] for entry in _rules.call("ops") if entry["metadata"]}
-    RULES_RELEASE = _rules.call("hello")["torch"]
+    RELEASES = _rules.call("hello")["releases"]
 
-# Another release's DTensor may choose differently from the C rules, and ranks that differ hang.
-SHARDS = torch.__version__.partition("+")[0] == RULES_RELEASE
-if SHARDS:
+try:
     from . import sharded
+except (ImportError, AttributeError):
+    SHARDS = False  # This PyTorch's DTensor is too unlike those that have rules.
+else:
+    SHARDS = True
+
+
+def _release_of(version: str) -> str:
+    """As core/meta/release.c reads it: a pre-release is only itself."""
+    public = version.partition("+")[0]
+    final = re.fullmatch(r"(\d+\.\d+)(\.\d+)?(\.post\d*)?", public)
+    return final[1] if final else public
+
+
+def _own_release() -> str | None:
+    if recognised := recognised_release():
+        return _release_of(recognised)
+    claimed = _release_of(torch.__version__)
+    return None if claimed in map(_release_of, RELEASES) else claimed
+
+
+OWN_RELEASE = _own_release()
+
+
+def _require_release(call: Call) -> None:
+    """Another release's DTensor may choose differently, and ranks that differ hang."""
+    if not SHARDS:
+        raise Failure("unsupported", f"the workers cannot shard with PyTorch {torch.__version__}")
+    if call.torch and _release_of(call.torch) != OWN_RELEASE:
+        own = torch.__version__ if OWN_RELEASE else f"a changed {torch.__version__}"
+        raise Failure(
+            "unsupported", f"sharding needs PyTorch {call.torch[:40]} in the workers, not {own}"
+        )
 
 
 def _kernel_has_last_word(call: Call, options: Options) -> bool:
@@ -43,12 +75,8 @@ def _ordered(call: Call, permitted: list[str], options: Options) -> list[str]:
 def _run(call: Call, tier: str, options: Options) -> dict[str, Any]:
     allowlist.refuse_side_effects(call.op)
     torch.set_default_dtype(call.default_dtype)
-    if call.meshes and not SHARDS:
-        raise Failure(
-            "unsupported",
-            f"sharding needs PyTorch {RULES_RELEASE} in the workers, not {torch.__version__}",
-        )
     if call.meshes:
+        _require_release(call)
         return sharded.answer(call, options, run_kernels=tier == "eager")
     return fake.answer(call) if tier == "fake" else eager.answer(call, options)
 
@@ -115,5 +143,6 @@ def warm_up(options: Options) -> None:
         ("fake", {"op": "aten.mm.default", "args": [placed, placed], "meshes": [{"shape": [2]}]}),
     ]:
         error, _, _ = answer(request, [tier], options)
-        if error and error["code"] not in ("memory_cap", "unsupported"):
+        is_optional = "meshes" in request and not recognised_release()
+        if error and error["code"] not in ("memory_cap", "unsupported") and not is_optional:
             raise RuntimeError(f"this PyTorch does not fit the worker: {error['message']}")

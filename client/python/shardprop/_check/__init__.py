@@ -1,0 +1,1 @@
+"""`shardprop check`: compares the installed DTensor with the rules, op by op."""

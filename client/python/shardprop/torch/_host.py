@@ -1,0 +1,38 @@
+"""What the rules assume of the process, which no request states."""
+
+import platform
+from collections.abc import Callable
+
+import torch
+from torch._guards import detect_fake_mode
+
+from shardprop.torch._values import Declined
+
+Requirement = Callable[[], None] | None
+
+
+def _require_onednn() -> None:
+    onednn = torch.backends.mkldnn
+    is_on = onednn.is_available() and onednn.enabled  # type: ignore[no-untyped-call]
+    if not is_on or platform.machine() != "x86_64":
+        raise Declined("the rule is for oneDNN on x86-64")
+
+
+def _require_mkl() -> None:
+    if not torch.backends.mkl.is_available():  # type: ignore[no-untyped-call]
+        raise Declined("the rule is for MKL")
+
+
+def cpu_requirement(op: str) -> Requirement:
+    """What declines the op's calls on the CPU, if they depend on a library that may be missing."""
+    if op.startswith(("aten.convolution", "aten._convolution")):
+        return _require_onednn
+    return _require_mkl if op.startswith("aten._fft_") else None
+
+
+def require_known_coordinate() -> None:
+    """With compile_on_one_rank, one graph serves all ranks, and each finds its place as it runs."""
+    configs = (getattr(module, "config", None) for module in (torch.compiler, torch.distributed))
+    mode = detect_fake_mode()
+    if mode and mode.shape_env and any(getattr(c, "compile_on_one_rank", 0) for c in configs):
+        raise Declined("the rank's coordinate is symbolic")
