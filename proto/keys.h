@@ -21,8 +21,8 @@ enum {
 };
 
 static const struct text request_keys[REQUEST_KEY_COUNT] = {
-    KEY("op"),    KEY("args"),          KEY("meshes"),  KEY("kwargs"),
-    KEY("tiers"), KEY("default_dtype"), KEY("torch"), KEY("explain"),
+    KEY("op"),    KEY("args"),          KEY("meshes"), KEY("kwargs"),
+    KEY("tiers"), KEY("default_dtype"), KEY("torch"),  KEY("explain"),
 };
 
 enum { KEY_SHAPE, KEY_MESH_DEVICE, KEY_DEVICES_PER_HOST, KEY_COORDINATE, MESH_KEY_COUNT };

@@ -56,10 +56,11 @@ def running_daemon(*flags, **popen_options):
 
 @pytest.fixture(scope="session", autouse=True)
 def private_default_socket():
-    """Keeps every test away from a daemon that the user may be running."""
+    """Keeps every test away from the user's daemon, and from the results of the user's checks."""
     with tempfile.TemporaryDirectory(prefix="sp-") as folder, pytest.MonkeyPatch.context() as patch:
         patch.delenv("SHARDPROP_SOCKET", raising=False)
         patch.setenv("XDG_RUNTIME_DIR", folder)
+        patch.setenv("XDG_CACHE_HOME", folder)
         patch.setenv("SHARDPROP_PYTHON", sys.executable)
         yield
 

@@ -29,7 +29,8 @@ const struct command check_command = {
     .usage = "[--python PATH]",
     .summary = "find the ops that can be served on a PyTorch that is not recognised",
     .details =
-        "Compares that PyTorch's DTensor with the rules, op by op, and prints the ops that differ.\n"
+        "Compares that PyTorch's DTensor with the rules, op by op, and prints the ops that "
+        "differ.\n"
         "The adapter then serves those that agree. The result is a file in\n"
         "$XDG_CACHE_HOME/shardprop, else ~/.cache/shardprop, which can be copied into an image.\n"
         "It takes a few minutes, and no GPU.",

@@ -13,8 +13,8 @@ extern const struct command query_command, run_command, ops_command, stats_comma
     devices_command, explain_command, graph_command, check_command;
 
 static const struct command *const commands[] = {
-    &query_command, &run_command, &check_command,   &explain_command, &graph_command,
-    &ops_command,   &stats_command, &bench_command,   &devices_command,
+    &query_command, &run_command,   &check_command, &explain_command, &graph_command,
+    &ops_command,   &stats_command, &bench_command, &devices_command,
 };
 
 /* In the order of their bits in `shared_flags`. Every command takes the last. */
@@ -25,7 +25,8 @@ static const struct flag shared_flags[] = {
     {"embedded", NULL, "answer by C rules in the process itself, with no daemon"},
     {"json", NULL, "print JSON"},
     {"torch", "RELEASE",
-     "the PyTorch to answer for, such as 2.15, whatever the input says;\nelse the input's, else the newest"},
+     "the PyTorch to answer for, such as 2.15, whatever the input says;\nelse the input's, else "
+     "the newest"},
     {"help", NULL, "print this help"},
 };
 

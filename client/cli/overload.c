@@ -33,7 +33,8 @@ static struct text family_of(const char *name)
 static bool in_family(const struct tidier *tidier, int index, struct text family)
 {
     const char *name = schemas[index].name;
-    return catalog_at(tidier->catalog, tidier->release, index) && !strncmp(name, family.at, family.length) && name[family.length] == '.';
+    return catalog_at(tidier->catalog, tidier->release, index) &&
+           !strncmp(name, family.at, family.length) && name[family.length] == '.';
 }
 
 struct trial {

@@ -7,7 +7,7 @@ endif
 python_install_dir = for_wheel ? wheel_python.get_install_dir(pure: false) : 'lib/shardprop/python'
 
 python_native = shared_module(
-  '_extension.abi3',
+  '_native.abi3',
   'native/answer.c',
   'native/candidates.c',
   'native/codec.c',
@@ -40,8 +40,8 @@ python_sources = [
   'shardprop/_check/verdicts.py',
   'shardprop/_client.py',
   'shardprop/_connections.py',
-  'shardprop/_native.py',
   'shardprop/_native.pyi',
+  'shardprop/_no_native.py',
   'shardprop/py.typed',
   'shardprop/torch/__init__.py',
   'shardprop/torch/_build.py',

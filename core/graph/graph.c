@@ -97,7 +97,8 @@ static int first_position(const struct graph *graph, struct mark *mark, int posi
 
 static struct setting metadata_only(const struct graph *graph)
 {
-    return (struct setting){.torch = graph->setting->torch, .default_dtype = graph->setting->default_dtype};
+    return (struct setting){.torch = graph->setting->torch,
+                            .default_dtype = graph->setting->default_dtype};
 }
 
 void graph_open_node(struct graph *graph, struct scope *scope, struct node *node)

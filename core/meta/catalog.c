@@ -37,7 +37,8 @@ static int first_index(const struct catalog *catalog, struct text name)
 /* The next row of the same op, or -1. */
 static int next_index(int index)
 {
-    bool is_last = index + 1 == schema_count || strcmp(schemas[index].name, schemas[index + 1].name);
+    bool is_last =
+        index + 1 == schema_count || strcmp(schemas[index].name, schemas[index + 1].name) != 0;
     return is_last ? -1 : index + 1;
 }
 

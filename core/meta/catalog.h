@@ -17,7 +17,8 @@ struct catalog *catalog_create(void);
 void catalog_destroy(struct catalog *catalog);
 
 /* Takes the full name, such as "aten.mm.default". NULL if the release has no such op. */
-const struct op *catalog_find(const struct catalog *catalog, enum release release, struct text name);
+const struct op *catalog_find(const struct catalog *catalog, enum release release,
+                              struct text name);
 
 /* The op of schemas[index]. NULL if that row is for other releases. */
 const struct op *catalog_at(const struct catalog *catalog, enum release release, int index);

@@ -39,7 +39,9 @@ def table(ops_by_release: list[Ops]) -> Iterator[str]:
     def fields(op: dict[str, Any]) -> str:
         listed = ", ".join(itertools.starmap(parameter, op["parameters"]))
         counts = f"{op['returns']}, {len(op['parameters'])}"
-        return f"{op['links']}, {op['flags']}, {counts}, {f'p{lists[listed]}' if listed else 'NULL'}"
+        return (
+            f"{op['links']}, {op['flags']}, {counts}, {f'p{lists[listed]}' if listed else 'NULL'}"
+        )
 
     # These aliases leave most rows as they are when a release is added or dropped.
     names = list(RELEASES)

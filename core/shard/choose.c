@@ -186,8 +186,9 @@ static struct local_call rewritten_call(struct rule *r, const struct spec *specs
     /* There is room for the arguments that were left out. */
     struct value *args = NEW(r->scope, struct value, call->op->schema->parameter_count + 1);
     for (int i = 0; i < call->given; i++)
-        args[i] = call->op->schema->parameters[i].type == TYPE_BOOLS ? booleans(r, call->args[i].ints)
-                                                                    : call->args[i];
+        args[i] = call->op->schema->parameters[i].type == TYPE_BOOLS
+                      ? booleans(r, call->args[i].ints)
+                      : call->args[i];
     struct local_call local = {call->op->schema->name, {call->given, args}};
     return r->sharding.rewrite(r, local_sizes, &local) ? local : (struct local_call){0};
 }

@@ -221,3 +221,29 @@ def test_a_decomposed_op_is_cached_by_all_its_arguments(adapter, mesh):
     adapter.install(embedded=True)
     tensor = sharded(mesh, (4, 6))
     assert [torch.aminmax(tensor, dim=dim).min.shape for dim in (0, 1, 0)] == [(6,), (4,), (6,)]
+
+
+@pytest.mark.parametrize("order", [2, 2.0])
+def test_a_norms_order_keeps_its_type(adapter, mesh, order):
+    adapter.install(embedded=True)
+    norms = torch.linalg.vector_norm(sharded(mesh, (4, 6), S1, R), order, dim=1)
+    listed = torch._foreach_norm([sharded(mesh, (4,), S0, R)], order)[0]
+    for result in (norms, norms.unsqueeze(0), listed):
+        assert repr(result.placements[0]) == repr(_NormPartial(order))
+    assert adapter.stats()["served"] == {"native": 3}
+
+
+def test_verify_tells_an_integer_order_from_a_float(mesh):
+    from shardprop.torch._verify import essence
+
+    assert len({str(essence(sharded(mesh, (), _NormPartial(p), R)._spec)) for p in (2, 2.0)}) == 2
+
+
+def test_only_the_scripts_own_misses_are_counted(adapter, mesh):
+    adapter.install(embedded=True)
+    miss(mesh)
+    assert adapter.stats()["left_seconds"] == 0
+    torch.mv(sharded(mesh, (4, 6), S0, R), sharded(mesh, (6,)))
+    stats = adapter.stats()
+    assert (stats["served"], stats["embedded"]) == ({"native": 1}, 2)
+    assert stats["left"] == {"aten.mv.default": {"unsupported": 1}} and stats["left_seconds"] > 0

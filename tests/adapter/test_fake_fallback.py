@@ -54,12 +54,13 @@ def test_a_worker_answers_or_stops_at_its_cap(adapter, mesh, start_daemon, no_la
     assert propagate(BINOMIAL, mesh, 8).shape == (8, 8)
 
 
-@pytest.mark.parametrize("version", [torch.__version__, "2.13.0"])
+@pytest.mark.parametrize("recognised", [True, False])
 @pytest.mark.parametrize("options", [{"embedded": True}, {}], ids=["embedded", "no daemon"])
 def test_without_workers_it_is_an_error(
-    adapter, mesh, monkeypatch, no_large_allocation, version, options
+    adapter, mesh, monkeypatch, no_large_allocation, recognised, options
 ):
-    monkeypatch.setattr(torch, "__version__", version)
+    if not recognised:
+        monkeypatch.setattr("shardprop.torch._coverage.recognised_release", lambda: None)
     adapter.install(**options)
     with pytest.raises(RuntimeError, match=r"aten.binomial.default.* 8 GiB \(\[32768, 32768\]"):
         propagate(BINOMIAL, mesh, 32768)

@@ -1,4 +1,4 @@
-"""The adapter beside the rest of PyTorch: threads, fork, compilation, caches and versions."""
+"""The adapter beside the rest of PyTorch: threads, fork, compilation and caches."""
 
 import os
 import threading
@@ -111,6 +111,24 @@ def test_compiled_functions(adapter, mesh, dynamic, caplog):
     assert torch.equal(result.to_local(), torch.full((3, 10), 4.0))
     assert not stats["differences"], caplog.text
     assert "symbolic value" in stats["left"]["aten.mm.default"] if dynamic else stats["served"]
+    assert dynamic or not stats["left"]
+
+
+def test_a_mesh_that_the_compiler_has_wrapped_is_served(adapter, mesh, caplog):
+    tensor_mesh = mesh["tensor"]
+
+    def layer(local, weight, mesh):
+        return (DTensor.from_local(local, mesh, [Shard(0)]) @ weight).relu().to_local().sum()
+
+    torch.compiler.reset()
+    weight = sharded(tensor_mesh, (4, 6)).requires_grad_()
+    adapter.install(embedded=True, verify=True)
+    compiled = torch.compile(layer, backend="aot_eager", fullgraph=True, dynamic=False)
+    compiled(torch.ones(3, 4), weight, tensor_mesh).backward()
+    from shardprop.torch._meshes import known_meshes
+
+    assert any(known.mesh is not known.real for known in known_meshes.values())
+    assert not adapter.stats()["left"] and not adapter.stats()["differences"], caplog.text
 
 
 def test_dynamo_never_compiles_the_adapter(adapter, mesh):
@@ -137,17 +155,6 @@ def test_dtensors_caches_stay_bounded(adapter, mesh, monkeypatch):
     assert entries <= 20
     assert _redistribute._gen_transform_infos.cache_info().currsize <= 20
     assert len(_redistribute._planner_cache) <= 20
-
-
-def test_another_version_gets_only_metadata(adapter, mesh, monkeypatch, caplog):
-    monkeypatch.setattr(torch, "__version__", "2.14.10")
-    monkeypatch.delattr(OpSchema, "gen_fake_args")
-    sharding = PROPAGATOR.propagate_op_sharding
-    adapter.install(embedded=True)
-    miss(mesh)
-    assert PROPAGATOR.propagate_op_sharding is sharding
-    assert adapter.stats()["served"] == {"native": 1}
-    assert len(caplog.messages) == 1 and "2.14.10" in caplog.text
 
 
 def test_changes_nothing_where_a_hook_does_not_fit(adapter, monkeypatch, caplog):

@@ -8,6 +8,8 @@ import pytest
 import torch
 from shardprop import _native
 from shardprop._connections import Connections
+from shardprop.torch._build import recognised_release
+from shardprop.torch._coverage import Coverage
 from shardprop.torch._sharding import ask_sharding
 from shardprop.torch._strategies import Strategies
 from shardprop.torch._values import Declined
@@ -17,7 +19,7 @@ from torch.distributed.tensor._dtensor_spec import DTensorSpec, ShardOrderEntry,
 from torch.distributed.tensor._op_schema import OpSchema
 
 R, S0, S1 = Replicate(), Shard(0), Shard(1)
-STRATEGIES = Strategies(DTensor._op_dispatcher.sharding_propagator)
+STRATEGIES = Strategies(DTensor._op_dispatcher.sharding_propagator, Coverage(recognised_release()))
 RULES = Connections(None, embedded=True, timeout=None)
 aten = torch.ops.aten
 

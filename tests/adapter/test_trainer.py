@@ -36,6 +36,7 @@ def troubled(build, tmp_path_factory):
     return run, [json.loads((folder / f"{rank}.json").read_text()) for rank in range(4)]
 
 
+@pytest.mark.each_release
 def test_an_unchanged_script_trains_the_same_through_one_daemon(stock, build, start_daemon):
     assert "shardprop" not in compare.TRAINER.read_text()
     socket = start_daemon().socket
@@ -64,6 +65,7 @@ def test_only_some_ranks_have_a_daemon(stock, troubled):
     assert run.log.count("using the embedded rules") == 4
 
 
+@pytest.mark.each_release
 def test_transformers_models_train_with_no_difference(build):
     environment = ["env", f"PYTHONPATH={ROOT / 'examples'}", "HF_HUB_OFFLINE=1"]
     launcher = [*environment, build / "shardprop", "run", "--verify", "--"]

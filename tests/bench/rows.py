@@ -114,13 +114,13 @@ def foreach(_: Trials) -> Figures:
 def first_step(trials: Trials) -> Figures:
     times = {name: median(steps.first) for name, steps in trials.steps.items()}
     for name in SERVED:
-        yield Figure(f"first step above a warm step, {name}", times[name], times["stock"], gain=30)
+        yield Figure(f"first step above a warm step, {name}", times[name], times["stock"], gain=100)
 
 
 def new_length(trials: Trials) -> Figures:
     times = {name: median(steps.new) for name, steps in trials.steps.items()}
     for name in SERVED:
-        yield Figure(f"new length above a warm step, {name}", times[name], times["stock"], gain=10)
+        yield Figure(f"new length above a warm step, {name}", times[name], times["stock"], gain=20)
 
 
 def warm_step(trials: Trials) -> Figures:

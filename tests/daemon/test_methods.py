@@ -17,7 +17,7 @@ def peer(daemon):
 
 def test_hello_gives_versions_and_limits(peer):
     hello = peer.call("hello")
-    assert (hello["protocol"], hello["torch"]) == (1, "2.14.1")
+    assert (hello["protocol"], hello["torch"]) == (1, hello["releases"][-1])
     assert 16 * MIB in hello["limits"].values()
 
 

@@ -40,7 +40,12 @@ def test_sums(draw):
         call(f"{spread}.correction", x, dims, correction=draw.choice((None, 0)), keepdim=keepdim),
         call("logsumexp", x, draw_dims(draw, x), keepdim),
         draw.choice((call(logical, x), call(f"{logical}.dim", x, dim, keepdim))),
-        call(f"{logical}.dims" if has_strategy("all.dims") or draw.mode != "sharded" else "any.dims", x, dims, keepdim),
+        call(
+            f"{logical}.dims" if has_strategy("all.dims") or draw.mode != "sharded" else "any.dims",
+            x,
+            dims,
+            keepdim,
+        ),
     ]
     if draw.mode != "sharded":
         calls += [

@@ -278,8 +278,9 @@ json_t *draw_request(struct dice *dice, const struct schema *schema, bool sharde
     if (sharded)
         json_object_set_new(request, "meshes", draw_meshes(&theme));
     int releases = schema->last_release - schema->first_release + 1;
-    json_object_set_new(request, "torch",
-                        json_string(release_versions[schema->first_release + roll(dice, releases)]));
+    json_object_set_new(
+        request, "torch",
+        json_string(release_versions[schema->first_release + roll(dice, releases)]));
     return request;
 }
 

@@ -22,11 +22,11 @@ WANTED, WANTED_IF_DERIVED = 48, 8
 DRAWS_AT_ONCE, MOST_DRAWS = 1000, 40000
 
 
-def generators():
+def differential_tests():
     for path in sorted((ROOT / "tests/differential").glob("test_*.py")):
         for test in vars(importlib.import_module(f"tests.differential.{path.stem}")).values():
             if hasattr(test, "generator"):
-                yield test.generator
+                yield test
 
 
 def stored(value):
@@ -34,7 +34,9 @@ def stored(value):
     match value:
         case torch.Tensor():
             plain = value.stride() == make_contiguous_strides_for(value.shape)
-            return {"tensor": [torch_name(value.dtype), value.shape] + [value.stride()] * (not plain)}
+            return {
+                "tensor": [torch_name(value.dtype), value.shape] + [value.stride()] * (not plain)
+            }
         case torch.device():
             return {"on_device": str(value)}
         case complex():
@@ -71,10 +73,16 @@ def add_calls(generator, calls):
         requests = [json.loads(case[-1]) for case in cases]
         on_cpu = [request | {"meshes": [{"shape": [2]}]} for request in requests]
         added = False
-        for (op, base, text, _), *replies in zip(cases, ask_rules(requests), ask_rules(on_cpu), strict=True):
+        for (op, base, text, _), *replies in zip(
+            cases, ask_rules(requests), ask_rules(on_cpu), strict=True
+        ):
             kept = calls[op, base]
             is_answered = any("error" not in reply for reply in replies)
-            if is_answered and text not in kept and len(kept) < (WANTED_IF_DERIVED if base else WANTED):
+            if (
+                is_answered
+                and text not in kept
+                and len(kept) < (WANTED_IF_DERIVED if base else WANTED)
+            ):
                 kept.append(text)
                 added = True
         if not added:
@@ -85,8 +93,8 @@ def main():
     warnings.simplefilter("ignore")
     logging.disable()
     calls = defaultdict(list)
-    for generator in generators():
-        add_calls(generator, calls)
+    for test in differential_tests():
+        add_calls(test.generator, calls)
     lines = [f"{op} {base} [{','.join(kept)}]\n" for (op, base), kept in calls.items() if kept]
     CALLS.write_bytes(gzip.compress("".join(sorted(lines)).encode(), mtime=0))
 

@@ -10,9 +10,10 @@
 /* The inputs and meshes are tidied as the parts of a request. */
 static bool tidy_inputs(struct tidier *tidier, json_t *graph, char note[NOTE_BYTES])
 {
-    json_auto_t *request = json_pack("{sO* sO* sO* sO*}", "torch", json_object_get(graph, "torch"), "kwargs", json_object_get(graph, "inputs"),
-                                     "meshes", json_object_get(graph, "meshes"), "default_dtype",
-                                     json_object_get(graph, "default_dtype"));
+    json_auto_t *request =
+        json_pack("{sO* sO* sO* sO*}", "torch", json_object_get(graph, "torch"), "kwargs",
+                  json_object_get(graph, "inputs"), "meshes", json_object_get(graph, "meshes"),
+                  "default_dtype", json_object_get(graph, "default_dtype"));
     char problem[NOTE_BYTES];
     if (tidy_request(tidier, request, problem))
         return true;

@@ -80,8 +80,8 @@ static PyObject *read_mesh(const struct answer *answer, const msgpack_object *te
 static PyObject *placements_of(const struct answer *answer, PyObject *layout)
 {
     if (PyTuple_GetItem(layout, LAYOUT_NEEDS_ORIGINALS) == Py_True)
-        return PyObject_CallFunctionObjArgs(answer->words[WITH_ORIGINALS], answer->originals, layout,
-                                            NULL);
+        return PyObject_CallFunctionObjArgs(answer->words[WITH_ORIGINALS], answer->originals,
+                                            layout, NULL);
     return Py_XNewRef(PyTuple_GetItem(layout, LAYOUT_PLACEMENTS));
 }
 

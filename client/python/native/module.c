@@ -154,11 +154,11 @@ static PyMethodDef functions[] = {
 
 static struct PyModuleDef definition = {
     PyModuleDef_HEAD_INIT,
-    .m_name = "shardprop._extension",
+    .m_name = "shardprop._native",
     .m_methods = functions,
 };
 
-SHARDPROP_API PyObject *PyInit__extension(void)
+SHARDPROP_API PyObject *PyInit__native(void)
 {
     PyObject *module = intern_attributes() ? PyModule_Create(&definition) : NULL;
     if (module && PyModule_AddStringConstant(module, "VERSION", SHARDPROP_VERSION) < 0)

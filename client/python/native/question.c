@@ -150,8 +150,8 @@ PyObject *pack_question(PyObject *Py_UNUSED(module), PyObject *args)
 {
     struct question question = {.packing.pack_other = pack_spec};
     PyObject *vocabulary, *op, *release, *op_args, *op_kwargs, *default_dtype;
-    if (!PyArg_UnpackTuple(args, "pack_question", 6, 6, &vocabulary, &op, &release, &op_args, &op_kwargs,
-                           &default_dtype) ||
+    if (!PyArg_UnpackTuple(args, "pack_question", 6, 6, &vocabulary, &op, &release, &op_args,
+                           &op_kwargs, &default_dtype) ||
         !read_vocabulary(vocabulary, question.words))
         return NULL;
     question.packing.convert = question.words[PLAIN_VALUE];
@@ -164,7 +164,8 @@ PyObject *pack_question(PyObject *Py_UNUSED(module), PyObject *args)
     struct buffer *out = &question.packing.out;
     pack_map(out, 7);
     bool packed = pack_member(&question, "op", op) && pack_member(&question, "args", op_args) &&
-                  pack_member(&question, "kwargs", op_kwargs) && pack_meshes(&question) && pack_member(&question, "torch", release) &&
+                  pack_member(&question, "kwargs", op_kwargs) && pack_meshes(&question) &&
+                  pack_member(&question, "torch", release) &&
                   pack_dtype(&question, "default_dtype", default_dtype);
     pack_string(out, "tiers");
     pack_array(out, 1);

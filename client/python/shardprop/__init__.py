@@ -1,5 +1,11 @@
 """A client of shardpropd. The PyTorch adapter is `shardprop.torch`."""
 
+import importlib
+import sys
+
+if "t" in sys.abiflags:
+    sys.modules["shardprop._native"] = importlib.import_module("shardprop._no_native")
+
 from shardprop import _native
 from shardprop._client import Client
 from shardprop._connections import Error

@@ -27,7 +27,13 @@ def candidates(connection: Connection, request: bytes, /) -> bytes: ...
 # Gives the request, its specs (depth first, those of `args` before those of `kwargs`), the Layout
 # of each, its distinct meshes, and whether a layout needs originals. specs.h has the fields.
 def pack_question(
-    vocabulary: tuple[Any, ...], op: str, release: str, args: object, kwargs: object, default_dtype: object, /
+    vocabulary: tuple[Any, ...],
+    op: str,
+    release: str,
+    args: object,
+    kwargs: object,
+    default_dtype: object,
+    /,
 ) -> tuple[bytes, list[Any], list[Any], list[Any], bool]: ...
 
 # Takes those three lists. Gives the outputs' specs, the specs that the tensors in `args` must have

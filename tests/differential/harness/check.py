@@ -146,6 +146,6 @@ def differential(cpu=300, cuda=40, sharded=0, variants=0.3, max_declined=0.1, me
             judge(cases, max_declined)
 
         test.generator, test.counts = generator, counts
-        return test
+        return pytest.mark.each_release(test)
 
     return make_test

@@ -125,7 +125,7 @@ START_TEST(the_catalog_finds_every_op_and_derives_variants)
     for (int i = 0; i < schema_count; i++)
         for (int release = schemas[i].first_release; release <= schemas[i].last_release; release++)
             if (catalog_find(catalog, release, TEXT(schemas[i].name))->schema != &schemas[i])
-            ck_abort_msg("%s is not found", schemas[i].name);
+                ck_abort_msg("%s is not found", schemas[i].name);
     ck_assert_ptr_null(catalog_find(catalog, NEWEST_RELEASE, TEXT("aten.mm")));
 
     const struct op *mm = catalog_find(catalog, NEWEST_RELEASE, TEXT("aten.mm.default"));

@@ -41,6 +41,7 @@ def _run(jobs: list[Callable[[], Verdicts]]) -> list[Verdicts]:
     for done, (index, result) in enumerate(run_jobs(jobs), 1):
         results[index] = result or crashed
         _show_progress(done, len(jobs))
+    gc.unfreeze()
     return results
 
 

@@ -19,7 +19,7 @@ from shardprop._check.draw import Call, Draw, read_calls, spec_of
 from shardprop._check.stock import Answer, Candidate
 from shardprop._connections import Connections, Error
 from shardprop.torch._coverage import Coverage
-from shardprop.torch._placements import parse, placement_text
+from shardprop.torch._placements import parse
 from shardprop.torch._report import request_json
 from shardprop.torch._sharding import ask_sharding
 from shardprop.torch._strategies import Strategies
@@ -52,15 +52,9 @@ class Verdict:
     request: str = ""  # that shows it
 
 
-def _placements_in(value: Any) -> Any:
-    if isinstance(value, list | tuple):
-        return [found for item in value for found in _placements_in(item)]
-    return list(map(placement_text, value.placements)) if isinstance(value, DTensorSpec) else []
-
-
-def _choice(schema: OpSchema, sharding: OutputSharding) -> Any:
+def _choice(schema: OpSchema, sharding: OutputSharding) -> list[list[str]]:
     moved = sharding.redistribute_schema if sharding.needs_redistribute else None
-    return _placements_in([(moved or schema).args_schema, sharding.output_spec])
+    return list(map(stock.texts_of, Call((moved or schema).args_schema, {}).specs()))
 
 
 def _fields(sharding: OutputSharding) -> list[set[str]]:
@@ -89,12 +83,14 @@ def _difference(schema: OpSchema, ours: Answer, theirs: Answer) -> Difference | 
         if is_listed_whole and _choice(schema, ours.sharding) != _choice(schema, theirs.sharding):
             return Difference.CHOICE
     alike = essence(ours.sharding) == essence(theirs.sharding)
-    return None if alike and _fields(ours.sharding) == _fields(theirs.sharding) else Difference.ANSWER
+    return (
+        None if alike and _fields(ours.sharding) == _fields(theirs.sharding) else Difference.ANSWER
+    )
 
 
 def _moved_to(call: Call, candidate: Candidate) -> Call | None:
     specs, wanted = Call(call.args, {}).specs(), iter(candidate.inputs)
-    if len(specs) != len(candidate.inputs):
+    if len(specs) != len(candidate.inputs) or stock.FOREIGN in candidate.inputs:
         return None
     as_order = any(spec.use_strided_shard_as_shard_order for spec in specs)
 
@@ -111,7 +107,8 @@ class Comparer:
         self._rules = Connections(None, True, None)
         self._lister = _native.connect(None, True)
         self._strategies = {
-            release: Strategies(stock.PROPAGATOR, Coverage(release)) for release in HELLO["releases"]
+            release: Strategies(stock.PROPAGATOR, Coverage(release))
+            for release in HELLO["releases"]
         }
         self._request = b""
         self._verdicts: dict[str, Verdict] = {}
@@ -149,7 +146,7 @@ class Comparer:
             device = draw.choice(("cpu", "cuda"))
             # A list grows by a power of the mesh's dimensions, and one tells nearly all.
             ndims = (1, 1 + (number % 8 == 0)) if is_listed else (1, 1, 2, 2 + (number % 4 == 0))
-            for ndim in ndims[: 2 if number < len(calls) else 1]  if is_listed else ndims:
+            for ndim in ndims[: 2 if number < len(calls) else 1] if is_listed else ndims:
                 as_order = draw.random() < 0.5 or (ndim > 1 and self._may_search(op))
                 yield draw.placed(call, draw.mesh(device, ndim), draw.choice((0, 0, 0.5)), as_order)
 
@@ -165,7 +162,7 @@ class Comparer:
         return self._rules.call_packed("propagate", request)
 
     def _ask_rules(self, release: str, schema: OpSchema) -> Answer | None:
-        """Through the adapter's own code, which another build may break too. None if it declines."""
+        """Through the adapter's code, which another build may break too. None if it declines."""
         try:
             sharding = ask_sharding(self._strategies[release], schema, self._send)
         except Declined:

@@ -29,7 +29,7 @@ class Call(NamedTuple):
         def visit(value: Any) -> Any:
             if isinstance(value, kind):
                 return convert(value)
-            return list(map(visit, value)) if isinstance(value, list) else value
+            return list(map(visit, value)) if type(value) in (list, tuple) else value
 
         return Call(tuple(map(visit, self.args)), {k: visit(v) for k, v in self.kwargs.items()})
 

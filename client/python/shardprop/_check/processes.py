@@ -14,7 +14,9 @@ JOB_CPU_SECONDS = 60
 Result = TypeVar("Result")
 
 
-def _serve(jobs: Sequence[Callable[[], object]], channel: Connection, others: list[Connection]) -> None:
+def _serve(
+    jobs: Sequence[Callable[[], object]], channel: Connection, others: list[Connection]
+) -> None:
     for other in others:
         other.close()  # or this process would not see its parent go
     with contextlib.suppress(EOFError, ConnectionError):
@@ -37,7 +39,9 @@ def run_jobs(jobs: Sequence[Callable[[], Result]]) -> Iterator[tuple[int, Result
     while waiting or running:
         while waiting and len(running) < min(len(os.sched_getaffinity(0)), MOST_PROCESSES):
             ours, theirs = context.Pipe()
-            context.Process(target=_serve, args=(jobs, theirs, [ours, *running]), daemon=True).start()
+            context.Process(
+                target=_serve, args=(jobs, theirs, [ours, *running]), daemon=True
+            ).start()
             theirs.close()
             assign(ours)
         for channel in wait(list(running)):

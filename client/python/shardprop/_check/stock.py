@@ -7,12 +7,15 @@ from typing import Any, NamedTuple
 from torch._ops import OpOverload
 from torch.distributed.device_mesh import _mesh_resources
 from torch.distributed.tensor import DTensor, _redistribute, _sharding_prop
+from torch.distributed.tensor._dtensor_spec import DTensorSpec
 from torch.distributed.tensor._op_schema import OpSchema, OutputSharding
 
 from shardprop._check.draw import Call, devices_per_host
 from shardprop.torch._placements import placement_text
+from shardprop.torch._values import Declined
 
 PROPAGATOR: Any = DTensor._op_dispatcher.sharding_propagator
+FOREIGN = ["a placement that the rules lack"]
 NEEDS_A_GPU = re.compile("not linked with support for|not compiled with|ATen_cuda|NVIDIA driver")
 
 
@@ -27,9 +30,16 @@ class Answer(NamedTuple):
     candidates: list[Candidate] | None  # for a list op, those of its first element
 
 
+def texts_of(spec: Any) -> list[str]:
+    try:
+        return list(map(placement_text, spec.placements)) if spec else []
+    except Declined:
+        return FOREIGN
+
+
 def _texts(specs: Any) -> list[list[str]]:
     listed = specs if isinstance(specs, list | tuple) else [specs]
-    return [list(map(placement_text, spec.placements)) if spec else [] for spec in listed]
+    return [texts_of(spec) for spec in listed]
 
 
 def _candidate(option: Any, keyword_count: int) -> Candidate:
@@ -76,7 +86,7 @@ class Stock:
 
         def remembered_propagate(schema: OpSchema) -> Any:
             call = Call(schema.args_schema, schema.kwargs_schema)
-            plain = call.map(_sharding_prop.DTensorSpec, lambda s: (s.tensor_meta, s.mesh.device_type))
+            plain = call.map(DTensorSpec, lambda s: (s.tensor_meta, s.mesh.device_type))
             key = f"{schema.op} {plain}"
             if key != self._last_metadata[0]:
                 self._last_metadata = key, propagate(schema)

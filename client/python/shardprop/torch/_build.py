@@ -7,8 +7,9 @@ import json
 import os
 
 import torch
+import torchgen
 
-# Relative to the folder `torch`. The last stands for the schemas and kernels in C++.
+# Relative to the folder `torch`.
 SOURCES = (
     "distributed/device_mesh.py",
     "distributed/tensor/*.py",
@@ -22,20 +23,26 @@ SOURCES = (
     "_refs/*.py",
     "_refs/*/*.py",
     "_refs/nn/functional/*.py",
-    "../torchgen/packaged/ATen/native/native_functions.yaml",
 )
-ROOT = os.path.dirname(torch.__file__)
+# In the folder `torchgen`. It stands for the schemas and kernels in C++.
+NATIVE_FUNCTIONS = "packaged/ATen/native/native_functions.yaml"
 
 
-def source_files() -> list[str]:
-    return sorted(name for pattern in SOURCES for name in glob.glob(pattern, root_dir=ROOT))
+def source_files() -> dict[str, str]:
+    """From each file's name to its path."""
+    return {
+        name: os.path.join(package.__path__[0], name)
+        for package, patterns in ((torch, SOURCES), (torchgen, [NATIVE_FUNCTIONS]))
+        for pattern in patterns
+        for name in sorted(glob.glob(pattern, root_dir=package.__path__[0]))
+    }
 
 
 @functools.cache
 def source_digest() -> str:
     digest = hashlib.sha256()
-    for name in source_files():
-        with open(os.path.join(ROOT, name), "rb", buffering=0) as file:
+    for name, path in source_files().items():
+        with open(path, "rb", buffering=0) as file:
             digest.update(name.encode())
             digest.update(file.read())
     return digest.hexdigest()

@@ -31,7 +31,9 @@ def hook(link: Link, counts: Counts, recorder: Recorder | None, verify: bool) ->
     fallback = Fallback(link, counts, coverage.release)
     with ExitStack() as changes:
         _hook_fallback(changes, propagator, fallback)
-        _hook_sharding(changes, propagator, fallback, _serving(changes, propagator, server, coverage))
+        _hook_sharding(
+            changes, propagator, fallback, _serving(changes, propagator, server, coverage)
+        )
         if coverage.release:
             _hook_direct_metadata(changes, propagator, server, coverage.release)
             _bound_caches(changes, propagator, server)
@@ -91,7 +93,9 @@ def _hook_sharding(changes: ExitStack, propagator: Any, fallback: Fallback, serv
     _replace(changes, propagator, "propagate_op_sharding", python_cache)
 
 
-def _hook_direct_metadata(changes: ExitStack, propagator: Any, server: Server, release: str) -> None:
+def _hook_direct_metadata(
+    changes: ExitStack, propagator: Any, server: Server, release: str
+) -> None:
     """Serves loss parallel. A sharding miss that is left to DTensor keeps FakeTensor's layouts."""
     from shardprop.torch._metadata import ask_metadata
 

@@ -25,7 +25,8 @@ static struct ints check_sampling(struct rule *r, const struct tensor *input,
     if (rank == 3 && interpolation == BICUBIC) {
         kernel_require(r, !up_to(r, TORCH_2_14),
                        "interpolation_mode is bicubic, which is only for 2-D images");
-        decline_if(r, r->device.type > DEVICE_CUDA, "only some devices sample 3-D images bicubically");
+        decline_if(r, r->device.type > DEVICE_CUDA,
+                   "only some devices sample 3-D images bicubically");
     }
     require_image_dtype(r, input);
     require_dtype(r, grid, input->dtype);

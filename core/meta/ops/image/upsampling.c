@@ -93,7 +93,9 @@ static void average_areas(struct rule *r)
     output_upsampled(r);
     for (int d = 2; d < 4; d++) {
         double scale = number_arg(r, d); /* scales_h and scales_w */
-        require(r, scale <= 0 || floor((double)input->size[d] * scale) == (double)r->outputs[0]->size[d],
+        require(r,
+                scale <= 0 ||
+                    floor((double)input->size[d] * scale) == (double)r->outputs[0]->size[d],
                 "output_size is not the size of self times the scales");
     }
     if (input->dtype == DTYPE_UINT8) /* rounding is not linear */

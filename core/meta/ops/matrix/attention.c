@@ -300,7 +300,9 @@ static void raw_flash_attention(struct rule *r)
     const struct tensor *query = tensor_arg(r, 0);
     bool is_packed = has_arg(r, 3);
     admit_gpu(r);
-    decline_if(r, query->ndim != (is_packed ? 3 : 4) || tensor_arg(r, 1)->ndim < 3 || tensor_arg(r, 2)->ndim < 3,
+    decline_if(r,
+               query->ndim != (is_packed ? 3 : 4) || tensor_arg(r, 1)->ndim < 3 ||
+                   tensor_arg(r, 2)->ndim < 3,
                "query, key or value has the wrong number of dimensions");
     decline_if(r, bool_arg(r, 9), "no rule covers return_debug_mask");
     const int64_t *q = query->size;

@@ -92,7 +92,9 @@ static struct dims signal_dims(struct rule *r, bool takes_complex)
     decline_if(r, r->device.type != DEVICE_CPU && !uses_cufft(r),
                "no rule covers this kind of device");
     bool takes_empty = follows_fake(r) && !up_to(r, TORCH_2_14);
-    decline_if(r, (!numel(in) && !takes_empty) || in->ndim > STABLE_SORT_LIMIT || given.count > MKL_MAX_DIMS,
+    decline_if(r,
+               (!numel(in) && !takes_empty) || in->ndim > STABLE_SORT_LIMIT ||
+                   given.count > MKL_MAX_DIMS,
                "self is empty, or has too many dimensions");
     decline_if(r, int_arg(r, 2) < 0 || int_arg(r, 2) > 2, "normalization is not 0, 1 or 2");
     if (!uses_cufft(r) || !dtype_in(in->dtype, HALF_FLOATS | ONLY(COMPLEX32)))

@@ -125,7 +125,8 @@ static void grouped_matmul(struct rule *r)
 }
 
 static const struct op_row rows[] = {
-    {"_grouped_mm", grouped_matmul, SHARDS | OUT | SMALL_INTS, .dtypes = HALF_FLOATS | ONLY(FLOAT32)},
+    {"_grouped_mm", grouped_matmul, SHARDS | OUT | SMALL_INTS,
+     .dtypes = HALF_FLOATS | ONLY(FLOAT32)},
 };
 
 FAMILY(grouped, rows);

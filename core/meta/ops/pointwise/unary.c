@@ -166,8 +166,10 @@ static const struct op_row rows[] = {
     {"_conj_physical", unary_like, OUT, .dtypes = ORDINARY_DTYPES},
     {"bitwise_not", unary, EXACT, .dtypes = BOOLS | INTEGERS},
     {"nan_to_num", unary_like, SHARDS, .dtypes = ORDINARY_DTYPES, .partial = RISING_BUT_FOR_NAN},
-    {"nan_to_num_", nan_to_num_in_place, SHARDS, .dtypes = ORDINARY_DTYPES, .partial = RISING_BUT_FOR_NAN},
-    {"nan_to_num.out", nan_to_num_out, EXACT, .dtypes = ORDINARY_DTYPES, .partial = RISING_BUT_FOR_NAN},
+    {"nan_to_num_", nan_to_num_in_place, SHARDS, .dtypes = ORDINARY_DTYPES,
+     .partial = RISING_BUT_FOR_NAN},
+    {"nan_to_num.out", nan_to_num_out, EXACT, .dtypes = ORDINARY_DTYPES,
+     .partial = RISING_BUT_FOR_NAN},
     {"frexp.Tensor", frexp_rule, SHARDS | OUT, .dtypes = FLOATS},
 
     {"ceil", unary, EXACT, .dtypes = REALS, .partial = RISING},

@@ -64,7 +64,8 @@ static enum memory_format fake_format(struct rule *r, const struct tensor *input
     struct tensor *usual = scratch(r, sizes_of(input), input->dtype);
     set_format(usual, format);
     for (int d = 0; d < input->ndim && format != FORMAT_CONTIGUOUS; d++)
-        decline_if(r, input->size[d] == 1 && (d || !ints_equal(strides_of(input), strides_of(usual))),
+        decline_if(r,
+                   input->size[d] == 1 && (d || !ints_equal(strides_of(input), strides_of(usual))),
                    "the stride of dimension %d is not certain", d);
     return format;
 }
@@ -148,7 +149,8 @@ static void group_norm_backward(struct rule *r)
 
 static const struct op_row rows[] = {
     {"native_group_norm", group_norm, SHARDS | OUT, FLOATS, .kind = FORWARD_SIZES_AT},
-    {"native_group_norm_backward", group_norm_backward, SHARDS | OUT, FLOATS, .kind = BACKWARD_SIZES_AT},
+    {"native_group_norm_backward", group_norm_backward, SHARDS | OUT, FLOATS,
+     .kind = BACKWARD_SIZES_AT},
 };
 
 FAMILY(group_norm, rows);

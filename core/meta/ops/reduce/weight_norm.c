@@ -29,8 +29,8 @@ static void offer_whole_norms(struct rule *r, const struct tensor *v, const stru
         settled = same_placement(placement, g->spec.placements[m]);
         if (placement.kind != PLACE_REPLICATE) {
             ranks *= mesh_of(r, v)->shape[m];
-            settled &= same_placement(placement, shard(dim)) && v->size[dim] >= ranks &&
-                       v->size[dim] > 1;
+            settled &=
+                same_placement(placement, shard(dim)) && v->size[dim] >= ranks && v->size[dim] > 1;
         }
     }
     decline_if(r, !settled, "DTensor decomposes the op, and an input may move");
@@ -49,7 +49,7 @@ static void weight_norm(struct rule *r)
     decline_if(r, target_of(r, 0), "FakeTensor cannot run the out= form");
     decline_uncertain_marks(r);
     decline_if(r, r->device.type > DEVICE_META && dtype_in(g->dtype, HALF_FLOATS),
- "the norm's dtype depends on the device");
+               "the norm's dtype depends on the device");
     bool stays_half = g->dtype == DTYPE_FLOAT16 && up_to(r, TORCH_2_14);
     enum dtype dtype = stays_half ? g->dtype : opmath_dtype(g->dtype);
     set_preserved(w, combined(r, v, combined(r, g, output_reduced(r, reduction, dtype))));
