@@ -65,8 +65,12 @@ enum shardprop_status connect_to_daemon(const char *named, int *fd, char problem
     }
     const char *path = resolved.address.sun_path;
     struct stat file;
-    if (stat(path, &file) != 0)
-        return cannot_connect(path, problem);
+    if (stat(path, &file) != 0) {
+        /* As after `su`, which keeps another user's XDG_RUNTIME_DIR. */
+        bool is_anothers = errno == EACCES && resolved.origin != SOCKET_NAMED;
+        enum shardprop_status status = cannot_connect(path, problem);
+        return is_anothers ? SHARDPROP_NO_DAEMON : status;
+    }
     if (!S_ISSOCK(file.st_mode)) {
         snprintf(problem, PROBLEM_BYTES, "%s is not a socket", path);
         return SHARDPROP_FAILED;

@@ -8,8 +8,8 @@
 bool fallback_init(struct fallback *fallback, uv_loop_t *loop, const struct catalog *catalog,
                    const struct pool_settings *settings)
 {
-    *fallback = (struct fallback){.settings = settings};
-    if (!responder_init(&fallback->responder, catalog))
+    *fallback = (struct fallback){.loop = loop, .settings = settings};
+    if (!brief_responder_init(&fallback->responder, catalog))
         return false;
     fallback->pool = pool_create(loop, settings);
     if (!fallback->pool)
@@ -70,137 +70,213 @@ static void go_on_after(struct question *question, const struct error *error, bo
         give_up(question);
 }
 
-/* Takes the reply that the responder has written, or else its failure. Frees the reply. */
-static void conclude(struct question *question, struct buffer *reply, enum tier tier)
+/* Steps. Reading a request can take long, so each is a computation. */
+
+#define QUESTION_OF(pointer, member) \
+    ((struct question *)((char *)(pointer)-offsetof(struct question, member)))
+
+static struct error out_of_memory(const struct question *question)
 {
-    struct responder *responder = &question->fallback->responder;
-    struct error error = responder->scope.error;
-    responder_release(responder);
-    if (reply->failed)
-        error = error_about(question->op, ERROR_BUSY, "the daemon is out of memory");
+    return error_about(question->op, ERROR_BUSY, "the daemon is out of memory");
+}
+
+static void on_step_done(struct computation *step, struct responder *responder)
+{
+    struct question *question = QUESTION_OF(step, step);
+    if (!responder)
+        question->error = out_of_memory(question);
+    question->after_step(question);
+}
+
+static void take_step(struct question *question,
+                      void (*run)(struct computation *, struct responder *),
+                      void (*after)(struct question *))
+{
+    struct fallback *fallback = question->fallback;
+    question->step = (struct computation){.run = run, .done = on_step_done};
+    question->after_step = after;
+    if (compute_briefly(&question->step, &fallback->responder,
+                        question->request.length + question->worker_reply.length))
+        after(question);
+    else
+        compute_on_thread(&question->step, fallback->loop, fallback->responder.catalog);
+}
+
+/* Passes on the reply that a step has written, or else its failure. */
+static void conclude(struct question *question)
+{
+    struct buffer reply = question->reply;
+    struct error error = reply.failed ? out_of_memory(question) : question->error;
+    question->reply = (struct buffer){0};
+    buffer_free(&question->worker_reply);
     if (error.code)
         go_on_after(question, &error, native_declined(&error, question->op));
     else
-        question->done(question,
-                       &(struct outcome){.reply = {reply->data, reply->length}, .tier = tier});
-    buffer_free(reply);
+        question->done(question, &(struct outcome){.reply = {reply.data, reply.length},
+                                                   .tier = question->tier});
+    buffer_free(&reply);
 }
 
 /* C rules, when they are not the first tier */
 
-static void try_native(struct question *question)
+static void apply_rules(struct computation *step, struct responder *responder)
 {
-    struct responder *responder = &question->fallback->responder;
-    struct buffer reply = {0};
+    struct question *question = QUESTION_OF(step, step);
+    buffer_free(&question->reply);
     if (responder_read_request(responder, question->request) && responder_propagate(responder))
-        encode_reply(&reply, &responder->request.setting, &responder->reply);
-    conclude(question, &reply, TIER_NATIVE);
+        encode_reply(&question->reply, &responder->request.setting, &responder->reply);
+    question->error = responder->scope.error;
+    question->tier = TIER_NATIVE;
 }
 
 /* Workers */
 
-static void explain_outcome(struct question *question, const struct outcome *outcome)
+static struct text text_in(const struct buffer *buffer)
 {
-    struct responder *responder = &question->fallback->responder;
-    struct buffer reply = {0};
-    if (responder_read_request(responder, question->request))
-        responder_explain(responder, outcome->reply, &reply);
-    conclude(question, &reply, outcome->tier);
+    return (struct text){buffer->data, buffer->length};
 }
 
-static void accept_outcome(struct question *question, const struct outcome *outcome)
+static void add_explanation(struct computation *step, struct responder *responder)
+{
+    struct question *question = QUESTION_OF(step, step);
+    buffer_free(&question->reply);
+    if (responder_read_request(responder, question->request))
+        responder_explain(responder, text_in(&question->worker_reply), &question->reply);
+    question->error = responder->scope.error;
+}
+
+static void localize(struct computation *step, struct responder *responder)
+{
+    struct question *question = QUESTION_OF(step, step);
+    buffer_free(&question->reply);
+    bool holds = responder_read_request(responder, question->request) &&
+                 reply_for_rank(responder, text_in(&question->worker_reply), &question->reply);
+    question->error.code = holds ? ERROR_NONE : ERROR_UNSUPPORTED;
+}
+
+static void ask_for_own_rank(struct question *question)
+{
+    question->ticket.key.request = question->request;
+    pool_submit(question->fallback->pool, &question->ticket);
+}
+
+static void after_localizing(struct question *question)
+{
+    buffer_free(&question->worker_reply);
+    if (question->error.code) {
+        buffer_free(&question->reply);
+        ask_for_own_rank(question);
+    } else if (question->explains) {
+        question->worker_reply = question->reply;
+        question->reply = (struct buffer){0};
+        take_step(question, add_explanation, conclude);
+    } else {
+        conclude(question);
+    }
+}
+
+static void accept_failure(struct question *question, const struct outcome *outcome)
 {
     enum error_code code = outcome_code(outcome);
-    if (code == ERROR_NONE) {
-        if (question->explains)
-            explain_outcome(question, outcome);
-        else
-            question->done(question, outcome);
-        return;
-    }
     for (int i = outcome->error_count - 1; i > 0; i--)
         note_failure(question, &outcome->errors[i]);
     go_on_after(question, outcome->errors,
                 code == ERROR_UNSUPPORTED || code == ERROR_DATA_DEPENDENT);
 }
 
-/* False if this rank's own outcome might differ in more than the local sizes. */
-static bool accept_first_ranks(struct question *question, const struct outcome *outcome)
+/* Whether another rank's outcome could differ from the first's in more than the local sizes. */
+static bool depends_on_rank(const struct outcome *outcome)
 {
-    struct responder *responder = &question->fallback->responder;
     enum error_code code = outcome_code(outcome);
-    struct outcome own = *outcome;
-    struct buffer reply = {0};
-    bool holds = responder_read_request(responder, question->request);
-    if (holds && !is_first_rank(responder)) {
-        holds = code ? code != ERROR_OP && code != ERROR_NO_SHARDING
-                     : reply_for_rank(responder, outcome->reply, &reply);
-        own.reply = (struct text){reply.data, reply.length};
-    }
-    responder_release(responder);
-    if (holds)
-        accept_outcome(question, &own);
-    buffer_free(&reply);
-    return holds;
+    return code ? code == ERROR_OP || code == ERROR_NO_SHARDING : outcome->has_local_call;
 }
 
 static bool on_outcome(struct ticket *ticket, const struct outcome *outcome)
 {
-    struct question *question = (void *)((char *)ticket - offsetof(struct question, ticket));
-    if (ticket->key.request.at == question->request.at) {
-        accept_outcome(question, outcome);
-        return true;
-    }
+    struct question *question = QUESTION_OF(ticket, ticket);
+    bool is_own = ticket->key.request.at == question->request.at || question->is_first_rank;
     buffer_free(&question->first_ranks);
-    if (accept_first_ranks(question, outcome))
-        return true;
-    ticket->key.request = question->request;
-    pool_submit(question->fallback->pool, ticket);
-    return false;
+    if (!is_own && depends_on_rank(outcome)) {
+        ask_for_own_rank(question);
+        return false;
+    }
+    if (outcome->error_count) {
+        accept_failure(question, outcome);
+    } else if (is_own && !question->explains) {
+        question->done(question, outcome);
+    } else {
+        question->tier = outcome->tier;
+        buffer_append(&question->worker_reply, outcome->reply.at, outcome->reply.length);
+        question->reply.failed = question->worker_reply.failed;
+        if (question->reply.failed)
+            conclude(question);
+        else if (is_own)
+            take_step(question, add_explanation, conclude);
+        else
+            take_step(question, localize, after_localizing);
+    }
+    return true;
 }
+
+struct measuring {
+    const struct request *request;
+    uint64_t *bytes;
+};
 
 static void measure_inputs(struct scope *scope, void *context)
 {
-    struct question *question = context;
-    question->ticket.input_bytes = input_bytes(scope, &question->fallback->responder.request);
+    const struct measuring *measuring = context;
+    *measuring->bytes = input_bytes(scope, measuring->request);
 }
 
-static void try_workers(struct question *question, const struct tiers *tiers)
+static void prepare_ticket(struct computation *step, struct responder *responder)
 {
-    struct fallback *fallback = question->fallback;
-    struct responder *responder = &fallback->responder;
-    struct ticket *ticket = &question->ticket;
-    *ticket = (struct ticket){
-        .key = {question->request, *tiers},
-        .op = question->op,
-        .asker = question->asker,
-        .done = on_outcome,
-    };
+    struct question *question = QUESTION_OF(step, step);
+    struct measuring measuring = {&responder->request, &question->ticket.input_bytes};
     bool read = responder_read_request(responder, question->request) &&
-                scope_try(&responder->scope, measure_inputs, question);
-    bool sharded = read && responder->request.setting.mesh_count;
+                scope_try(&responder->scope, measure_inputs, &measuring);
+    question->error = responder->scope.error;
+    question->is_sharded = read && responder->request.setting.mesh_count;
+    question->is_first_rank = read && is_first_rank(responder);
     question->explains = read && responder->request.setting.explain;
-    struct error error = responder->scope.error;
-    responder_release(responder);
+    buffer_free(&question->first_ranks);
+    if (question->is_sharded && !request_for_first_rank(question->request, &question->first_ranks))
+        buffer_free(&question->first_ranks);
+}
+
+static void submit_ticket(struct question *question)
+{
+    struct ticket *ticket = &question->ticket;
+    const struct tiers *tiers = &ticket->key.tiers;
+    struct error error = question->error;
 
     /* Saves waiting for a worker only to be told so. */
-    size_t cap = fallback->settings->worker_memory;
-    if (!sharded && tiers->count == 1 && tiers->at[0] == TIER_EAGER && ticket->input_bytes > cap)
+    size_t cap = question->fallback->settings->worker_memory;
+    if (!question->is_sharded && tiers->count == 1 && tiers->at[0] == TIER_EAGER &&
+        ticket->input_bytes > cap)
         error = error_about(question->op, ERROR_MEMORY_CAP,
                             "the inputs need %" PRIu64 " bytes; the cap is %zu bytes: "
                             "raise --worker-memory",
                             ticket->input_bytes, cap);
     if (error.code) {
+        buffer_free(&question->first_ranks);
         go_on_after(question, &error, false);
         return;
     }
+    if (question->first_ranks.length)
+        ticket->key.request = text_in(&question->first_ranks);
+    pool_submit(question->fallback->pool, ticket);
+}
 
-    struct buffer *shared = &question->first_ranks;
-    if (sharded && request_for_first_rank(question->request, shared))
-        ticket->key.request = (struct text){shared->data, shared->length};
-    else
-        buffer_free(shared);
-    pool_submit(fallback->pool, ticket);
+static void try_workers(struct question *question, const struct tiers *tiers)
+{
+    question->ticket = (struct ticket){
+        .key = {question->request, *tiers},
+        .op = question->op,
+        .asker = question->asker,
+        .done = on_outcome,
+    };
+    take_step(question, prepare_ticket, submit_ticket);
 }
 
 /* The order */
@@ -235,7 +311,7 @@ static void try_next_tier(struct question *question)
         try_workers(question, &together);
     } else if (question->tried < asked->count) {
         question->tried++;
-        try_native(question);
+        take_step(question, apply_rules, conclude);
     } else {
         blame_ceiling(question);
         give_up(question);

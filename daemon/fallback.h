@@ -1,10 +1,11 @@
 /* Takes a request through its tiers, once C rules alone have not answered it. */
 #pragma once
 
+#include "daemon/computation.h"
 #include "daemon/pool/pool.h"
-#include "proto/responder.h"
 
 struct fallback {
+    uv_loop_t *loop;
     struct pool *pool;
     const struct pool_settings *settings;
     struct responder responder; /* for reading a request again */
@@ -18,14 +19,22 @@ struct question {
     struct tiers tiers; /* as asked, whatever the operator permits */
     struct asker asker;
 
-    /* Called exactly once; before fallback_ask() returns if no worker is needed. It may free the
-     * question, or ask another. The outcome lasts until it does either, or returns. */
+    /* Called exactly once, perhaps before fallback_ask() returns. It may free the question, or ask
+     * another. The outcome lasts until it does either, or returns. */
     void (*done)(struct question *question, const struct outcome *outcome);
 
     struct ticket ticket;
     struct buffer first_ranks; /* its request, while that is asked in place of this one */
     struct fallback *fallback;
-    bool explains;
+    bool is_sharded, is_first_rank, explains;
+
+    /* A step that reads the request, and what it finds. */
+    struct computation step;
+    void (*after_step)(struct question *question);
+    struct error error;
+    struct buffer reply, worker_reply;
+    enum tier tier;
+
     int tried, failure_count;
     struct error failures[TIER_COUNT]; /* the latest first */
 };

@@ -2,24 +2,30 @@
 
 #include "proto/graph_call.h"
 
-enum { TURN_NANOSECONDS = 500 * 1000 };
+enum { TURN_NANOSECONDS = 10 * 1000 * 1000, UNCOUNTED_BYTES = 1 << 20 };
 
-static const struct error NO_ROOM = {
-    ERROR_BUSY, "the calls in progress hold too much memory; try again, or raise --buffer-memory"};
+static const struct error no_room[] = {
+    [ROOM_LATER] =
+        {ERROR_BUSY,
+         "the calls in progress hold too much memory; try again, or raise --buffer-memory"},
+    [ROOM_NEVER] = {ERROR_LIMIT,
+                    "the graph and its answer need over half of the daemon's --buffer-memory"},
+};
 static const struct error CLIENT_LEFT = {ERROR_BUSY, "the client has left"};
 
 /* It lives in its deferred call. */
 struct graph_job {
     struct question question; /* about the node that it is stuck at */
+    struct buffer reply;      /* to that question, until the next turn takes it */
+    enum tier reply_tier;
     struct graph_call call;
-    struct graphs *graphs;
+    const struct graphs *graphs;
     struct rpc_deferred *deferred;
     size_t counted; /* of the call's memory, by the server */
-    bool in_turn;
-    TAILQ_ENTRY(graph_job) among_ready;
+    uv_work_t turn;
 };
 
-static void give_turn(uv_idle_t *turns);
+static void queue_turn(struct graph_job *job);
 
 static void finish(struct graph_job *job)
 {
@@ -35,31 +41,28 @@ static void finish(struct graph_job *job)
     struct buffer answer = call->answer;
     call->answer = (struct buffer){0};
     graph_call_destroy(call);
+    buffer_free(&job->reply);
     rpc_finish(job->deferred, &answer);
     buffer_free(&answer);
 }
 
-/* Decides what the job waits for next. */
-static void settle(struct graph_job *job)
+static void fail(struct graph_job *job, const struct error *errors, int count)
 {
-    struct graphs *graphs = job->graphs;
-    if (job->call.state == GRAPH_DONE) {
-        finish(job);
-    } else if (job->call.state == GRAPH_RUNNING) {
-        TAILQ_INSERT_TAIL(&graphs->ready, job, among_ready);
-        uv_idle_start(&graphs->turns, give_turn);
-    }
+    graph_call_fail(&job->call, errors, count);
+    finish(job);
 }
 
 static void on_outcome(struct question *question, const struct outcome *outcome)
 {
     struct graph_job *job = (struct graph_job *)question;
+    buffer_append(&job->reply, outcome->reply.at, outcome->reply.length);
+    job->reply_tier = outcome->tier;
     if (outcome->error_count)
-        graph_call_fail(&job->call, outcome->errors, outcome->error_count);
+        fail(job, outcome->errors, outcome->error_count);
+    else if (job->reply.failed)
+        fail(job, &no_room[ROOM_LATER], 1);
     else
-        graph_call_resume(&job->call, outcome->reply, outcome->tier);
-    if (!job->in_turn)
-        settle(job);
+        queue_turn(job);
 }
 
 static bool has_left(const void *deferred)
@@ -67,13 +70,12 @@ static bool has_left(const void *deferred)
     return rpc_abandoned(deferred);
 }
 
-static void ask_workers(struct graph_job *job)
+static void prepare_question(struct graph_job *job)
 {
     struct graph_call *call = &job->call;
-    const struct error *declined = call->declined.code ? &call->declined : NULL;
     struct text op = call->node.request.op;
-    if (declined && !(call->tiers.count > 1 && native_declined(declined, op))) {
-        graph_call_fail(call, declined, 1);
+    if (call->declined.code && !(call->tiers.count > 1 && native_declined(&call->declined, op))) {
+        graph_call_fail(call, &call->declined, 1);
         return;
     }
     struct rpc_deferred *deferred = job->deferred;
@@ -84,75 +86,66 @@ static void ask_workers(struct graph_job *job)
         .asker = {deferred->connection, deferred->pid, has_left, deferred},
         .done = on_outcome,
     };
-    if (call->state == GRAPH_STUCK)
-        fallback_ask(job->graphs->fallback, &job->question, declined);
 }
 
-static void count_memory(struct graph_job *job)
+/* On a thread. */
+static void take_turn(uv_work_t *turn)
 {
-    size_t bytes = graph_call_bytes(&job->call);
-    if (bytes == job->counted || job->call.state == GRAPH_DONE)
-        return;
-    if (rpc_count_memory(job->deferred, job->counted, bytes))
-        job->counted = bytes;
-    else
-        graph_call_fail(&job->call, &NO_ROOM, 1);
-}
-
-static void take_turn(struct graph_job *job)
-{
+    struct graph_job *job = turn->data;
     struct graph_call *call = &job->call;
     uint64_t deadline = uv_hrtime() + TURN_NANOSECONDS;
-    job->in_turn = true;
-    while (call->state == GRAPH_RUNNING && uv_hrtime() < deadline) {
-        graph_call_step(call);
-        count_memory(job);
-        if (call->state == GRAPH_STUCK)
-            ask_workers(job);
+    if (call->state == GRAPH_STUCK) {
+        graph_call_resume(call, (struct text){job->reply.data, job->reply.length}, job->reply_tier);
+        buffer_free(&job->reply);
     }
-    job->in_turn = false;
-    settle(job);
+    while (call->state == GRAPH_RUNNING && uv_hrtime() < deadline &&
+           graph_call_bytes(call) < job->counted + UNCOUNTED_BYTES)
+        graph_call_step(call);
+    if (call->state == GRAPH_STUCK)
+        prepare_question(job);
 }
 
-static void give_turn(uv_idle_t *turns)
+static void after_turn(uv_work_t *turn, int status)
 {
-    struct graphs *graphs = turns->data;
-    struct graph_job *job = TAILQ_FIRST(&graphs->ready);
-    TAILQ_REMOVE(&graphs->ready, job, among_ready);
-    if (TAILQ_EMPTY(&graphs->ready))
-        uv_idle_stop(turns);
-    if (rpc_abandoned(job->deferred))
-        graph_call_fail(&job->call, &CLIENT_LEFT, 1);
-    take_turn(job);
+    (void)status;
+    struct graph_job *job = turn->data;
+    struct graph_call *call = &job->call;
+    if (call->state == GRAPH_DONE) {
+        finish(job);
+        return;
+    }
+    size_t bytes = graph_call_bytes(call);
+    enum rpc_room room = rpc_count_memory(job->deferred, job->counted, bytes);
+    job->counted = bytes;
+    if (room != ROOM_NOW)
+        fail(job, &no_room[room], 1);
+    else if (rpc_abandoned(job->deferred))
+        fail(job, &CLIENT_LEFT, 1);
+    else if (call->state == GRAPH_STUCK)
+        fallback_ask(job->graphs->fallback, &job->question,
+                     call->declined.code ? &call->declined : NULL);
+    else
+        queue_turn(job);
 }
 
-void graphs_init(struct graphs *graphs, uv_loop_t *loop, const struct catalog *catalog,
-                 struct fallback *fallback, struct stats *stats)
+static void queue_turn(struct graph_job *job)
 {
-    *graphs = (struct graphs){.catalog = catalog, .fallback = fallback, .stats = stats};
-    TAILQ_INIT(&graphs->ready);
-    uv_idle_init(loop, &graphs->turns);
-    graphs->turns.data = graphs;
+    job->turn.data = job;
+    uv_queue_work(job->graphs->loop, &job->turn, take_turn, after_turn);
 }
 
-void graphs_answer(struct graphs *graphs, const struct rpc_exchange *exchange)
+void graphs_answer(const struct graphs *graphs, const struct rpc_exchange *exchange)
 {
-    struct rpc_deferred *deferred = rpc_defer(exchange, sizeof(struct graph_job));
-    if (!deferred) {
-        graphs->stats->errors[NO_ROOM.code]++;
-        rpc_write_errors(exchange->out, rpc_peek_id(exchange->frame), &NO_ROOM, 1);
+    struct rpc_deferred *deferred;
+    enum rpc_room room = rpc_defer(exchange, sizeof(struct graph_job), &deferred);
+    if (room != ROOM_NOW) {
+        graphs->stats->errors[no_room[room].code]++;
+        rpc_write_errors(exchange->out, rpc_peek_id(exchange->frame), &no_room[room], 1);
         return;
     }
     struct graph_job *job = (struct graph_job *)deferred->state;
     *job = (struct graph_job){.graphs = graphs, .deferred = deferred};
     graph_call_init(&job->call, graphs->catalog, deferred->frame, true);
     graphs->stats->graphs.running++;
-    take_turn(job);
-}
-
-void graphs_stop(struct graphs *graphs)
-{
-    while (!TAILQ_EMPTY(&graphs->ready))
-        give_turn(&graphs->turns);
-    uv_close((uv_handle_t *)&graphs->turns, NULL);
+    queue_turn(job);
 }

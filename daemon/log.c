@@ -1,5 +1,6 @@
 #include "daemon/log.h"
 
+#include "daemon/log_writer.h"
 #include "proto/printable.h"
 
 #include <stdarg.h>
@@ -7,7 +8,7 @@
 #include <time.h>
 #include <uv.h>
 
-enum { REPEAT_SECONDS = 10 };
+enum { REPEAT_SECONDS = 10, LINE_BYTES = PRINTABLE_BYTES(LOG_MESSAGE_BYTES) + 128 };
 
 static enum log_format log_format;
 
@@ -16,7 +17,7 @@ void log_set_format(enum log_format format)
     log_format = format;
 }
 
-static void write_json(enum log_level level, const char *quoted_message)
+static int format_json(char line[LINE_BYTES], enum log_level level, const char *quoted_message)
 {
     static const char *const levels[] = {"info", "warning", "error"};
     struct timespec now;
@@ -24,8 +25,9 @@ static void write_json(enum log_level level, const char *quoted_message)
     char second[32];
     clock_gettime(CLOCK_REALTIME, &now);
     strftime(second, sizeof second, "%FT%T", gmtime_r(&now.tv_sec, &utc));
-    fprintf(stderr, "{\"time\":\"%s.%03ldZ\",\"level\":\"%s\",\"message\":\"%s\"}\n", second,
-            now.tv_nsec / 1000000, levels[level], quoted_message);
+    return snprintf(line, LINE_BYTES,
+                    "{\"time\":\"%s.%03ldZ\",\"level\":\"%s\",\"message\":\"%s\"}\n", second,
+                    now.tv_nsec / 1000000, levels[level], quoted_message);
 }
 
 void log_at(enum log_level level, const char *format, ...)
@@ -35,10 +37,12 @@ void log_at(enum log_level level, const char *format, ...)
     va_start(values, format);
     vsnprintf(message, sizeof message, format, values);
     va_end(values);
-    if (log_format == LOG_JSON)
-        write_json(level, printable_in_quotes(escaped, TEXT(message)));
-    else
-        fprintf(stderr, "shardpropd: %s\n", printable(escaped, TEXT(message)));
+    char line[LINE_BYTES];
+    int length =
+        log_format == LOG_JSON
+            ? format_json(line, level, printable_in_quotes(escaped, TEXT(message)))
+            : snprintf(line, sizeof line, "shardpropd: %s\n", printable(escaped, TEXT(message)));
+    log_write(line, (size_t)length);
 }
 
 bool log_is_due(uint64_t *next)

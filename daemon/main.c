@@ -1,6 +1,7 @@
 /* shardpropd: joins the socket, the server and the methods, and runs until a signal stops it. */
 #include "daemon/listener.h"
 #include "daemon/log.h"
+#include "daemon/log_writer.h"
 #include "daemon/metrics/metrics.h"
 #include "daemon/options.h"
 #include "daemon/service.h"
@@ -76,7 +77,6 @@ static void on_stopped(void *context)
         uv_close((uv_handle_t *)&daemon->signals[i], NULL);
     uv_close((uv_handle_t *)&daemon->drain, NULL);
     pool_stop(daemon->service.fallback.pool);
-    graphs_stop(&daemon->service.graphs);
 }
 
 /* The clients' grace starts once the graphs and the workers are done, or have been given up on. */
@@ -173,6 +173,8 @@ static bool serve(struct daemon *daemon, const struct options *options)
 static void prepare_process(void)
 {
     signal(SIGPIPE, SIG_IGN);
+    signal(SIGUSR1, SIG_IGN); /* schedulers warn a whole job with these */
+    signal(SIGUSR2, SIG_IGN);
 
     /* If a standard stream is closed, a client's socket would take its number and get the log. */
     int spare;
@@ -196,6 +198,7 @@ int main(int argc, char **argv)
     if (outcome != OPTIONS_SERVE)
         return outcome == OPTIONS_DONE ? EXIT_SUCCESS : EXIT_USAGE;
     prepare_process();
+    log_start_writer();
 
     struct daemon daemon = {0};
     int error = uv_loop_init(&daemon.loop);

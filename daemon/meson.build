@@ -3,12 +3,14 @@ subdir('pool')
 subdir('worker')
 
 daemon_sources = files(
+  'computation.c',
   'fallback.c',
   'graphs.c',
   'input_bytes.c',
   'listener.c',
   'log.c',
   'log_relay.c',
+  'log_writer.c',
   'main.c',
   'options.c',
   'ranks.c',

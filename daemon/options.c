@@ -254,6 +254,8 @@ static enum options_outcome read_command_line(struct options *options, bool *giv
         case '?':
             return misused("unknown flag", argv[at]);
         default:
+            if (optarg == argv[optind - 1] && !strncmp(optarg, "--", 2))
+                return misused("a value is missing after", argv[at]);
             given[found - FIRST_FLAG] = true;
             if (!set_option(options, &flags[found - FIRST_FLAG], optarg))
                 return OPTIONS_INVALID;

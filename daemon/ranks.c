@@ -94,7 +94,6 @@ static void rewrite(struct scope *scope, void *context)
     msgpack_object reply;
     require(scope, msgpack_unpack(job->first_reply.at, job->first_reply.length, NULL,
                                   &job->responder->zone, &reply) == MSGPACK_UNPACK_SUCCESS);
-    require(scope, !member(&reply, "local_call", MSGPACK_OBJECT_MAP));
     msgpack_object_array outputs = list_in(scope, &reply, "outputs");
     for (uint32_t i = 0; i < outputs.size; i++)
         if (outputs.ptr[i].type != MSGPACK_OBJECT_NIL)

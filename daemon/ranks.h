@@ -8,7 +8,8 @@
 
 bool is_first_rank(const struct responder *responder);
 
-/* Turns the first rank's reply into this rank's. False if the rank must ask for its own. */
+/* Turns the first rank's reply, which has no local_call, into this rank's. False if the rank must
+ * ask for its own. */
 bool reply_for_rank(struct responder *responder, struct text first_reply, struct buffer *out);
 
 /* Writes the first rank's request, given any rank's. False if out of memory. */

@@ -1,5 +1,6 @@
 #include "daemon/stats.h"
 
+#include "daemon/log_writer.h"
 #include "daemon/pool/resident.h"
 #include "daemon/worker/sandbox.h"
 #include "proto/pack.h"
@@ -158,7 +159,7 @@ static void pack_fallbacks(struct buffer *out, const struct usage *usage)
 void stats_encode(struct buffer *out, const struct stats *stats, const struct rpc_counters *rpc,
                   const struct pool *pool)
 {
-    pack_map(out, 11);
+    pack_map(out, 12);
 
     pack_section(out, "requests", COUNTED_METHODS);
     for (int i = 0; i < COUNTED_METHODS; i++)
@@ -188,5 +189,6 @@ void stats_encode(struct buffer *out, const struct stats *stats, const struct rp
     pack_cache(out, status.cache);
     pack_fallbacks(out, status.usage);
 
+    pack_count(out, "dropped_log_lines", log_dropped_lines());
     pack_count(out, "uptime_seconds", (uv_hrtime() - stats->started) / 1000000000);
 }

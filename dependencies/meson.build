@@ -26,7 +26,9 @@ if not add_languages('c', native: false, required: false)
   missing += {'a C compiler': {'apt': 'gcc libc6-dev', 'dnf': 'gcc'}} + libraries
 else
   foreach title, library : libraries
-    result = dependency(library['names'], method: 'pkg-config', static: for_wheel, required: false)
+    # The LGPL asks that users can replace libseccomp, so a wheel carries it as a shared library.
+    static = for_wheel and title != 'libseccomp'
+    result = dependency(library['names'], method: 'pkg-config', static: static, required: false)
     found += {title: result}
     missing += result.found() ? {} : {title: library}
   endforeach

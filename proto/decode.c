@@ -2,6 +2,7 @@
 
 #include "proto/decode_value.h"
 #include "proto/keys.h"
+#include "proto/unknown_keys.h"
 
 #include <inttypes.h>
 
@@ -52,6 +53,7 @@ static void decode_mesh(const struct decoder *decoder, const struct field *map, 
 {
     const msgpack_object *found[MESH_KEY_COUNT];
     struct members members = read_members(decoder, map, mesh_keys, MESH_KEY_COUNT, found);
+    require_known_keys(decoder, &members, MESH_KEY_COUNT);
     decode_shape(decoder, MEMBER(&members, KEY_SHAPE), mesh);
     if (found[KEY_COORDINATE])
         decode_coordinate(decoder, MEMBER(&members, KEY_COORDINATE), mesh);
@@ -134,6 +136,17 @@ static void decode_keywords(struct decoder *decoder, const struct field *map,
     }
 }
 
+inline void decode_op(struct decoder *decoder, const struct members *members, int key_count,
+                      struct request *request)
+{
+    /* A misspelt key is the cause if the op is missing, and otherwise its error names the op. */
+    if (members->found[KEY_OP])
+        request->op = decoder->op = read_text(decoder, MEMBER(members, KEY_OP));
+    require_known_keys(decoder, members, key_count);
+    if (!members->found[KEY_OP])
+        field_mismatch(decoder, MEMBER(members, KEY_OP), "a string");
+}
+
 inline void decode_setting(const struct decoder *decoder, const struct members *members,
                            struct setting *setting, struct tiers *tiers)
 {
@@ -164,7 +177,7 @@ void decode_request(struct scope *scope, const msgpack_object *object, struct re
     const msgpack_object *found[REQUEST_KEY_COUNT];
     struct members members = read_members(&decoder, &root, request_keys, REQUEST_KEY_COUNT, found);
 
-    request->op = decoder.op = read_text(&decoder, MEMBER(&members, KEY_OP));
+    decode_op(&decoder, &members, REQUEST_KEY_COUNT, request);
     decode_setting(&decoder, &members, setting, tiers);
     decode_arguments(&decoder, &members, request);
 }

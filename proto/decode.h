@@ -18,7 +18,10 @@ struct tiers {
 void decode_request(struct scope *scope, const msgpack_object *object, struct request *request,
                     struct tiers *tiers);
 
-/* Its parts, which a graph has apart. They take members by request_keys. */
+/* Its parts, which a graph has apart. They take members by request_keys. decode_op() also refuses
+ * unknown keys. */
+void decode_op(struct decoder *decoder, const struct members *members, int key_count,
+               struct request *request);
 void decode_setting(const struct decoder *decoder, const struct members *members,
                     struct setting *setting, struct tiers *tiers);
 void decode_arguments(struct decoder *decoder, const struct members *members,

@@ -4,6 +4,7 @@
 #include "proto/decode_value.h"
 #include "proto/frame.h"
 #include "proto/keys.h"
+#include "proto/unknown_keys.h"
 
 enum { KEY_OUTPUTS, KEY_INPUTS, KEY_MUTATED, KEY_CHANGED, KEY_LOCAL_CALL, REPLY_KEY_COUNT };
 
@@ -46,6 +47,8 @@ struct tensor *decode_with_symbols(const struct decoder *decoder, const struct f
     const msgpack_object *found[TENSOR_KEY_COUNT];
     struct members members = read_members(decoder, map, tensor_keys, TENSOR_KEY_COUNT, found);
     const struct field *size = MEMBER(&members, KEY_SIZE), *stride = MEMBER(&members, KEY_STRIDE);
+    if (!size->object)
+        require_tensor_keys(decoder, map);
     read_list(decoder, size);
     struct decoder plain = *decoder;
     plain.read_operand = NULL;

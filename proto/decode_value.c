@@ -3,6 +3,7 @@
 #include "core/meta/strides.h"
 #include "proto/keys.h"
 #include "proto/torch_desc.h"
+#include "proto/unknown_keys.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -56,6 +57,8 @@ static bool decode_number_map(struct decoder *decoder, const struct field *map, 
         check_symbol(decoder, &number);
         value->kind = VALUE_OPAQUE;
     }
+    if (value->kind != VALUE_NIL)
+        require_known_keys(decoder, &number, NUMBER_KEY_COUNT);
     return value->kind != VALUE_NIL;
 }
 
@@ -193,10 +196,11 @@ static void decode_map(struct decoder *decoder, const struct field *map, struct 
 {
     const msgpack_object *found[TENSOR_KEY_COUNT];
     struct members members = read_members(decoder, map, tensor_keys, TENSOR_KEY_COUNT, found);
-    if (found[KEY_SIZE])
-        *value = tensor_value(decode_tensor(decoder, &members));
-    else if (!decode_number_map(decoder, map, value))
-        field_mismatch(decoder, MEMBER(&members, KEY_SIZE), "a list");
+    if (!found[KEY_SIZE] && decode_number_map(decoder, map, value))
+        return;
+    if (members.has_others)
+        require_tensor_keys(decoder, map);
+    *value = tensor_value(decode_tensor(decoder, &members));
 }
 
 struct values decode_values(struct decoder *decoder, const struct field *list)

@@ -6,8 +6,6 @@
 
 static const char *path_of(struct scope *scope, const struct field *field)
 {
-    if (!field->parent)
-        return "the request";
     if (!field->key)
         return scope_format(scope, "%s[%u]", path_of(scope, field->parent), field->index);
     if (!field->parent->parent)
@@ -23,7 +21,7 @@ void field_fail(const struct decoder *decoder, const struct field *field, enum e
     va_start(values, format);
     vsnprintf(cause, sizeof cause, format, values);
     va_end(values);
-    const char *path = path_of(decoder->scope, field);
+    const char *path = field->parent ? path_of(decoder->scope, field) : decoder->root ?: "the request";
     if (!decoder->op.length)
         scope_fail(decoder->scope, code, "%s %s", path, cause);
     scope_fail(decoder->scope, code, "%.*s: %s %s", TEXT_ARGS(decoder->op), path, cause);

@@ -10,6 +10,7 @@ struct field;
 struct decoder {
     struct scope *scope;
     const struct setting *setting; /* its meshes are read before any tensor */
+    const char *root;              /* what an error calls the outermost map; NULL for a request */
     struct text op;
     int tensor_count;
     bool in_torch_desc; /* the tensor being read is from MetaTensorDesc.as_json() */

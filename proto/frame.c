@@ -133,6 +133,8 @@ enum frame_status frame_scan(struct frame_scanner *scanner, const char *bytes, s
     uint64_t most = scanner->reads_answers ? MAX_ANSWER_BYTES : MAX_FRAME_BYTES;
     if (!scanner->skipping && scanner->offset + scanner->unseen > most)
         return refuse(scanner, "the message is larger than 16 MiB");
+    if (!scanner->skipping && scanner->room && scanner->offset + scanner->unseen > scanner->room)
+        return refuse(scanner, "the message is larger than half of the daemon's --buffer-memory");
     if (!scanner->unseen && scanner->offset <= length) {
         *used = scanner->offset;
         scanner->started = false;

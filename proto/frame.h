@@ -27,6 +27,7 @@ enum frame_status {
 /* All zeros is a scanner of calls at the start of a stream. */
 struct frame_scanner {
     bool reads_answers; /* an answer may be much larger than a call */
+    size_t room;        /* the reader's memory for one frame, if less than the limit; else 0 */
 
     /* Why the last scan gave FRAME_REFUSED or FRAME_JUNK. */
     enum error_code code;

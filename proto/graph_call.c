@@ -8,6 +8,7 @@
 #include "proto/graph_node.h"
 #include "proto/keys.h"
 #include "proto/rpc.h"
+#include "proto/unknown_keys.h"
 
 #include <endian.h>
 #include <stdio.h>
@@ -229,13 +230,23 @@ static void note_member(struct scope *scratch, struct graph_call *call, struct t
         open_part(scratch, bytes, &NODES, MSGPACK_OBJECT_ARRAY, &call->nodes);
     else if (text_is(name, OUTPUTS.at))
         open_part(scratch, bytes, &OUTPUTS, MSGPACK_OBJECT_ARRAY, &call->outputs);
-    for (int k = 0; k < REQUEST_KEY_COUNT; k++) {
-        if (k == KEY_OP || k == KEY_ARGS || k == KEY_KWARGS || !text_is(name, request_keys[k].at))
+    for (int k = KEY_MESHES; k < REQUEST_KEY_COUNT; k++) {
+        if (!text_is(name, request_keys[k].at))
             continue;
         msgpack_object *value = NEW(&call->own, msgpack_object, 1);
         *value = frame_take(&call->own, &bytes);
         call->settings[k] = value->type == MSGPACK_OBJECT_NIL ? NULL : value;
     }
+}
+
+static void require_graph_key(struct scope *scratch, const msgpack_object *key)
+{
+    struct text keys[REQUEST_KEY_COUNT] = {INPUTS, NODES, OUTPUTS};
+    _Static_assert(KEY_MESHES == 3, "they stand in place of a request's op and arguments");
+    for (int k = KEY_MESHES; k < REQUEST_KEY_COUNT; k++)
+        keys[k] = request_keys[k];
+    require_known_key(&(struct decoder){.scope = scratch, .root = "the graph"}, &ROOT, key, keys,
+                      REQUEST_KEY_COUNT);
 }
 
 static void survey(struct scope *scratch, struct graph_call *call)
@@ -245,9 +256,8 @@ static void survey(struct scope *scratch, struct graph_call *call)
         frame_skip(&top->bytes, &call->unskipped, SKIPPED_PER_STEP);
     } else if (top->taken++ < top->count) {
         msgpack_object key = frame_take(scratch, &top->bytes);
-        if (key.type == MSGPACK_OBJECT_STR)
-            note_member(scratch, call, (struct text){key.via.str.ptr, key.via.str.size},
-                        top->bytes);
+        require_graph_key(scratch, &key);
+        note_member(scratch, call, (struct text){key.via.str.ptr, key.via.str.size}, top->bytes);
         call->unskipped = top->taken < top->count;
     } else {
         call->step = begin_graph;

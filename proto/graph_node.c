@@ -5,11 +5,34 @@
 #include "proto/decode_value.h"
 #include "proto/encoder.h"
 #include "proto/keys.h"
+#include "proto/unknown_keys.h"
 
-enum { KEY_REF, KEY_OUTPUT, KEY_REQUESTED, KEY_DESCRIBED_SIZE, OPERAND_KEY_COUNT };
+enum { KEY_REF, KEY_OUTPUT, KEY_REQUESTED, REFERENCE_KEY_COUNT = 6 };
 
-static const struct text operand_keys[OPERAND_KEY_COUNT] = {KEY("ref"), KEY("output"),
-                                                            KEY("placements"), KEY("size")};
+static const struct text reference_keys[REFERENCE_KEY_COUNT] = {
+    KEY("ref"), KEY("output"), KEY("placements"), KEY("mesh"), KEY("strided_as_order"), KEY("name"),
+};
+
+/* The first are a request's. The last two are for people. */
+static const struct text node_keys[] = {
+    [KEY_OP] = KEY("op"),
+    [KEY_ARGS] = KEY("args"),
+    [KEY_KWARGS] = KEY("kwargs"),
+    KEY("name"),
+    KEY("module"),
+    KEY("phase"),
+};
+
+/* A map with none of these can only be meant as a reference. */
+static const struct text operand_marks[] = {
+    [KEY_REF] = KEY("ref"), KEY("size"), KEY("dtype"), KEY("float"), KEY("complex"), KEY("symbol"),
+};
+
+enum {
+    NODE_KEY_COUNT = sizeof node_keys / sizeof *node_keys,
+    FIRST_NUMBER_MARK = 3,
+    MARK_COUNT = sizeof operand_marks / sizeof *operand_marks,
+};
 
 struct described decode_graph_tensor(const struct decoder *decoder, const struct field *map)
 {
@@ -35,8 +58,9 @@ static struct spec read_requested(const struct decoder *decoder, const struct fi
 struct tensor *decode_reference(struct graph *graph, const struct decoder *decoder,
                                 const struct field *map)
 {
-    const msgpack_object *found[OPERAND_KEY_COUNT];
-    struct members members = read_members(decoder, map, operand_keys, OPERAND_KEY_COUNT, found);
+    const msgpack_object *found[REFERENCE_KEY_COUNT];
+    struct members members = read_members(decoder, map, reference_keys, REFERENCE_KEY_COUNT, found);
+    require_known_keys(decoder, &members, REFERENCE_KEY_COUNT);
     struct reference to = {read_text(decoder, MEMBER(&members, KEY_REF)),
                            read_count_or(decoder, MEMBER(&members, KEY_OUTPUT), 0)};
     struct fault fault;
@@ -56,13 +80,17 @@ struct node_decoder {
 static bool read_operand(struct decoder *decoder, const struct field *map, struct value *value)
 {
     struct graph *graph = ((struct node_decoder *)decoder)->graph;
-    const msgpack_object *found[OPERAND_KEY_COUNT];
-    read_members(decoder, map, operand_keys, OPERAND_KEY_COUNT, found);
-    if (!found[KEY_REF] && !found[KEY_DESCRIBED_SIZE])
+    const msgpack_object *found[MARK_COUNT];
+    read_members(decoder, map, operand_marks, MARK_COUNT, found);
+    int mark = 0;
+    while (mark < MARK_COUNT && !found[mark])
+        mark++;
+    bool refers = mark == KEY_REF || mark == MARK_COUNT;
+    if (!refers && mark >= FIRST_NUMBER_MARK)
         return false;
     *value = tensor_value(
-        found[KEY_REF] ? decode_reference(graph, decoder, map)
-                       : graph_constant(graph, decoder->scope, decode_graph_tensor(decoder, map)));
+        refers ? decode_reference(graph, decoder, map)
+               : graph_constant(graph, decoder->scope, decode_graph_tensor(decoder, map)));
     if (++decoder->tensor_count > MAX_TENSORS)
         field_fail(decoder, map, ERROR_LIMIT, "is over the limit of %d tensors", MAX_TENSORS);
     return true;
@@ -72,13 +100,13 @@ void decode_node(struct graph *graph, struct scope *scope, const struct setting 
                  const msgpack_object *map, struct node *node)
 {
     struct node_decoder reader = {
-        {.scope = scope, .setting = setting, .read_operand = read_operand}, graph};
+        {.scope = scope, .setting = setting, .read_operand = read_operand, .root = "the node"},
+        graph};
     const struct field root = {.object = map};
-    const msgpack_object *found[REQUEST_KEY_COUNT];
-    struct members members =
-        read_members(&reader.decoder, &root, request_keys, REQUEST_KEY_COUNT, found);
+    const msgpack_object *found[NODE_KEY_COUNT];
+    struct members members = read_members(&reader.decoder, &root, node_keys, NODE_KEY_COUNT, found);
     *node = (struct node){0};
-    node->request.op = reader.decoder.op = read_text(&reader.decoder, MEMBER(&members, KEY_OP));
+    decode_op(&reader.decoder, &members, NODE_KEY_COUNT, &node->request);
     decode_arguments(&reader.decoder, &members, &node->request);
     graph_open_node(graph, scope, node);
 }

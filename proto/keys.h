@@ -11,8 +11,8 @@
 enum {
     KEY_OP,
     KEY_ARGS,
-    KEY_MESHES,
     KEY_KWARGS,
+    KEY_MESHES,
     KEY_TIERS,
     KEY_DEFAULT_DTYPE,
     KEY_TORCH,
@@ -21,17 +21,22 @@ enum {
 };
 
 static const struct text request_keys[REQUEST_KEY_COUNT] = {
-    KEY("op"),    KEY("args"),          KEY("meshes"), KEY("kwargs"),
+    KEY("op"),    KEY("args"),          KEY("kwargs"), KEY("meshes"),
     KEY("tiers"), KEY("default_dtype"), KEY("torch"),  KEY("explain"),
 };
 
-enum { KEY_SHAPE, KEY_MESH_DEVICE, KEY_DEVICES_PER_HOST, KEY_COORDINATE, MESH_KEY_COUNT };
+enum {
+    KEY_SHAPE,
+    KEY_MESH_DEVICE,
+    KEY_DEVICES_PER_HOST,
+    KEY_COORDINATE,
+    KEY_NAMES,
+    MESH_KEY_COUNT
+};
 
 static const struct text mesh_keys[MESH_KEY_COUNT] = {
-    KEY("shape"),
-    KEY("device"),
-    KEY("devices_per_host"),
-    KEY("coordinate"),
+    KEY("shape"),      KEY("device"), KEY("devices_per_host"),
+    KEY("coordinate"), KEY("names"), /* for people */
 };
 
 enum {
@@ -48,7 +53,8 @@ enum {
     KEY_LAYOUT,
     KEY_IS_CONJ,
     KEY_IS_NEG,
-    KEY_DESCRIBER_ID,
+    KEY_DESCRIBER_ID, /* from here on, keys that nobody types */
+    KEY_LOCAL_SIZE,   /* an output may be the next request's argument as it is */
     TENSOR_KEY_COUNT,
 };
 
@@ -56,7 +62,7 @@ static const struct text tensor_keys[TENSOR_KEY_COUNT] = {
     KEY("size"),   KEY("stride"),           KEY("dtype"),          KEY("placements"),
     KEY("id"),     KEY("storage"),          KEY("storage_offset"), KEY("mesh"),
     KEY("device"), KEY("strided_as_order"), KEY("layout"),         KEY("is_conj"),
-    KEY("is_neg"), KEY("describer_id"),
+    KEY("is_neg"), KEY("describer_id"),     KEY("local_size"),
 };
 
 /* The maps that stand for a number. */

@@ -17,7 +17,9 @@ proto_library = static_library(
   'rpc.c',
   'socket_path.c',
   'spin.c',
+  'suggest.c',
   'torch_desc.c',
+  'unknown_keys.c',
   dependencies: [core_dep, msgpack_dep],
 )
 proto_dep = declare_dependency(link_with: proto_library, dependencies: [core_dep, msgpack_dep])

@@ -43,6 +43,48 @@ static const char *const kinds[MARK_COUNT] = {
     "a grad-tracking tensor", "a functorch wrapper", "a wrapper subclass", "a functional tensor",
 };
 
+bool is_torch_desc_field(struct text name)
+{
+    static const char *const unread[] = {"ndim",
+                                         "dynamo_dynamic_indices",
+                                         "dynamo_hint_overrides",
+                                         "is_inference",
+                                         "is_leaf",
+                                         "requires_grad",
+                                         "is_sparse",
+                                         "is_view",
+                                         "nested_int",
+                                         "is_parameter",
+                                         "sparse_dim",
+                                         "dense_dim",
+                                         "is_coalesced",
+                                         "crow_indices",
+                                         "col_indices",
+                                         "ccol_indices",
+                                         "row_indices",
+                                         "values",
+                                         "unwrapped",
+                                         "bdim",
+                                         "base",
+                                         "attrs",
+                                         "opaque_attrs",
+                                         "creation_meta",
+                                         "grad",
+                                         "ctx",
+                                         "type",
+                                         "fake_mode",
+                                         "view_func",
+                                         "level",
+                                         "current_level",
+                                         "functorch_stack",
+                                         "autograd_meta_from",
+                                         "data"};
+    for (int mark = 0; mark < MARK_COUNT; mark++)
+        if (text_is(name, marks[mark].at))
+            return true;
+    return text_find(name, unread, sizeof unread / sizeof *unread) >= 0;
+}
+
 void refuse_wrapped_kinds(const struct decoder *decoder, const struct field *map,
                           const struct tensor *tensor)
 {

@@ -9,3 +9,6 @@ bool device_parse_repr(struct text repr, struct device *device);
 /* Fails, naming the kind, if the map marks a tensor that a descriptor does not fully describe. */
 void refuse_wrapped_kinds(const struct decoder *decoder, const struct field *map,
                           const struct tensor *tensor);
+
+/* Whether it is a field of MetaTensorDesc that a tensor of the protocol lacks. */
+bool is_torch_desc_field(struct text name);

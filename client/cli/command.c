@@ -1,15 +1,12 @@
 #include "client/cli/command.h"
 
 #include "client/handle.h"
-#include "client/json.h"
 #include "proto/printable.h"
 #include "proto/socket_path.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
-
-enum { FETCH_TIMEOUT_MS = 30000 };
 
 const char *flag_value(const struct invocation *invocation, const char *name)
 {
@@ -101,7 +98,9 @@ struct shardprop *open_client(const struct invocation *invocation, bool or_embed
     enum shardprop_status status = invocation->embedded
                                        ? shardprop_open_embedded(&client)
                                        : shardprop_open(&client, invocation->socket);
-    if (status == SHARDPROP_NO_DAEMON && or_embedded && !socket_is_named(invocation)) {
+    if (status != SHARDPROP_OK && or_embedded && !socket_is_named(invocation)) {
+        if (status != SHARDPROP_NO_DAEMON)
+            complain("%s; using the embedded rules", shardprop_error(client));
         shardprop_close(client);
         status = shardprop_open_embedded(&client);
     }
@@ -119,24 +118,6 @@ const char *advice_on(const struct shardprop *client, const json_t *error)
     return is_embedded && !strcmp(code, error_code_name(ERROR_UNSUPPORTED))
                ? "; with shardpropd running, its workers would ask PyTorch"
                : "";
-}
-
-json_t *fetch_result(const struct invocation *invocation, bool or_embedded, const char *method)
-{
-    struct shardprop *client = open_client(invocation, or_embedded);
-    if (!client)
-        return NULL;
-    struct shardprop_answer answer;
-    json_t *result = NULL;
-    if (shardprop_call(client, method, NULL, 0, FETCH_TIMEOUT_MS, &answer) == SHARDPROP_OK) {
-        result = unpack_json((struct text){answer.data, answer.size});
-        if (!result)
-            complain("the result of %s cannot be written as JSON", method);
-    } else {
-        complain("%s", shardprop_error(client));
-    }
-    shardprop_close(client);
-    return result;
 }
 
 void print_json(const json_t *json, size_t flags)

@@ -61,14 +61,11 @@ int misused(const struct invocation *invocation, const char *format, ...)
 int complain(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* Opens what the flags ask for. With `or_embedded`, that is the embedded core if no socket is named
- * and no daemon listens at the default one. Complains and returns NULL on failure. */
+ * and the default one cannot be used. Complains and returns NULL on failure. */
 struct shardprop *open_client(const struct invocation *invocation, bool or_embedded);
 
 /* What to add to the message of an error that a daemon's workers might have avoided; else "". */
 const char *advice_on(const struct shardprop *client, const json_t *error);
-
-/* Calls a method without parameters. Complains and returns NULL on failure. */
-json_t *fetch_result(const struct invocation *invocation, bool or_embedded, const char *method);
 
 /* Writes a line to stdout. What would steer a terminal is written as \xNN. */
 void print_line(const char *format, ...) __attribute__((format(printf, 1, 2)));

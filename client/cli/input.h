@@ -1,30 +1,31 @@
-/* Cuts a stream of JSON Lines, indented JSON or JSON arrays into its requests, as they arrive.
- * A broken request costs only itself: reading picks up at the next one. */
+/* Reads the JSON values of a file or a stream, as they arrive: JSON Lines, indented JSON, and the
+ * elements of arrays. After a broken one, reading goes on at the next line that starts another. */
 #pragma once
 
 #include "proto/buffer.h"
 
 #include <jansson.h>
 
-/* Start with only `fd` and `single` set. */
 struct input {
+    const char *name;
     int fd;
-    bool single; /* it holds one value, so no line inside that starts another */
-    struct buffer bytes;
-    size_t line_start, at, line_end; /* the current line in `bytes`, and the place in it */
-    size_t searched;                 /* no newline lies between line_end and here */
-    long line;
-    bool ended;
-    long array_line; /* where the array that holds the requests was opened, or 0 */
-    bool recovering; /* the lines that still belong to a broken request are being dropped */
+    bool failed; /* it could not be read to its end, and a complaint has been made */
 
-    /* The request being collected. */
-    struct buffer text;
-    long first_line;
-    size_t first_indent;
-    long depth;
-    char last;     /* its last character other than space */
-    bool indented; /* it has a line that is indented more than its first */
+    /* May be NULL. Called before waiting for more input, which its false ends. */
+    bool (*before_waiting)(void *context);
+    void *context;
+
+    /* Private. */
+    bool ended;
+    struct buffer unfinished; /* the line that is arriving */
+    struct buffer text;       /* whole lines, in Jansson's dialect */
+    size_t at;                /* in the text: all before has been read */
+    long line;                /* of `at` */
+    size_t given;             /* to Jansson, which is reading from `at` on */
+    size_t comma;             /* just after one that ends the text and may prove spare, or 0 */
+    size_t indent;            /* of the last value's first line */
+    bool in_broken_value, has_broken_value;
+    long array_line; /* where the array that holds the values was opened, or 0 */
 };
 
 struct record {
@@ -33,15 +34,10 @@ struct record {
     char problem[256];
 };
 
-enum input_status { INPUT_RECORD, INPUT_HUNGRY, INPUT_END };
+/* NULL and "-" are standard input. Complains and returns false on failure. */
+bool input_open(struct input *input, const char *path);
 
-/* Never reads or waits. After INPUT_HUNGRY, call input_read(). */
-enum input_status input_next(struct input *input, struct record *record);
+/* Returns false at the end, or if it has failed. */
+bool input_next(struct input *input, struct record *record);
 
-/* Whether input_read() would return at once. */
-bool input_is_ready(const struct input *input);
-
-/* Reads once. Returns NULL, or why the input cannot be read. */
-const char *input_read(struct input *input);
-
-void input_destroy(struct input *input);
+void input_close(struct input *input);

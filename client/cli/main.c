@@ -1,7 +1,7 @@
 /* The `shardprop` command: finds the subcommand and reads its flags. */
 #include "client/cli/command.h"
-#include "client/cli/suggest.h"
 #include "core/meta/release.h"
+#include "proto/suggest.h"
 
 #include <ctype.h>
 #include <getopt.h>
@@ -10,11 +10,11 @@
 #include <sys/param.h>
 
 extern const struct command query_command, run_command, ops_command, stats_command, bench_command,
-    devices_command, explain_command, graph_command, check_command;
+    devices_command, explain_command, graph_command, check_command, private_daemon_command;
 
 static const struct command *const commands[] = {
     &query_command, &run_command,   &check_command, &explain_command, &graph_command,
-    &ops_command,   &stats_command, &bench_command, &devices_command,
+    &ops_command,   &stats_command, &bench_command, &devices_command, &private_daemon_command,
 };
 
 /* In the order of their bits in `shared_flags`. Every command takes the last. */
@@ -43,7 +43,8 @@ static void print_overview(FILE *file)
           "Tells what a PyTorch op's outputs look like, and how DTensor shards it.\n\n",
           file);
     for (int i = 0; i < COMMAND_COUNT; i++)
-        fprintf(file, "  %-8s %s\n", commands[i]->name, commands[i]->summary);
+        if (commands[i]->summary)
+            fprintf(file, "  %-8s %s\n", commands[i]->name, commands[i]->summary);
     fputs("\n`shardprop COMMAND --help` describes one. `shardprop --version` prints the version.\n",
           file);
 }
@@ -104,6 +105,11 @@ static bool is_negative_number(const char *word)
            (isdigit((unsigned char)word[1]) || word[1] == '.' || !strcmp(word, "-inf"));
 }
 
+static bool looks_like_flag(const char *word)
+{
+    return word[0] == '-' && !is_negative_number(word);
+}
+
 static int next_option(const struct command *command, int argc, char **argv,
                        const struct option *options)
 {
@@ -136,6 +142,8 @@ static int invoke(const struct command *command, int argc, char **argv)
     for (int found; (found = next_option(command, argc, argv, options)) != -1;) {
         if (found == OPERAND)
             argv[invocation.operand_count++] = optarg;
+        if (found >= FIRST_OPTION && optarg == argv[optind - 1] && looks_like_flag(optarg))
+            return misused(&invocation, "a value is missing after %s", argv[optind - 2]);
         if (found >= FIRST_OPTION)
             keep_flag(&invocation, options[found - FIRST_OPTION].name, optarg ?: "");
         if (found == 'h' || flag_value(&invocation, "help"))

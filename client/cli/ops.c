@@ -1,5 +1,5 @@
 /* `shardprop ops`: which ops have C rules. */
-#include "client/cli/command.h"
+#include "client/cli/pipeline.h"
 
 #include <stdio.h>
 #include <stdlib.h>

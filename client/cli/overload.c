@@ -2,9 +2,9 @@
 
 #include "client/cli/command.h"
 #include "client/cli/spelling.h"
-#include "client/cli/suggest.h"
 #include "client/json.h"
 #include "core/meta/call.h"
+#include "proto/suggest.h"
 
 #include <stdio.h>
 
@@ -20,6 +20,8 @@ void respell_arguments(const struct schema *schema, json_t *request)
             respell_dtype(value);
         else if (parameter->type == TYPE_LAYOUT || parameter->type == TYPE_FORMAT)
             respell_constant(value);
+        else if (parameter->type == TYPE_DEVICE)
+            respell_device(value);
     }
 }
 

@@ -9,7 +9,8 @@
 #include <time.h>
 
 enum { MOST_HELD_BYTES = 16 << 20 };
-enum { LONGEST_PAUSE_MS = 250, MOST_TRIES = 1200 }; /* about five minutes */
+enum { LONGEST_PAUSE_MS = 250, QUIET_TRIES = 10, BUSY_MINUTES = 5 };
+enum { QUIET_MS = 2000, SILENT_SECONDS = 10 }; /* until the user is told, and until giving up */
 
 static int64_t now_ms(void)
 {
@@ -23,10 +24,15 @@ static struct slot *slot_at(struct pipeline *pipeline, size_t number)
     return &pipeline->slots[number % PIPELINE_DEPTH];
 }
 
-static bool lost(const struct pipeline *pipeline)
+static bool give_up(struct pipeline *pipeline, const char *problem)
 {
-    complain("%s", shardprop_error(pipeline->client));
-    return false;
+    pipeline->is_lost = true;
+    return !complain("%s", problem);
+}
+
+static bool lost(struct pipeline *pipeline)
+{
+    return give_up(pipeline, shardprop_error(pipeline->client));
 }
 
 static bool has_code(const json_t *error, enum error_code code)
@@ -87,6 +93,8 @@ static bool send_slot(struct pipeline *pipeline, struct slot *slot)
 {
     slot->state = SLOT_SENT;
     slot->tries++;
+    if (!pipeline->hello_id)
+        pipeline->quiet_since_ms = now_ms();
     return shardprop_send(pipeline->client, pipeline->method ?: "propagate", slot->request.data,
                           slot->request.length, &slot->id) == SHARDPROP_OK ||
            lost(pipeline);
@@ -94,7 +102,13 @@ static bool send_slot(struct pipeline *pipeline, struct slot *slot)
 
 static void settle(struct pipeline *pipeline, struct slot *slot, json_t *body, bool is_error)
 {
-    if (is_error && has_code(body, ERROR_BUSY) && slot->tries < MOST_TRIES) {
+    if (slot->tries == 1)
+        slot->give_up_at_ms = now_ms() + BUSY_MINUTES * 60000L;
+    if (is_error && has_code(body, ERROR_BUSY) && now_ms() < slot->give_up_at_ms) {
+        if (slot->tries > QUIET_TRIES && !pipeline->said_busy)
+            pipeline->said_busy =
+                complain("the daemon is busy, so trying again for up to %d minutes: %s",
+                         BUSY_MINUTES, json_string_value(json_object_get(body, "message")) ?: "");
         json_decref(body);
         slot->state = SLOT_BUSY;
         slot->retry_at_ms = now_ms() + MIN(1 << MIN(slot->tries, 16), LONGEST_PAUSE_MS);
@@ -103,6 +117,21 @@ static void settle(struct pipeline *pipeline, struct slot *slot, json_t *body, b
     pipeline->held_bytes -= slot->request.length;
     buffer_free(&slot->request);
     finish(pipeline, slot, is_error ? error_output(body, slot->line, slot->hint) : body);
+}
+
+static bool check_silence(struct pipeline *pipeline)
+{
+    int64_t quiet_ms = now_ms() - pipeline->quiet_since_ms;
+    if (quiet_ms >= SILENT_SECONDS * 1000L && pipeline->hello_id)
+        return give_up(pipeline, "the daemon does not answer: it may be stopped or stuck");
+    if (quiet_ms < QUIET_MS || pipeline->hello_id)
+        return true;
+    if (!pipeline->said_waiting)
+        pipeline->said_waiting = complain("waiting for the daemon...");
+    pipeline->quiet_since_ms = now_ms();
+    return shardprop_send(pipeline->client, "hello", NULL, 0, &pipeline->hello_id) ==
+               SHARDPROP_OK ||
+           lost(pipeline);
 }
 
 static bool receive(struct pipeline *pipeline, int timeout_ms)
@@ -114,7 +143,12 @@ static bool receive(struct pipeline *pipeline, int timeout_ms)
         status = shardprop_receive(pipeline->client, timeout_ms, &answer);
     }
     if (!answer.data)
-        return status == SHARDPROP_TIMEOUT || lost(pipeline);
+        return status == SHARDPROP_TIMEOUT ? check_silence(pipeline) : lost(pipeline);
+    pipeline->quiet_since_ms = now_ms();
+    if (answer.id == pipeline->hello_id) {
+        pipeline->hello_id = 0;
+        return true;
+    }
     for (size_t n = pipeline->printed; n < pipeline->added; n++) {
         struct slot *slot = slot_at(pipeline, n);
         if (slot->state != SLOT_SENT || slot->id != answer.id)
@@ -125,21 +159,20 @@ static bool receive(struct pipeline *pipeline, int timeout_ms)
         settle(pipeline, slot, body, status == SHARDPROP_REFUSED);
         return true;
     }
-    complain("the daemon's answer cannot be read, or belongs to no request");
-    return false;
+    return give_up(pipeline, "the daemon's answer cannot be read, or belongs to no request");
 }
 
 /* Sends again what is due, then waits for one answer or the next retry. */
 static bool wait_for_progress(struct pipeline *pipeline)
 {
-    bool expects_answer = false;
-    int timeout_ms = SHARDPROP_FOREVER;
+    bool expects_answer = pipeline->hello_id;
+    int timeout_ms = QUIET_MS;
     for (size_t n = pipeline->printed; n < pipeline->added; n++) {
         struct slot *slot = slot_at(pipeline, n);
         if (slot->state == SLOT_BUSY) {
             int pause_ms = (int)(slot->retry_at_ms - now_ms());
             if (pause_ms > 0)
-                timeout_ms = timeout_ms < 0 ? pause_ms : MIN(timeout_ms, pause_ms);
+                timeout_ms = MIN(timeout_ms, pause_ms);
             else if (!send_slot(pipeline, slot))
                 return false;
         }
@@ -192,7 +225,8 @@ bool pipeline_send(struct pipeline *pipeline, long line, json_t *request, const 
     struct slot *slot = add_slot(pipeline, line, hint);
     if (!slot)
         return false;
-    pack_json(&slot->request, request);
+    if (request)
+        pack_json(&slot->request, request);
     if (slot->request.failed)
         out_of_memory();
     pipeline->held_bytes += slot->request.length;
@@ -215,12 +249,25 @@ void pipeline_destroy(struct pipeline *pipeline)
     }
 }
 
+json_t *fetch_result(const struct invocation *invocation, bool or_embedded, const char *method)
+{
+    struct shardprop *client = open_client(invocation, or_embedded);
+    json_t *result = client ? pipeline_ask(client, method, 0, NULL, "") : NULL;
+    const json_t *error = json_object_get(result, "error");
+    shardprop_close(client);
+    if (!error)
+        return result;
+    complain("%s", json_string_value(json_object_get(error, "message")) ?: "the daemon refused");
+    json_decref(result);
+    return NULL;
+}
+
 json_t *pipeline_ask(struct shardprop *client, const char *method, long line, json_t *request,
                      const char *hint)
 {
     struct pipeline pipeline = {.client = client, .method = method};
     bool alive = pipeline_send(&pipeline, line, request, hint);
-    while (alive && pipeline.slots[0].state != SLOT_DONE)
+    while (alive && (pipeline.slots[0].state != SLOT_DONE || pipeline.hello_id))
         alive = wait_for_progress(&pipeline);
     json_t *output = json_incref(pipeline.slots[0].output);
     pipeline_destroy(&pipeline);

@@ -1,17 +1,11 @@
-/* A shardpropd that serves one command, on a socket in a private folder. */
+/* A shardpropd that lives as long as one process does, on a socket in a private folder. */
 #pragma once
 
-#include <signal.h>
 #include <stdbool.h>
+#include <sys/types.h>
 
-struct private_daemon {
-    pid_t pid;
-    char folder[64], socket[80];
-};
+enum { PRIVATE_SOCKET_BYTES = 80 };
 
-/* Waits until it listens. It gets this signal mask, and dies with the caller. Complains and leaves
- * nothing behind on failure. */
-bool private_daemon_start(struct private_daemon *daemon, const sigset_t *mask);
-
-/* Waits for its end, and removes the folder. */
-void private_daemon_stop(struct private_daemon *daemon);
+/* Waits until it listens. Neither it nor its supervisor is the caller's child or takes any signal
+ * but SIGKILL, so the owner may go on to exec anything. Complains on failure. */
+bool start_private_daemon(pid_t owner, char socket[PRIVATE_SOCKET_BYTES]);

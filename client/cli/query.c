@@ -1,13 +1,13 @@
 /* `shardprop query`: a line of JSON for each request in the input. */
 #include "client/cli/command.h"
+#include "client/cli/input.h"
 #include "client/cli/pipeline.h"
-#include "client/cli/source.h"
 
 #include <unistd.h>
 
 struct query {
     const struct invocation *invocation;
-    struct source source;
+    struct input input;
     struct tidier tidier;
     struct pipeline pipeline;
 };
@@ -25,33 +25,26 @@ static bool ask(struct query *query, const struct record *record)
     return alive;
 }
 
-static bool read_more(struct query *query)
+/* Whoever feeds the input may be waiting for the answers so far. */
+static bool print_answers(void *query)
 {
-    /* Whoever feeds the input may be waiting for the answers so far. */
-    if (!input_is_ready(&query->source.input) && !pipeline_drain(&query->pipeline))
-        return false;
-    const char *problem = input_read(&query->source.input);
-    if (problem) {
-        pipeline_drain(&query->pipeline);
-        complain("cannot read %s: %s", query->source.name, problem);
-    }
-    return !problem;
+    return pipeline_drain(&((struct query *)query)->pipeline);
 }
 
 static bool answer_all(struct query *query)
 {
-    struct record record;
-    enum input_status status;
-    while ((status = input_next(&query->source.input, &record)) != INPUT_END)
-        if (!(status == INPUT_RECORD ? ask(query, &record) : read_more(query)))
+    query->input.before_waiting = print_answers;
+    query->input.context = query;
+    for (struct record record; input_next(&query->input, &record);)
+        if (!ask(query, &record))
             return false;
-    return pipeline_drain(&query->pipeline);
+    return !query->pipeline.is_lost && pipeline_drain(&query->pipeline) && !query->input.failed;
 }
 
 static int run_query(const struct invocation *invocation)
 {
     struct query query = {.invocation = invocation};
-    if (!source_open(&query.source, invocation->operands[0]))
+    if (!input_open(&query.input, invocation->operands[0]))
         return EXIT_FAILURE;
     bool answered = false;
     query.pipeline.client = open_client(invocation, true);
@@ -66,7 +59,7 @@ static int run_query(const struct invocation *invocation)
                  query.pipeline.faulty, query.pipeline.added);
     pipeline_destroy(&query.pipeline);
     shardprop_close(query.pipeline.client);
-    source_close(&query.source);
+    input_close(&query.input);
     return answered ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 

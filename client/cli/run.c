@@ -1,22 +1,19 @@
 /* `shardprop run`: starts a command with the PyTorch adapter on in its Python processes. */
-#include "client/cli/command.h"
+#include "client/cli/output_file.h"
 #include "client/cli/private_daemon.h"
 #include "proto/install_path.h"
 #include "proto/socket_path.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
-#include <sys/resource.h>
-#include <sys/wait.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* As in a shell. */
-enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127, EXIT_SIGNALLED = 128 };
+enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
 
 static bool set_joined(const char *name, const char *first, const char *between, const char *second)
 {
@@ -49,16 +46,35 @@ static bool set_python_path(void)
                              : set_joined("PYTHONPATH", package, "/_boot", "");
 }
 
-/* The file is emptied here, because every rank appends to it. */
+/* Every line is as the adapter writes it. The last may have been cut. */
+static bool is_recording(FILE *file)
+{
+    static const char start[] = "{\"op\":\"";
+    char *line = NULL;
+    size_t room = 0, count = 0;
+    bool is_own = true;
+    while (is_own && getline(&line, &room, file) > 0)
+        is_own = (count++ && feof(file)) ||
+                 (!strncmp(line, start, strlen(start)) && strstr(line, ",\"default_dtype\":\""));
+    free(line);
+    return is_own;
+}
+
+/* The first rank with something to write empties the file, if it is still as it is now. */
 static bool set_record(const char *path)
 {
     if (!path)
         return unsetenv("_SHARDPROP_RECORD") == 0;
-    int file = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
-    if (file < 0)
+    struct stat now;
+    int file = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
+    if (file < 0 || fstat(file, &now) != 0)
         return !complain("cannot record to %s: %s", path, strerror(errno));
     close(file);
-    return set_absolute("_SHARDPROP_RECORD", path);
+    char stamp[64];
+    snprintf(stamp, sizeof stamp, "%lld %lld%09ld", (long long)now.st_size,
+             (long long)now.st_mtim.tv_sec, now.st_mtim.tv_nsec);
+    return set_absolute("_SHARDPROP_RECORD", path) &&
+           set_joined("_SHARDPROP_OLD_RECORD", stamp, "", "");
 }
 
 static bool set_switches(const struct invocation *invocation, bool embedded)
@@ -70,54 +86,13 @@ static bool set_switches(const struct invocation *invocation, bool embedded)
     return set_joined("_SHARDPROP_SWITCHES", switches, "", "");
 }
 
-/* Returns only on failure. */
+/* So signals and the exit status are the command's own. Returns only on failure. */
 static int become(char **command)
 {
     execvp(command[0], command);
     int error = errno;
     complain("cannot run %s: %s", command[0], strerror(error));
     return error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
-}
-
-/* Those that stop a process keep their effect, so that job control works. */
-static void block_signals(sigset_t *blocked, sigset_t *before)
-{
-    sigfillset(blocked);
-    sigdelset(blocked, SIGTSTP);
-    sigdelset(blocked, SIGTTIN);
-    sigdelset(blocked, SIGTTOU);
-    sigprocmask(SIG_BLOCK, blocked, before);
-}
-
-/* Returns the child's wait status. */
-static int relay_signals(pid_t child, const sigset_t *blocked)
-{
-    int status;
-    while (waitpid(child, &status, WNOHANG) != child) {
-        siginfo_t info;
-        int number = sigwaitinfo(blocked, &info);
-        if (number < 0 || number == SIGCHLD)
-            continue;
-        /* The terminal signals the whole group, except that a hang-up goes to the session's leader.
-         */
-        if (info.si_code != SI_KERNEL || (number == SIGHUP && getsid(0) == getpid()))
-            kill(child, number);
-    }
-    return status;
-}
-
-static int end_like(int status)
-{
-    if (WIFEXITED(status))
-        return WEXITSTATUS(status);
-    sigset_t fatal;
-    sigemptyset(&fatal);
-    sigaddset(&fatal, WTERMSIG(status));
-    setrlimit(RLIMIT_CORE, &(struct rlimit){0}); /* the command's dump is the one that matters */
-    signal(WTERMSIG(status), SIG_DFL);
-    raise(WTERMSIG(status));
-    sigprocmask(SIG_UNBLOCK, &fatal, NULL);
-    return EXIT_SIGNALLED + WTERMSIG(status);
 }
 
 /* The private daemon's workers need PyTorch, and the command's own Python has it. */
@@ -135,36 +110,14 @@ static void choose_workers_python(const char *program)
         set_joined("SHARDPROP_PYTHON", sibling, "", "");
 }
 
-/* Stays as the command's parent, to stop the daemon after it. */
-static int run_with_private_daemon(const struct invocation *invocation)
+static bool use_private_daemon(const struct invocation *invocation)
 {
-    sigset_t blocked, before;
-    block_signals(&blocked, &before);
-    signal(SIGCHLD, SIG_DFL); /* if it is ignored, no status can be collected */
-
     choose_workers_python(invocation->operands[0]);
-    struct private_daemon daemon;
-    bool started = private_daemon_start(&daemon, &before);
-    if (!started)
-        complain("using the embedded rules instead");
-
-    int status = W_EXITCODE(EXIT_FAILURE, 0);
-    if (started ? set_absolute("SHARDPROP_SOCKET", daemon.socket)
-                : set_switches(invocation, true)) {
-        pid_t child = fork();
-        if (child == 0) {
-            prctl(PR_SET_PDEATHSIG, SIGKILL); /* the one signal that cannot be relayed */
-            sigprocmask(SIG_SETMASK, &before, NULL);
-            _exit(become(invocation->operands));
-        }
-        if (child < 0)
-            complain("cannot start %s: %s", invocation->operands[0], strerror(errno));
-        else
-            status = relay_signals(child, &blocked);
-    }
-    if (started)
-        private_daemon_stop(&daemon);
-    return end_like(status);
+    char socket[PRIVATE_SOCKET_BYTES];
+    if (start_private_daemon(getpid(), socket))
+        return set_absolute("SHARDPROP_SOCKET", socket);
+    complain("using the embedded rules instead");
+    return set_switches(invocation, true);
 }
 
 static bool default_daemon_listens(void)
@@ -185,6 +138,8 @@ static bool set_socket(const char *path)
 
 static int launch(const struct invocation *invocation)
 {
+    if (!may_write_output(invocation, "record", "a recording", is_recording))
+        return EXIT_USAGE;
     if (!set_python_path() || !set_record(flag_value(invocation, "record")) ||
         !set_switches(invocation, invocation->embedded))
         return EXIT_FAILURE;
@@ -197,8 +152,8 @@ static int launch(const struct invocation *invocation)
     /* A named daemon may be restarting: the ranks go on without it and keep trying. */
     if (socket.origin == SOCKET_NAMED)
         return set_socket(socket.address.sun_path) ? become(invocation->operands) : EXIT_FAILURE;
-    return default_daemon_listens() ? become(invocation->operands)
-                                    : run_with_private_daemon(invocation);
+    return default_daemon_listens() || use_private_daemon(invocation) ? become(invocation->operands)
+                                                                      : EXIT_FAILURE;
 }
 
 const struct command run_command = {

@@ -1,6 +1,6 @@
 #include "client/cli/spelling.h"
 
-#include "core/meta/dtype.h"
+#include "core/meta/tensor.h"
 
 #include <ctype.h>
 #include <math.h>
@@ -40,11 +40,31 @@ static void lower(char *text)
         *text = (char)tolower((unsigned char)*text);
 }
 
+/* These take their op's arguments. Those of torch.nn.functional may take others. */
+static bool respell_torch_function(json_t *name, struct text function)
+{
+    static const struct alias modules[] = {
+        {"torch.", "aten."},
+        {"torch.Tensor.", "aten."},
+        {"torch.fft.", "aten.fft_"},
+        {"torch.linalg.", "aten.linalg_"},
+        {"torch.special.", "aten.special_"},
+        {0},
+    };
+    const char *dot = strrchr(function.at, '.');
+    const char *prefix =
+        dot ? look_up(modules, (struct text){function.at, dot + 1 - function.at}) : NULL;
+    char spelled[2 * NAME_BYTES];
+    return prefix && snprintf(spelled, sizeof spelled, "%s%s", prefix, dot + 1) &&
+           !json_string_set(name, spelled);
+}
+
 void respell_op(json_t *name)
 {
     char copy[NAME_BYTES], spelled[2 * NAME_BYTES];
     struct text op = squeeze(name, copy);
-    text_skip(&op, "torch.ops.");
+    if (!text_skip(&op, "torch.ops.") && respell_torch_function(name, op))
+        return;
     if (!op.length)
         return;
     const char *colons = strstr(op.at, "::");
@@ -94,6 +114,15 @@ void respell_dtype(json_t *name)
     const char *spelled = dtype_parse(dtype) != DTYPE_NONE ? dtype.at : look_up(aliases, dtype);
     if (spelled)
         json_string_set(name, spelled);
+}
+
+void respell_device(json_t *name)
+{
+    char copy[NAME_BYTES];
+    struct text written = squeeze(name, copy);
+    lower(copy);
+    if (device_parse(written, &(struct device){0}))
+        json_string_set(name, copy);
 }
 
 void respell_constant(json_t *name)

@@ -4,11 +4,14 @@
 
 #include <jansson.h>
 
-/* aten::mm, torch.ops.aten.mm.default, mm. It does not add an overload. */
+/* aten::mm, torch.ops.aten.mm.default, torch.mm, mm. It does not add an overload. */
 void respell_op(json_t *name);
 
 /* torch.bfloat16, bf16, long */
 void respell_dtype(json_t *name);
+
+/* CUDA:0 */
+void respell_device(json_t *name);
 
 /* torch.channels_last, torch.strided */
 void respell_constant(json_t *name);

@@ -1,5 +1,5 @@
 /* `shardprop stats`: the daemon's counters, once or live. */
-#include "client/cli/command.h"
+#include "client/cli/pipeline.h"
 #include "client/cli/stats_page.h"
 
 #include <limits.h>

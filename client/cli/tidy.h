@@ -23,6 +23,9 @@ void tidier_follow(struct tidier *tidier, const json_t *request);
 /* NULL if that release has no op of this full name. */
 const struct op *tidier_find(const struct tidier *tidier, const char *name);
 
+/* Respells the meshes and tensors of a request with its "kwargs", or a graph with its "inputs". */
+void tidy_parts(json_t *request, const char *named_values);
+
 /* Edits the request. Returns false if it should not be sent, with the reason in `note`. Otherwise
  * `note` is empty, or a hint to add to the message if the request is refused as malformed. */
 bool tidy_request(struct tidier *tidier, json_t *request, char note[NOTE_BYTES]);

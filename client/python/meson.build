@@ -59,6 +59,7 @@ python_sources = [
   'shardprop/torch/_originals.py',
   'shardprop/torch/_placements.py',
   'shardprop/torch/_report.py',
+  'shardprop/torch/_workers.py',
   'shardprop/torch/_server.py',
   'shardprop/torch/_sharding.py',
   'shardprop/torch/_strategies.py',

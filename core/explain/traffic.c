@@ -18,10 +18,11 @@ bool same_spec_placements(const struct setting *setting, struct spec a, struct s
     return true;
 }
 
-struct redistribution redistribute(struct scope *scope, const struct setting *setting,
+struct redistribution redistribute(struct planner *planner, const struct setting *setting,
                                    const struct tensor *tensor, struct spec target, int input,
                                    struct traffic *traffic)
 {
+    struct scope *scope = planner->budget.scope;
     if (target.mesh != tensor->spec.mesh)
         scope_fail(scope, ERROR_NO_SHARDING, "DTensor cannot move a tensor to another mesh");
     const struct mesh *mesh = &setting->meshes[target.mesh];
@@ -29,7 +30,7 @@ struct redistribution redistribute(struct scope *scope, const struct setting *se
     bool reordered = tensor->spec.strided_as_order != target.strided_as_order &&
                      has_strided_shard(target.placements, mesh->ndim);
     if (reordered || !same_spec_placements(setting, tensor->spec, target))
-        plan_redistribution(scope, mesh, tensor, tensor->spec, target, &move.plan);
+        plan_redistribution(planner, mesh, tensor, tensor->spec, target, &move.plan);
     for (int i = 0; i < move.plan.count; i++)
         if (move.plan.steps[i].collective != COLLECTIVE_NONE)
             add(scope, traffic, (struct transfer){move.plan.steps[i], target.mesh, input});
@@ -42,12 +43,13 @@ struct dispatch {
     const struct arguments *arguments;
     struct redistribution *inputs; /* each starts as staying where it is */
     struct traffic *traffic;
+    struct planner *planner;
 };
 
 static void move_input(const struct dispatch *d, int input, struct spec target)
 {
-    d->inputs[input] =
-        redistribute(d->scope, d->setting, d->arguments->tensors[input], target, input, d->traffic);
+    d->inputs[input] = redistribute(d->planner, d->setting, d->arguments->tensors[input], target,
+                                    input, d->traffic);
 }
 
 static const struct mesh *mesh_of_first(const struct dispatch *d)
@@ -152,8 +154,10 @@ struct redistribution *dispatch_call(struct scope *scope, const struct arguments
                                      const struct reply *reply, struct traffic *traffic)
 {
     const struct request *request = arguments->request;
-    struct dispatch d = {scope, &request->setting, arguments,
-                         NEW(scope, struct redistribution, reply->input_count), traffic};
+    struct planner planner = new_planner(scope);
+    struct dispatch d = {scope,     &request->setting,
+                         arguments, NEW(scope, struct redistribution, reply->input_count),
+                         traffic,   &planner};
     if (!reply->input_count)
         return d.inputs;
     for (int i = 0; i < reply->input_count; i++)

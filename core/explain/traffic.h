@@ -27,7 +27,7 @@ struct redistribution {
 bool same_spec_placements(const struct setting *setting, struct spec a, struct spec b);
 
 /* Plans it, and adds its collectives to the traffic. Fails as plan_redistribution() does. */
-struct redistribution redistribute(struct scope *scope, const struct setting *setting,
+struct redistribution redistribute(struct planner *planner, const struct setting *setting,
                                    const struct tensor *tensor, struct spec target, int input,
                                    struct traffic *traffic);
 

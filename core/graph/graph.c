@@ -54,8 +54,9 @@ static void use_operand(struct graph *graph, struct scope *scope, struct operand
     if (!to.placements || same_spec_placements(graph->setting, from, to))
         return;
     check_requested(graph, scope, from, to);
+    struct planner planner = new_planner(scope);
     struct redistribution move = redistribute(
-        scope, graph->setting, measurable(graph, scope, operand->object), to, position, traffic);
+        &planner, graph->setting, measurable(graph, scope, operand->object), to, position, traffic);
     copy_operand(graph, scope, operand, &move.plan);
 
     operand->tensor.spec = to;

@@ -71,11 +71,19 @@ void scope_refail(struct scope *scope, const char *prefix_format, ...)
     scope_fail(scope, scope->error.code, "%s%s", prefix, scope->error.message);
 }
 
+void scope_charge(struct scope *scope, size_t units)
+{
+    scope->charged += units;
+    if (scope_is_over_quota(scope))
+        scope_fail(scope, ERROR_LIMIT, "the work is over its quota");
+}
+
 static void add_chunk(struct scope *scope, size_t needed)
 {
     size_t bytes = needed > CHUNK_BYTES ? needed : CHUNK_BYTES;
     if (bytes > SCOPE_BYTES - scope->reserved)
         scope_fail(scope, ERROR_LIMIT, "the request needs over %d MiB", SCOPE_BYTES >> 20);
+    scope_charge(scope, bytes);
     struct chunk *chunk = malloc(sizeof *chunk + bytes);
     if (!chunk)
         scope_fail(scope, ERROR_LIMIT, "out of memory");
@@ -126,6 +134,7 @@ void scope_reset(struct scope *scope)
     if (kept) /* one large memset is quicker than one for each allocation */
         memset(kept->memory, 0, used);
     scope->error.code = ERROR_NONE;
+    scope->charged = 0;
     scope->chunks = kept;
     scope->reserved = kept ? kept->bytes : 0;
     scope->next = kept ? kept->memory : NULL;

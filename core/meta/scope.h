@@ -39,6 +39,9 @@ struct scope {
     struct chunk *chunks;
     size_t reserved;
     jmp_buf *escape;
+
+    /* A caller who can do the work later may cut it short: see scope_charge(). 0 is no quota. */
+    size_t quota, charged;
 };
 
 /* The protocol's name for a code, such as "op_error". */
@@ -53,6 +56,15 @@ _Noreturn void scope_fail(struct scope *scope, enum error_code code, const char 
 /* Fails again with the error that scope_try() caught, with a prefix before its message. */
 _Noreturn void scope_refail(struct scope *scope, const char *prefix_format, ...)
     __attribute__((format(printf, 2, 3)));
+
+/* Counts work, in units of a few nanoseconds; so does each byte of memory. Fails over the quota. */
+void scope_charge(struct scope *scope, size_t units);
+
+/* If so, whatever has been computed since the last reset is void, even if it did not fail. */
+static inline bool scope_is_over_quota(const struct scope *scope)
+{
+    return scope->quota && scope->charged > scope->quota;
+}
 
 void *scope_alloc_in_new_chunk(struct scope *scope, size_t count, size_t size)
     __attribute__((returns_nonnull, malloc));

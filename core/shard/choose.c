@@ -208,6 +208,7 @@ void shard_choose(struct rule *r, enum tie_break tie_break, struct choice *choic
     place_outputs(r, specs);
 
     *choice = (struct choice){.inputs = specs, .spent = allowance - budget.left};
+    scope_charge(r->scope, (size_t)choice->spent);
     if (r->sharding.rewrite)
         choice->local_call = rewritten_call(r, specs);
 }

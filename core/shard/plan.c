@@ -47,7 +47,53 @@ static bool arrange_spec(const struct mesh *mesh, struct spec spec, struct arran
     return true;
 }
 
-static bool find_route(struct scope *scope, const struct mesh *mesh,
+static bool search_route(struct budget *budget, const struct topology *topology, int mesh_ndim,
+                         const struct tensor *tensor, const struct arrangement *start,
+                         const struct arrangement *goal, struct route *route)
+{
+    struct placement in_goal[MAX_MESH_DIMS], in_order[MAX_MESH_DIMS];
+    int count = 0;
+    for (int m = 0; m < mesh_ndim; m++)
+        if (goal->placements[m].kind == PLACE_STRIDED_SHARD)
+            intern_placement(in_goal, &count, goal->placements[m]);
+    shards_in_set_order(in_goal, count, NULL, in_order);
+    struct terrain terrain;
+    terrain_for(tensor, mesh_ndim, start, goal->placements, in_order, count, &terrain);
+    return explorer_route(explorer_create(budget, topology, &terrain), goal, route);
+}
+
+struct cached_route {
+    bool searched, found;
+    struct route route;
+};
+
+static int64_t *add_spec_to_key(int64_t *key, struct spec spec, int mesh_ndim)
+{
+    *key++ = spec.strided_as_order;
+    for (const struct placement *p = spec.placements; p < spec.placements + mesh_ndim; p++) {
+        *key++ = (int64_t)p->dim * 65536 + p->reduce * 256L + p->kind;
+        *key++ = p->split_factor; /* or what shares its place */
+    }
+    return key;
+}
+
+static struct cached_route *cached_route_for(struct planner *planner, int mesh_ndim,
+                                             const struct tensor *tensor, struct spec from,
+                                             struct spec to)
+{
+    enum { SPEC_WORDS = 1 + 2 * MAX_MESH_DIMS };
+    int64_t key[3 + MAX_DIMS + 2 * SPEC_WORDS], *end = key;
+    *end++ = from.mesh;
+    *end++ = dtype_bytes(tensor->dtype);
+    *end++ = tensor->ndim;
+    for (int d = 0; d < tensor->ndim; d++)
+        *end++ = tensor->size[d];
+    end = add_spec_to_key(add_spec_to_key(end, from, mesh_ndim), to, mesh_ndim);
+    return map_record(planner->budget.scope, &planner->routes, key, (end - key) * sizeof *key,
+                      sizeof(struct cached_route));
+}
+
+static bool find_route(struct planner *planner, const struct mesh *mesh,
                        const struct topology *topology, const struct tensor *tensor,
                        struct spec from, struct spec to, struct route *route)
 {
@@ -59,16 +105,13 @@ static bool find_route(struct scope *scope, const struct mesh *mesh,
         return true;
     }
 
-    struct placement in_goal[MAX_MESH_DIMS], in_order[MAX_MESH_DIMS];
-    int count = 0;
-    for (int m = 0; m < mesh->ndim; m++)
-        if (goal.placements[m].kind == PLACE_STRIDED_SHARD)
-            intern_placement(in_goal, &count, goal.placements[m]);
-    shards_in_set_order(in_goal, count, NULL, in_order);
-    struct terrain terrain;
-    terrain_for(tensor, mesh->ndim, &start, goal.placements, in_order, count, &terrain);
-    struct budget budget = {scope, SEARCH_BUDGET};
-    return explorer_route(explorer_create(&budget, topology, &terrain), &goal, route);
+    struct cached_route *cached = cached_route_for(planner, mesh->ndim, tensor, from, to);
+    if (!cached->searched)
+        cached->found = search_route(&planner->budget, topology, mesh->ndim, tensor, &start, &goal,
+                                     &cached->route);
+    cached->searched = true;
+    *route = cached->route;
+    return cached->found;
 }
 
 static bool mixes_reductions(const struct placement *placements, int count)
@@ -129,9 +172,11 @@ static void measure(const struct link *link, int64_t uncut, struct plan_step *st
         step->cost = all_gather_cost(link, gib);
 }
 
-void plan_redistribution(struct scope *scope, const struct mesh *mesh, const struct tensor *tensor,
-                         struct spec from, struct spec to, struct plan *plan)
+void plan_redistribution(struct planner *planner, const struct mesh *mesh,
+                         const struct tensor *tensor, struct spec from, struct spec to,
+                         struct plan *plan)
 {
+    struct scope *scope = planner->budget.scope;
     if (mixes_reductions(from.placements, mesh->ndim) ||
         mixes_reductions(to.placements, mesh->ndim))
         scope_fail(scope, ERROR_NO_SHARDING,
@@ -139,7 +184,7 @@ void plan_redistribution(struct scope *scope, const struct mesh *mesh, const str
     struct topology topology;
     topology_of(mesh, &topology);
     struct route route;
-    if (!find_route(scope, mesh, &topology, tensor, from, to, &route))
+    if (!find_route(planner, mesh, &topology, tensor, from, to, &route))
         scope_fail(scope, ERROR_NO_SHARDING, "DTensor finds no way between these placements");
 
     struct placement now[MAX_MESH_DIMS];

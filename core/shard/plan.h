@@ -2,6 +2,8 @@
 #pragma once
 
 #include "core/meta/request.h"
+#include "core/shard/budget.h"
+#include "core/shard/map.h"
 
 enum collective {
     COLLECTIVE_NONE, /* each rank changes its own piece */
@@ -26,12 +28,24 @@ struct plan {
     double cost;
 };
 
+/* The plans of one call share one search budget, and equal tensors one search. */
+struct planner {
+    struct budget budget;
+    struct map routes;
+};
+
+static inline struct planner new_planner(struct scope *scope)
+{
+    return (struct planner){.budget = {scope, SEARCH_BUDGET}};
+}
+
 /* Both specs are on this mesh. Fails with ERROR_NO_SHARDING where DTensor cannot do it.
  *
  * The plan is what DTensor runs, unless it merges steps over a flattened mesh that the user has
  * made. Its cost may differ from the one that decided the choice, where strided shards are free. */
-void plan_redistribution(struct scope *scope, const struct mesh *mesh, const struct tensor *tensor,
-                         struct spec from, struct spec to, struct plan *plan);
+void plan_redistribution(struct planner *planner, const struct mesh *mesh,
+                         const struct tensor *tensor, struct spec from, struct spec to,
+                         struct plan *plan);
 
 /* A collective by itself, which is not an all-to-all. Its placements are left as replicated. */
 struct plan_step plan_collective(const struct mesh *mesh, enum collective collective, int mesh_dim,

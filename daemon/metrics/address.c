@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <netdb.h>
+#include <netinet/tcp.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -34,10 +35,15 @@ static void write_name(const struct tcp_address *address, char name[TCP_NAME_BYT
              address->port);
 }
 
+/* The kernel keeps a client that has sent nothing for this long, at no cost to others. */
+enum { SILENT_SECONDS = 1 };
+
 /* Overwrites the address with the one that was bound, since port 0 stands for any. */
 static bool bind_and_listen(int fd, struct addrinfo *address)
 {
     return setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) == 0 &&
+           setsockopt(fd, IPPROTO_TCP, TCP_DEFER_ACCEPT, &(int){SILENT_SECONDS}, sizeof(int)) ==
+               0 &&
            bind(fd, address->ai_addr, address->ai_addrlen) == 0 && listen(fd, SOMAXCONN) == 0 &&
            getsockname(fd, address->ai_addr, &address->ai_addrlen) == 0;
 }

@@ -216,6 +216,8 @@ static const struct metric metrics[] = {
     {COUNTER("connections_accepted"), single, "connections", "accepted", "Clients accepted."},
     {COUNTER("connections_dropped"), single, "connections", "dropped",
      "Clients dropped for lack of buffer memory."},
+    {COUNTER("log_lines_dropped"), single, NULL, "dropped_log_lines",
+     "Lines of the log that were dropped, since standard error took no more."},
     {GAUGE("uptime_seconds"), single, NULL, "uptime_seconds", "Time since the daemon started."},
     {GAUGE("build_info"), versions, NULL, NULL, "The version, and the PyTorch that the rules match."},
 };

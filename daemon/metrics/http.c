@@ -15,8 +15,10 @@
 
 enum { BATCH_CLIENTS = 16, REQUEST_BYTES = 16 * 1024, BYTES_PER_SECOND = 2 * REQUEST_BYTES };
 
-/* A batch gives way to the next after the first time, or after the second once it is full. */
-static const struct timeval batch_time = {.tv_sec = 5}, full_time = {.tv_usec = 100000};
+/* A batch gives way to the next after these times. A client is accepted once it has sent something,
+ * so a moment is enough to answer those of a full one. */
+static const struct timeval batch_time = {.tv_sec = 5}, full_time = {.tv_usec = 1000},
+                            failed_time = {.tv_usec = 100000};
 
 struct http {
     http_handler *handler;
@@ -55,18 +57,19 @@ static void on_request(struct evhttp_request *request, void *context)
 }
 
 /* The next clients wait in the kernel's queue. */
-static void close_door(struct http *http)
+static void close_door(struct http *http, const struct timeval *time)
 {
     evconnlistener_disable(http->door);
-    evtimer_add(http->next_batch, &full_time);
+    evtimer_add(http->next_batch, time);
 }
 
 static struct bufferevent *admit(struct event_base *base, void *context)
 {
     struct http *http = context;
     if (++http->admitted == BATCH_CLIENTS)
-        close_door(http);
-    struct bufferevent *client = bufferevent_socket_new(base, -1, 0);
+        close_door(http, &full_time);
+    /* From libevent 2.2 on, evhttp leaves closing the socket to this. */
+    struct bufferevent *client = bufferevent_socket_new(base, -1, BEV_OPT_CLOSE_ON_FREE);
     /* evhttp's limits miss a chunk's size line, and what comes while a reply is being written. A
      * high-water mark would bound those too, but libevent spins once that is reached. */
     if (client)
@@ -78,7 +81,7 @@ static struct bufferevent *admit(struct event_base *base, void *context)
 static void on_accept_failed(struct evconnlistener *door, void *batch)
 {
     (void)door, (void)batch;
-    close_door(running);
+    close_door(running, &failed_time);
 }
 
 static struct evhttp *open_batch(struct http *http)

@@ -28,8 +28,9 @@ struct worker {
     struct job *job;
     bool retired; /* it counts against --workers until it has been reaped */
     uv_pipe_t pipe;
-    uv_timer_t timer; /* for its job, its idleness or its reaping */
-    uv_timer_t watchdog;
+    uv_timer_t timer;    /* for its job, its idleness or its reaping */
+    uv_timer_t watchdog; /* for its memory */
+    uv_timer_t interest; /* for its job's clients */
     uint64_t resident_limit;
     int open_handles;
     struct buffer input;
@@ -70,6 +71,9 @@ struct pool {
 /* Takes the next job that somebody waits for out of the queue. NULL if there is none. */
 struct job *job_take(struct pool *pool);
 void job_put_back(struct pool *pool, struct job *job);
+
+/* Whether any of its clients is still there. */
+bool job_is_wanted(const struct job *job);
 
 /* These end a job that a worker has had. */
 void job_finish(struct pool *pool, struct job *job, const struct report *report);

@@ -73,7 +73,7 @@ void job_fail(struct pool *pool, struct job *job, const struct error *error)
     job_finish(pool, job, &report);
 }
 
-static bool is_wanted(const struct job *job)
+bool job_is_wanted(const struct job *job)
 {
     for (const struct ticket *ticket = STAILQ_FIRST(&job->tickets); ticket;
          ticket = STAILQ_NEXT(ticket, among_equal))
@@ -97,7 +97,7 @@ static struct job *take_first(struct pool *pool)
 struct job *job_take(struct pool *pool)
 {
     struct job *job;
-    while ((job = take_first(pool)) && !is_wanted(job))
+    while ((job = take_first(pool)) && !job_is_wanted(job))
         job_refuse(pool, job, ERROR_BUSY, "its client left before a worker was free");
     return job;
 }

@@ -17,6 +17,7 @@ struct outcome {
     const struct error *errors; /* the failure, then its cause */
     struct text reply;          /* packed */
     enum tier tier;             /* that gave the reply */
+    bool has_local_call;        /* in the reply */
 };
 
 /* Orders two structs that begin with a key, for tsearch(). */

@@ -48,6 +48,7 @@ static bool read_reply(struct report *report, const msgpack_object *map,
         return false;
     msgpack_pack_object(PACKER(&report->reply), *map);
     report->outcome.reply = (struct text){report->reply.data, report->reply.length};
+    report->outcome.has_local_call = member(map, "local_call", MSGPACK_OBJECT_MAP);
     for (int i = 0; i < permitted->count; i++) {
         report->outcome.tier = permitted->at[i];
         if (text_is(text_of(tier), tier_names[permitted->at[i]]))

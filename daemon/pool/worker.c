@@ -8,7 +8,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-enum { READ_BYTES = 64 * 1024, REAP_MS = 30 * 1000, WATCH_MS = 10 };
+enum { READ_BYTES = 64 * 1024, REAP_MS = 30 * 1000, WATCH_MS = 10, INTEREST_MS = 50 };
 
 /* shardprop_worker/serve.py reads this, and then the request. */
 struct job_header {
@@ -35,6 +35,7 @@ static struct job *release_job(struct worker *worker)
 {
     struct job *job = worker->job;
     worker->job = NULL;
+    uv_timer_stop(&worker->interest);
     pool_schedule(worker->pool);
     return job;
 }
@@ -75,6 +76,7 @@ void worker_ended(struct worker *worker, const char *how)
     uv_close((uv_handle_t *)&worker->pipe, on_closed);
     uv_close((uv_handle_t *)&worker->timer, on_closed);
     uv_close((uv_handle_t *)&worker->watchdog, on_closed);
+    uv_close((uv_handle_t *)&worker->interest, on_closed);
     if (worker->job && pool->stopped)
         job_refuse(pool, release_job(worker), ERROR_BUSY, STOPPING_MESSAGE);
     else if (worker->job)
@@ -112,6 +114,15 @@ static void on_timeout(uv_timer_t *timer)
     pool->counters.timed_out++;
     retire(worker);
     job_fail(pool, release_job(worker), &error);
+}
+
+static void stop_if_unwanted(uv_timer_t *interest)
+{
+    struct worker *worker = interest->data;
+    if (worker->retired || job_is_wanted(worker->job))
+        return;
+    retire(worker);
+    job_refuse(worker->pool, release_job(worker), ERROR_BUSY, "its client has left");
 }
 
 static void watch_memory(uv_timer_t *watchdog)
@@ -224,6 +235,7 @@ void worker_run(struct worker *worker, struct job *job)
     job->started = uv_hrtime();
     worker->pool->counters.runs += !job->retried;
     uv_timer_start(&worker->timer, on_timeout, worker->pool->settings->timeout_ms, 0);
+    uv_timer_start(&worker->interest, stop_if_unwanted, INTEREST_MS, INTEREST_MS);
     uv_buf_t parts[] = {uv_buf_init((char *)&message->header, sizeof message->header),
                         uv_buf_init(message->request, request.length)};
     int error = uv_write(&message->write, (uv_stream_t *)&worker->pipe, parts, 2, on_written);
@@ -241,13 +253,14 @@ struct worker *worker_start(struct pool *pool)
         free(worker);
         return NULL;
     }
-    *worker = (struct worker){.pool = pool, .number = ++pool->counters.started, .open_handles = 3};
+    *worker = (struct worker){.pool = pool, .number = ++pool->counters.started, .open_handles = 4};
     LIST_INSERT_HEAD(&pool->workers, worker, among_all);
     pool->worker_count++;
     uv_pipe_init(pool->loop, &worker->pipe, 0);
     uv_timer_init(pool->loop, &worker->timer);
     uv_timer_init(pool->loop, &worker->watchdog);
-    worker->pipe.data = worker->timer.data = worker->watchdog.data = worker;
+    uv_timer_init(pool->loop, &worker->interest);
+    worker->pipe.data = worker->timer.data = worker->watchdog.data = worker->interest.data = worker;
     uv_pipe_open(&worker->pipe, ends[0]);
     uv_read_start((uv_stream_t *)&worker->pipe, lend_buffer, on_read);
     uv_timer_start(&worker->timer, on_idle, pool->settings->idle_ms, 0);

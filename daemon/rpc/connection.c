@@ -46,7 +46,7 @@ static void charge(struct rpc_connection *connection, size_t bytes)
 
 static void free_if_unused(struct rpc_connection *connection)
 {
-    if (connection->closed && !connection->deferred_bytes)
+    if (connection->closed && !connection->deferred_bytes && !connection->awaited_bytes)
         free(connection);
 }
 
@@ -160,18 +160,19 @@ static size_t take_turn(struct rpc_connection *connection, const char *bytes, si
 {
     struct buffer *answers = &connection->server->answers;
     struct text input = {bytes, length};
-    uint64_t deadline = uv_hrtime() + TURN_NANOSECONDS;
+    uint64_t began = uv_hrtime(), deadline = began + TURN_NANOSECONDS;
     connection->wants_turn = false;
     connection->in_turn = true;
     while (input.length && !connection->wants_turn && !connection->closing &&
            serve_frame(connection, &input))
         connection->wants_turn =
-            input.length && (answers->length > TURN_ANSWER_BYTES || uv_hrtime() > deadline);
+            input.length && (connection->awaited_bytes || answers->length > TURN_ANSWER_BYTES ||
+                             uv_hrtime() > deadline);
     connection->in_turn = false;
 
     send_answers(connection, answers);
     if (answers->length)
-        server_linger(connection->server);
+        server_linger(connection->server, began);
     answers->length = 0;
     if (answers->failed || answers->capacity > 4 * TURN_ANSWER_BYTES)
         buffer_free(answers);
@@ -190,7 +191,7 @@ static void serve_kept_input(struct rpc_connection *connection)
         connection->wants_turn = false;
 
     /* What is left moves to a buffer of its own size, so that a large frame's room is not kept. */
-    if (connection->input_used && !connection->wants_turn) {
+    if (connection->input_used && (!connection->wants_turn || connection->awaited_bytes)) {
         struct buffer rest = {0};
         buffer_append(&rest, input->data + connection->input_used,
                       input->length - connection->input_used);
@@ -264,7 +265,8 @@ static void settle(struct rpc_connection *connection)
     if (connection->closing)
         return;
 
-    bool owed_nothing = !connection->unsent_bytes && !connection->deferred_bytes;
+    bool owed_nothing =
+        !connection->unsent_bytes && !connection->deferred_bytes && !connection->awaited_bytes;
     if (owed_nothing && connection->ended) {
         connection_close(connection);
         return;
@@ -274,8 +276,9 @@ static void settle(struct rpc_connection *connection)
         shutdown(socket_of(connection), SHUT_WR);
 
     struct rpc_server *server = connection->server;
-    bool servable = connection->unsent_bytes <= UNSENT_MARK;
-    charge(connection, connection->input.capacity + connection->unsent_bytes);
+    bool servable = connection->unsent_bytes <= UNSENT_MARK && !connection->awaited_bytes;
+    charge(connection,
+           connection->input.capacity + connection->awaited_bytes + connection->unsent_bytes);
     server_set_waiting(server, connection, servable && connection->wants_turn);
     set_reading(connection, servable && !connection->wants_turn && !connection->ended);
     server_enforce_limit(server);
@@ -294,6 +297,7 @@ bool connection_accept(struct rpc_server *server)
     if (!connection)
         return false;
     connection->server = server;
+    connection->scanner.room = server->buffer_limit / 2;
     uv_pipe_init(server->loop, &connection->pipe, 0);
     connection->pipe.data = connection;
     LIST_INSERT_HEAD(&server->open, connection, among_open);
@@ -312,63 +316,18 @@ bool connection_accept(struct rpc_server *server)
     return true;
 }
 
-/* Deferring */
-
-/* Dropping a client would not free its deferred calls, so they are bounded on the way in: to half
- * of the limit in all, and a client that has a sixteenth gets no more. */
-struct rpc_deferred *rpc_defer(const struct rpc_exchange *exchange, size_t state_size)
+void connection_answer(struct rpc_connection *connection, const struct buffer *answer)
 {
-    struct rpc_connection *connection = exchange->connection;
-    struct rpc_server *server = connection->server;
-    size_t size = sizeof(struct rpc_deferred) + state_size + exchange->frame.length;
-    if (connection->deferred_bytes > server->buffer_limit / 16 ||
-        server->deferred_bytes + size > server->buffer_limit / 2)
-        return NULL;
-    struct rpc_deferred *deferred = malloc(size);
-    if (!deferred)
-        return NULL;
-    struct text frame = exchange->frame;
-    frame.at = memcpy((char *)deferred->state + state_size, frame.at, frame.length);
-    *deferred = (struct rpc_deferred){frame, connection->pid, connection, size};
-    connection->deferred_bytes += size;
-    server->deferred_bytes += size;
-    server->counters.buffered += size;
-    return deferred;
-}
-
-bool rpc_count_memory(struct rpc_deferred *deferred, size_t before, size_t now)
-{
-    struct rpc_server *server = deferred->connection->server;
-    size_t change = now - before; /* wraps around for less, as do the sums */
-    if (server->deferred_bytes + change > server->buffer_limit / 2)
-        return false;
-    deferred->size += change;
-    deferred->connection->deferred_bytes += change;
-    server->deferred_bytes += change;
-    server->counters.buffered += change;
-    return true;
-}
-
-bool rpc_abandoned(const struct rpc_deferred *deferred)
-{
-    const struct rpc_connection *connection = deferred->connection;
-    /* The end of its input is not enough: a client may close only its writing side. */
-    struct pollfd hangup = {.fd = socket_of(connection)};
-    return connection->closing || poll(&hangup, 1, 0) > 0;
-}
-
-void rpc_finish(struct rpc_deferred *deferred, const struct buffer *answer)
-{
-    struct rpc_connection *connection = deferred->connection;
-    struct rpc_server *server = connection->server;
-    size_t size = deferred->size;
     send_answers(connection, answer);
-    free(deferred);
-    connection->deferred_bytes -= size;
-    server->deferred_bytes -= size;
-    server->counters.buffered -= size;
     /* Inside the connection's own turn its state is in flux, and the turn's end settles it. */
     if (!connection->in_turn)
         settle(connection);
     free_if_unused(connection);
+}
+
+bool connection_has_hung_up(const struct rpc_connection *connection)
+{
+    /* The end of its input is not enough: a client may close only its writing side. */
+    struct pollfd hangup = {.fd = socket_of(connection)};
+    return connection->closing || poll(&hangup, 1, 0) > 0;
 }

@@ -19,7 +19,8 @@ struct rpc_connection {
     struct buffer input; /* only what a turn has left over: an idle client holds no buffer */
     size_t input_used;
     size_t unsent_bytes, deferred_bytes;
-    size_t charged;         /* the input and the unsent answers, as last counted by the server */
+    size_t awaited_bytes;   /* of the deferred call that its later ones wait for, or 0 */
+    size_t charged;         /* the input, that call and the unsent answers, as last counted */
     uint64_t holding_since; /* the loop's time when it last held nothing, or made headway */
 
     bool reading, in_turn;
@@ -41,6 +42,7 @@ struct rpc_server {
     uv_idle_t turns;     /* active while any connection waits */
     uv_idle_t lingering; /* keeps the loop polling for a moment after an answer */
     struct spin spin;
+    uint64_t last_answer, usual_pause; /* from an answer to the next call, in nanoseconds */
     uv_timer_t grace;
     bool stopping;
     bool accept_owed; /* libuv holds a client for whom there was no memory */
@@ -60,6 +62,11 @@ bool connection_accept(struct rpc_server *server);
 /* Serves what the last turn left over. */
 void connection_resume(struct rpc_connection *connection);
 
+/* Sends a deferred call's answer, which no longer counts. It may free a closed connection. */
+void connection_answer(struct rpc_connection *connection, const struct buffer *answer);
+
+bool connection_has_hung_up(const struct rpc_connection *connection);
+
 /* Lets the client send no more. What it has sent is still answered. */
 void connection_wind_down(struct rpc_connection *connection);
 
@@ -72,8 +79,8 @@ void connection_drop(struct rpc_connection *connection);
 /* Puts a connection at the back of the queue for a turn, or takes it out. */
 void server_set_waiting(struct rpc_server *server, struct rpc_connection *connection, bool waiting);
 
-/* Misses come in bursts, so after an answer the next call is likely near. */
-void server_linger(struct rpc_server *server);
+/* For a turn that began at this time and gave answers. Polls on while calls come in a burst. */
+void server_linger(struct rpc_server *server, uint64_t turn_began);
 
 /* Drops connections until the buffers are within their limit. */
 void server_enforce_limit(struct rpc_server *server);

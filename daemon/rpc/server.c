@@ -3,8 +3,13 @@
 #include "daemon/rpc/internal.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
-enum { LINGER_NANOSECONDS = 1000 * 1000 };
+enum {
+    LINGER_NANOSECONDS = 600 * 1000,
+    LONGEST_COUNTED_PAUSE = 2000 * 1000, /* so that one pause does not end a burst */
+    PAUSES_AVERAGED = 8,
+};
 
 struct rpc_server *rpc_server_create(uv_loop_t *loop, const struct rpc_handlers *handlers,
                                      size_t buffer_limit)
@@ -85,9 +90,12 @@ static void keep_lingering(uv_idle_t *lingering)
         uv_idle_stop(lingering);
 }
 
-void server_linger(struct rpc_server *server)
+void server_linger(struct rpc_server *server, uint64_t turn_began)
 {
-    if (spin_begin(&server->spin, LINGER_NANOSECONDS))
+    uint64_t pause = MIN(turn_began - server->last_answer, LONGEST_COUNTED_PAUSE);
+    server->usual_pause = (server->usual_pause * (PAUSES_AVERAGED - 1) + pause) / PAUSES_AVERAGED;
+    server->last_answer = uv_hrtime();
+    if (server->usual_pause < LINGER_NANOSECONDS && spin_begin(&server->spin, LINGER_NANOSECONDS))
         uv_idle_start(&server->lingering, keep_lingering);
 }
 

@@ -66,16 +66,30 @@ struct rpc_deferred {
     pid_t pid;
     struct rpc_connection *connection;
     size_t size;
+    bool is_awaited;
     max_align_t state[]; /* the handler's, uninitialized */
 };
 
-/* Only in the `call` handler. NULL if the client, or all together, have too much deferred already:
- * answer `busy` then. The client's other calls never wait for this one. */
-struct rpc_deferred *rpc_defer(const struct rpc_exchange *exchange, size_t state_size);
+enum rpc_room {
+    ROOM_NOW,
+    ROOM_LATER, /* the client, or all together, have too much deferred already */
+    ROOM_NEVER, /* not even in an idle server */
+};
+
+/* Once for a call. The client's other calls never wait for this one. */
+enum rpc_room rpc_defer(const struct rpc_exchange *exchange, size_t state_size,
+                        struct rpc_deferred **deferred);
+
+/* Only in the `call` handler. The client's later calls wait for this one, which counts as its
+ * input does. NULL if out of memory. */
+struct rpc_deferred *rpc_defer_in_order(const struct rpc_exchange *exchange, size_t state_size);
 
 /* Counts the memory that the handler holds for it besides its state, from now until it is finished.
- * False, and the count stays as it was, if all deferred calls together would hold too much. */
-bool rpc_count_memory(struct rpc_deferred *deferred, size_t before, size_t now);
+ * Without room, the count stays as it was. */
+enum rpc_room rpc_count_memory(struct rpc_deferred *deferred, size_t before, size_t now);
+
+/* False if an answer of this size would get its client dropped, even by an idle server. */
+bool rpc_can_send(const struct rpc_deferred *deferred, size_t answer_bytes);
 
 /* Whether the client is known to have left, so that the work can be skipped. */
 bool rpc_abandoned(const struct rpc_deferred *deferred);

@@ -8,10 +8,20 @@ worker_sandbox = shared_module(
   'syscalls.c',
   include_directories: root_include,
   dependencies: seccomp_dep,
-  link_args: ['-Wl,--exclude-libs,ALL'],
+  link_args: for_wheel ? ['-Wl,-rpath,$ORIGIN'] : [],
   install: true,
   install_dir: python_install_dir / 'shardprop_worker',
 )
+
+if for_wheel
+  custom_target(
+    'bundled-libseccomp',
+    output: 'libseccomp.so.2',
+    command: ['cp', '--dereference', seccomp_dep.get_variable('libdir') / 'libseccomp.so.2', '@OUTPUT@'],
+    install: true,
+    install_dir: python_install_dir / 'shardprop_worker',
+  )
+endif
 
 worker_sources = [
   'shardprop_worker/__init__.py',

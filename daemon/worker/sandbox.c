@@ -1,10 +1,10 @@
 #include "daemon/worker/sandbox.h"
 
+#include "daemon/worker/landlock.h"
 #include "daemon/worker/syscalls.h"
 
 #include <fcntl.h>
 #include <linux/capability.h>
-#include <linux/landlock.h>
 #include <signal.h>
 #include <stdint.h>
 #include <sys/prctl.h>
@@ -55,34 +55,35 @@ static bool die_with_parent(void)
     return prctl(PR_SET_PDEATHSIG, SIGKILL) == 0;
 }
 
-/* A path that does not exist needs no rule. */
-static void allow(int ruleset, const char *path, uint64_t rights)
+/* A path that does not exist needs no rule. Returns the path's descriptor, or -1. */
+static int add_rule(int ruleset, const char *path, uint64_t rights)
 {
-    struct landlock_path_beneath_attr rule = {rights, open(path, O_PATH | O_CLOEXEC)};
-    if (rule.parent_fd < 0)
-        return;
+    struct path_rule rule = {rights, open(path, O_PATH | O_CLOEXEC)};
     struct stat status;
-    if (fstat(rule.parent_fd, &status) == 0 && S_ISDIR(status.st_mode))
-        rule.allowed_access |= LANDLOCK_ACCESS_FS_READ_DIR;
-    syscall(SYS_landlock_add_rule, ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0);
-    close(rule.parent_fd);
+    if (fstat(rule.path_fd, &status) == 0 && S_ISDIR(status.st_mode))
+        rule.rights |= RIGHT_READ_DIR;
+    if (rule.path_fd >= 0)
+        syscall(LANDLOCK_ADD_RULE, ruleset, RULE_PATH_BENEATH, &rule, 0);
+    return rule.path_fd;
 }
 
 /* Handles the rights of Landlock's first version, so that every kernel with it behaves alike. The
  * later ones (truncation, TCP, device ioctls, signals) are denied by the system call filter. */
 static bool restrict_files(const char *const *readable, const char *const *devices)
 {
-    struct landlock_ruleset_attr rights = {
-        .handled_access_fs = (LANDLOCK_ACCESS_FS_MAKE_SYM << 1) - 1,
-    };
-    int ruleset = (int)syscall(SYS_landlock_create_ruleset, &rights, sizeof rights, 0);
+    struct ruleset handled = {ALL_RIGHTS};
+    int ruleset = (int)syscall(LANDLOCK_CREATE_RULESET, &handled, sizeof handled, 0);
     if (ruleset < 0)
         return false;
     for (; *readable; readable++)
-        allow(ruleset, *readable, LANDLOCK_ACCESS_FS_READ_FILE);
+        close(add_rule(ruleset, *readable, RIGHT_READ_FILE));
+    /* NVIDIA's driver names its threads there, and does not start if it cannot. The folder stays
+     * open, or /proc would forget it, and the rule with it. */
+    if (devices)
+        add_rule(ruleset, "/proc/self/task", RIGHT_READ_FILE | RIGHT_WRITE_FILE);
     for (; devices && *devices; devices++)
-        allow(ruleset, *devices, LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_WRITE_FILE);
-    bool restricted = syscall(SYS_landlock_restrict_self, ruleset, 0) == 0;
+        close(add_rule(ruleset, *devices, RIGHT_READ_FILE | RIGHT_WRITE_FILE));
+    bool restricted = syscall(LANDLOCK_RESTRICT_SELF, ruleset, 0) == 0;
     close(ruleset);
     return restricted;
 }
@@ -104,6 +105,7 @@ int sandbox_enter(pid_t parent, size_t address_space, const char *const *readabl
         return -1;
     layers |= 1 << SANDBOX_RLIMITS;
     layers |= (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0) << SANDBOX_NO_NEW_PRIVS;
-    layers |= restrict_files(readable, devices) << SANDBOX_LANDLOCK;
-    return layers | restrict_syscalls(devices != NULL) << SANDBOX_SECCOMP;
+    bool files_restricted = restrict_files(readable, devices);
+    layers |= files_restricted << SANDBOX_LANDLOCK;
+    return layers | restrict_syscalls(devices != NULL, files_restricted) << SANDBOX_SECCOMP;
 }

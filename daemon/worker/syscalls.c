@@ -88,6 +88,15 @@ static bool add_cuda_rules(scmp_filter_ctx filter)
            allow_guarded(filter, guarded, COUNT(guarded));
 }
 
+/* As fopen(path, "w") opens a file, which NVIDIA's driver does to name a thread. Landlock decides
+ * which files may be opened for writing, but does not see a truncation by a reader. */
+static bool allow_truncating_writers(scmp_filter_ctx filter)
+{
+    const struct guarded guarded[] = {{"open", 1, O_ACCMODE, O_WRONLY},
+                                      {"openat", 2, O_ACCMODE, O_WRONLY}};
+    return allow_guarded(filter, guarded, COUNT(guarded));
+}
+
 static bool add_rules(scmp_filter_ctx filter)
 {
     const uint64_t writing = O_ACCMODE | O_CREAT | O_TRUNC;
@@ -112,13 +121,14 @@ static bool add_rules(scmp_filter_ctx filter)
            allow_guarded(filter, guarded, COUNT(guarded));
 }
 
-bool restrict_syscalls(bool with_gpu)
+bool restrict_syscalls(bool with_gpu, bool with_landlock)
 {
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));
     if (!filter)
         return false;
-    bool loaded =
-        add_rules(filter) && (!with_gpu || add_cuda_rules(filter)) && seccomp_load(filter) == 0;
+    bool loaded = add_rules(filter) && (!with_gpu || add_cuda_rules(filter)) &&
+                  (!with_gpu || !with_landlock || allow_truncating_writers(filter)) &&
+                  seccomp_load(filter) == 0;
     seccomp_release(filter);
     return loaded;
 }

@@ -4,4 +4,4 @@
 #include <stdbool.h>
 
 /* Every other call fails with EPERM from here on. False if the kernel has no seccomp filters. */
-bool restrict_syscalls(bool with_gpu);
+bool restrict_syscalls(bool with_gpu, bool with_landlock);

@@ -1,8 +1,10 @@
 """The `shardprop` command against the daemon, and against stand-ins that misbehave."""
 
+import ctypes
 import json
 import os
 import select
+import signal
 import subprocess
 
 import pytest
@@ -109,3 +111,48 @@ def test_a_strangers_socket_is_refused_unless_shared(shardprop, start_daemon):
     assert done.returncode == 1 and "owned by user 65534" in done.stderr
     os.chmod(path, 0o660)
     assert shardprop("stats", "--socket", path).returncode == 0
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a folder away")
+def test_another_users_default_folder_means_the_embedded_core(shardprop, tmp_path):
+    os.chown(tmp_path, 65534, 65534)
+    tmp_path.chmod(0o700)
+
+    def lose_the_right_to_enter():
+        for capability in (1, 2):  # CAP_DAC_OVERRIDE and CAP_DAC_READ_SEARCH
+            assert not ctypes.CDLL(None).prctl(24, capability, 0, 0, 0)  # PR_CAPBSET_DROP
+
+    options = {
+        "env": os.environ | {"XDG_RUNTIME_DIR": str(tmp_path)},
+        "preexec_fn": lose_the_right_to_enter,
+    }
+    done = shardprop("explain", "t", "f32[2,3]", **options)
+    assert (done.returncode, done.stderr) == (0, "") and "float32[3,2]" in done.stdout
+    assert "Permission denied" in shardprop("stats", **options).stderr
+
+
+def test_it_says_that_it_waits_for_a_stopped_daemon_and_gives_up(shardprop, start_daemon):
+    daemon = start_daemon()
+    daemon.process.send_signal(signal.SIGSTOP)
+    done = shardprop("explain", "--socket", daemon.socket, "t", "f32[2,3]")
+    waiting, given_up = done.stderr.splitlines()
+    assert done.returncode == 1 and "waiting" in waiting and "does not answer" in given_up
+
+
+def test_it_waits_on_for_a_daemon_that_is_only_slow(shardprop, stand_in):
+    held = []
+
+    def respond(calls):
+        held.extend(calls)
+        return [[1, call[1], None, {"method": call[2]}] for call in held[::-1]] if held[1:] else []
+
+    with stand_in(respond) as path:
+        done = shardprop("query", "--socket", path, input=json.dumps(mm(1)))
+    assert (done.returncode, json.loads(done.stdout)) == (0, {"method": "propagate"})
+
+
+def test_it_says_that_the_daemon_is_busy(shardprop, stand_in):
+    errors = [None] + [{"code": "busy", "message": "no room"}] * 12
+    with stand_in(lambda calls: [[1, calls[0][1], errors.pop(), None if errors else {}]]) as path:
+        done = shardprop("query", "--socket", path, input=json.dumps(mm(1)))
+    assert (done.stdout, done.stderr.count("the daemon is busy")) == ("{}\n", 1)

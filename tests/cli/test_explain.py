@@ -115,12 +115,27 @@ def test_a_foreach_call_on_xla_is_not_fused(explain):
         "bf16[8,16] (Shard(dim=0), Replicate())",
         "bf16[8,16,] [s(0), r]",
         "bf16[8,16] placements=S(0),R",
+        "Spec(bf16[8, 16](S(0)R))",
     ],
 )
 def test_ways_to_type_a_tensor(typed, written):
     assert typed("--mesh", "2x4", "relu", written)["args"] == [
         {"dtype": "bfloat16", "size": [8, 16], "placements": ["S(0)", "R"]}
     ]
+
+
+def test_a_call_as_pytorch_prints_it(typed, shardprop):
+    specs = ["Spec(bf16[64, 32](S(0)[0]S(0)[1]))", "Spec(bf16[32, 8](P(sum)_S(1, 2)))"]
+    plain = ["bf16[64,32] S(0),S(0)", "bf16[32,8] P(sum),_S(1,2)"]
+    assert typed("--mesh=2x4", "--device=CUDA", "torch.mm", *specs) == typed(
+        "--mesh=2x4", "--device=cuda", "mm", *plain
+    )
+    assert typed("--mesh=2x4", "torch.cat", f"[{', '.join(specs)}]") == typed(
+        "--mesh=2x4", "cat", f"[{', '.join(plain)}]"
+    )
+    assert typed("torch.linalg.inv", "f32[2,2]")["op"] == "aten.linalg_inv.default"
+    reordered = shardprop("explain", "--mesh=2x4", "t", "Spec(f32[8, 8](S(0)[1]S(0)[0]))")
+    assert "only the default shard order" in reordered.stderr
 
 
 @pytest.mark.parametrize("written", ["2x4", "2,4", "2 x 4", "2×4", "[2, 4]", "(2,4)", "2 4"])

@@ -204,11 +204,11 @@ def with_node(**fields):
         ({"op": "aten.mm"}, [], 1, "`shardprop explain`"),
         ({"nodes": 3}, [], 1, 'a list of "nodes"'),
         ({"nodes": [3, None, {}], "outputs": [[]], "inputs": 3}, [], 1, "inputs"),
-        ({"nodes": [], "inputs": {"x": {"shape": [2]}}}, [], 1, "input x .* did you mean 'size'"),
+        ({"nodes": [], "inputs": {"x": {"shape": [2]}}}, [], 1, "inputs.x .* did you mean 'size'"),
         (with_node(args=[{"ref": "missing"}]), [], 1, "neg.default#2.*missing"),
         (with_node(op="aten.mm.default"), [], 1, "neg.default#2.*mat2"),
         (mlp(), ["--mesh", "2xx4"], 2, "not like dp=2,tp=4 or 2x4"),
-        (mlp(), ["--html", "./model.json"], 2, "would write over the graph"),
+        (mlp(), ["--html", "./model.json"], 2, "would write over ./model.json"),
         (mlp(), ["--html", "no/page.html"], 1, "cannot write no/page.html: No such file"),
         (mlp(), ["--html", "/dev/full"], 1, "cannot write /dev/full: No space"),
     ],
@@ -236,6 +236,13 @@ def test_names_cannot_steer_the_terminal(run):
         assert "</script><!--" in text
 
 
+def test_a_typo_in_a_node_gets_its_line(run):
+    nodes = ",\n".join(map(json.dumps, mlp()["nodes"])).replace('"neg.default#6"', "neg")
+    assert (
+        "line 8: not valid JSON: invalid token" in run(f'{{"nodes": [\n{nodes}]}}', status=1).stderr
+    )
+
+
 def test_the_page_is_self_contained_and_names_stay_text(run, tmp_path):
     pages = []
     for graph in mlp(), hostile_graph():
@@ -248,6 +255,22 @@ def test_the_page_is_self_contained_and_names_stay_text(run, tmp_path):
     assert any(value and "default-src 'none'" in value for _, value in page.attributes)
     assert not re.search(r"url\(|@import", page.texts["style"])
     assert not re.search(r"HTML\b|document\.write|eval\(", page.texts["script"])
+
+
+@pytest.mark.parametrize(
+    "content", [json.dumps(mlp()), "<!DOCTYPE html>\n<title>mine</title>"], ids=["graph", "html"]
+)
+def test_the_page_replaces_no_other_file(run, tmp_path, content):
+    (tmp_path / "other").write_text(content)
+    assert "would write over other" in run(mlp(), "--html", "other", status=2).stderr
+    assert (tmp_path / "other").read_text() == content
+
+
+def test_an_earlier_page_lasts_until_there_is_a_plan(run, tmp_path):
+    run(mlp(), "--html", "page.html")
+    earlier = (tmp_path / "page.html").read_text()
+    run(mlp(), "--html", "page.html", "--mesh", "8", status=1)
+    assert (tmp_path / "page.html").read_text() == earlier
 
 
 def test_the_page_holds_each_kind_of_op_once(run, tmp_path):

@@ -82,9 +82,7 @@ def test_a_broken_line_is_reported_in_its_place(query, broken):
     assert error["message"].startswith("line 2: ")
 
 
-@pytest.mark.parametrize(
-    "layout", ["indented", "indented array", "array of lines", "array", "one line"]
-)
+@pytest.mark.parametrize("layout", ["lines", "indented", "indented array", "array of lines"])
 @pytest.mark.parametrize("typo", ["2 2,", "2}],", "2x,"])
 def test_a_typo_costs_only_its_request(query, layout, typo):
     text = LAYOUTS[layout].replace("2,", typo, 1)
@@ -95,6 +93,12 @@ def test_a_typo_costs_only_its_request(query, layout, typo):
 @pytest.mark.parametrize("unclosed", ['"2,', "[2,", "{2,"])
 def test_an_unclosed_quote_or_bracket_ends_at_the_next_request(query, layout, unclosed):
     assert rows_of(query(LAYOUTS[layout].replace("2,", unclosed, 1))) == [1, "error", 3]
+
+
+@pytest.mark.parametrize("layout", ["array", "one line"])
+def test_a_typo_costs_the_rest_of_its_line(query, layout):
+    text = LAYOUTS[layout].replace("2,", "2 2,", 1)
+    assert rows_of(query(f"{text}\n{json.dumps(mm(4))}")) == [1, "error", 4]
 
 
 def test_an_error_gives_the_line_of_the_typo(query):
@@ -125,7 +129,14 @@ def assert_alike(sent, clean, *written):
 
 
 def test_op_spellings(sent):
-    names = ["aten::mm", "aten.mm", "torch.ops.aten.mm.default", "aten::mm.default", "mm"]
+    names = [
+        "aten::mm",
+        "aten.mm",
+        "torch.ops.aten.mm.default",
+        "aten::mm.default",
+        "mm",
+        "torch.mm",
+    ]
     assert_alike(sent, mm(), *({**mm(), "op": name} for name in names))
 
 
@@ -185,7 +196,7 @@ def test_numbers_as_python_writes_them(sent):
         ({**mm(), "op": "aten::sofmax"}, "unknown_op", r"did you mean aten\.softmax\?"),
         ({**mm(), "op": "aten.add.tensor"}, "unknown_op", r"did you mean aten\.add\.Tensor\?"),
         ({**mm(), "op": "aten.add.default"}, "unknown_op", "overloads of aten.add are .*Scalar"),
-        ({**mm(), "op": "torch.mm"}, "unknown_op", r"did you mean aten\.mm\?"),
+        ({**mm(), "op": "torch.mn"}, "unknown_op", r"did you mean aten\.mm\?"),
         ({**mm(), "op": "add.Tensor"}, "unknown_op", r"did you mean aten\.add\.Tensor\?"),
         ({**mm(), "op": "aten.mn"}, "unknown_op", r"did you mean aten\.mm\?"),
         ({**mm(), "op": "atne::mm"}, "unknown_op", r"did you mean aten\.mm\?"),
@@ -228,7 +239,6 @@ def test_the_users_text_cannot_steer_the_terminal(shardprop):
     assert r"cannot read aten.\x1b[2J\xc2\x9b\xe2\x80\xae:" in shardprop("query", name).stderr
 
 
-def test_keys_that_resemble_none_are_ignored(query):
-    noted = {"id": 7, "about": "a note", **mm()}
-    noted["args"][0]["requires_grad"] = True
-    assert rows_of(query([noted])) == [8]
+def test_a_long_input_is_cut_into_reads_anywhere(query):
+    text = "\n".join(LAYOUTS[name] for name in ("trailing commas", "indented array", "comments"))
+    assert rows_of(query((text.replace("\n\t}", ",\n\t}") + "\n") * 400)) == [1, 2, 3] * 1200

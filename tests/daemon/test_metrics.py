@@ -1,6 +1,7 @@
 """The HTTP port: what it shows, its health check, and clients that misbehave."""
 
 import contextlib
+import ctypes
 import http.client
 import os
 import re
@@ -210,30 +211,27 @@ def test_a_port_in_use_is_an_error_and_one_that_was_given_up_is_not(start, build
     assert get(start(str(first.port)).port, "/healthz")[0] == 200
 
 
-def test_the_health_check_fails_while_the_loop_is_stuck(build):
-    """The loop is held up by a log that nobody reads."""
-    log, log_input = os.pipe()
-    path = os.environ["XDG_RUNTIME_DIR"] + "/stuck"
-    command = [build / "shardpropd", "--socket", path, "--metrics", "0", "--python", "/bin/false"]
-    with subprocess.Popen(command, stderr=log_input) as process, contextlib.ExitStack() as stack:
-        stack.callback(process.kill)
-        lines = stack.enter_context(open(log, "rb", buffering=0))
-        stack.callback(os.close, log_input)
-        port = int(SERVING.search((lines.readline() + lines.readline()).decode())[2])
-        assert get(port, "/healthz")[0] == 200
+def test_the_health_check_fails_while_the_loop_is_stuck(start):
+    daemon = start()
+    seize, interrupt, detach = 0x4206, 0x4207, 17
+    ptrace = ctypes.CDLL(None).ptrace  # stops one thread, unlike a signal
+    if ptrace(seize, daemon.process.pid, None, None) or ptrace(
+        interrupt, daemon.process.pid, None, None
+    ):
+        pytest.skip("this process may not trace its child")
+    os.waitpid(daemon.process.pid, 0)
+    assert get(daemon.port, "/healthz") == (503, "the daemon is not answering\n")
+    assert get(daemon.port, "/metrics")[0] == 503
+    ptrace(detach, daemon.process.pid, None, None)
+    eventually(lambda: get(daemon.port, "/healthz")[0] == 200)
 
-        with open(f"/proc/self/fd/{log_input}", "wb", buffering=0) as filler:
-            os.set_blocking(filler.fileno(), False)
-            while filler.write(bytes(4096)):
-                pass
-        with Peer(path) as peer:
-            peer.send(frame("propagate", request("echo")))
-            eventually(lambda: get(port, "/healthz") == (503, "the daemon is not answering\n"))
-            assert get(port, "/metrics")[0] == 503
-            lines.read(MIB)
-            peer.receive()
-        eventually(lambda: get(port, "/healthz")[0] == 200)
-        assert "\nshardprop_workers_failing 1\n" in get(port, "/metrics")[1]
+
+def test_scrapes_leave_no_file_open(start):
+    daemon = start()
+    before = open_files(daemon)
+    for _ in range(50):
+        scrape(daemon)
+    eventually(lambda: open_files(daemon) <= before)
 
 
 def test_idle_clients_are_few_at_a_time_and_lock_nobody_out(start):
@@ -241,7 +239,7 @@ def test_idle_clients_are_few_at_a_time_and_lock_nobody_out(start):
     assert_serving(daemon)
     before = open_files(daemon)
     with contextlib.ExitStack() as stack:
-        for _ in range(100):
+        for _ in range(900):
             stack.enter_context(connect(daemon)).sendall(b"GET /metrics HTTP/1.1\r\nX: ")
         assert_serving(daemon)
         assert get(daemon.port, "/healthz")[0] == 200

@@ -4,6 +4,7 @@
 #include "tests/fuzz/draw.h"
 #include "tests/fuzz/fuzzer.h"
 
+#include <sys/socket.h>
 #include <unistd.h>
 
 enum { MOST_PIECE_BYTES = 256 };
@@ -18,42 +19,24 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
     return 0;
 }
 
-/* Passes on one piece, so that reads end anywhere, or closes the pipe after the last. */
-static void feed(struct text *rest, size_t piece, int *fd)
-{
-    piece = rest->length < piece ? rest->length : piece;
-    EXPECT(write(*fd, rest->at, piece) == (ssize_t)piece);
-    *rest = (struct text){rest->at + piece, rest->length - piece};
-    if (!piece) {
-        close(*fd);
-        *fd = -1;
-    }
-}
-
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
+    /* Datagrams, so that reads end anywhere. */
     int ends[2];
-    EXPECT(pipe(ends) == 0);
-    struct input input = {.fd = ends[0]};
-    struct text rest = {(const char *)data, size};
-    struct record record;
+    EXPECT(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends) == 0);
+    size_t piece = 16 + size % MOST_PIECE_BYTES;
+    for (size_t at = 0; at < size; at += piece)
+        EXPECT(write(ends[1], data + at, size - at < piece ? size - at : piece) > 0);
+    close(ends[1]);
+
+    struct input input = {.name = "the input", .fd = ends[0], .line = 1};
     char note[NOTE_BYTES];
     size_t records = 0;
-    for (enum input_status status; (status = input_next(&input, &record)) != INPUT_END;) {
-        if (status == INPUT_HUNGRY) {
-            feed(&rest, 1 + size % MOST_PIECE_BYTES, &ends[1]);
-            if (input_read(&input))
-                break;
-            continue;
-        }
-        EXPECT(++records <= size && record.line >= 1 && (size_t)record.line <= size);
+    for (struct record record; input_next(&input, &record); json_decref(record.json)) {
+        EXPECT(++records <= size && record.line >= 1 && (size_t)record.line <= size + 1);
         EXPECT(record.json ? tidy_request(&tidier, record.json, note) || *note : *record.problem);
-        json_decref(record.json);
     }
-    input_destroy(&input);
-    close(ends[0]);
-    if (ends[1] >= 0)
-        close(ends[1]);
+    input_close(&input);
     return 0;
 }
 

@@ -21,13 +21,18 @@ fuzzers = {
   'names': files(cli / 'spelling.c'),
   'query': files(
     cli / 'command.c',
+    cli / 'dialect.c',
     cli / 'input.c',
     cli / 'overload.c',
     cli / 'spelling.c',
-    cli / 'suggest.c',
     cli / 'tidy.c',
   ),
-  'flags': files(daemon / 'log.c', daemon / 'metrics/address.c', daemon / 'options.c'),
+  'flags': files(
+    daemon / 'log.c',
+    daemon / 'log_writer.c',
+    daemon / 'metrics/address.c',
+    daemon / 'options.c',
+  ),
 }
 
 # Only a build with coverage for libFuzzer links them. Any other still compiles them, for lint.

@@ -25,7 +25,7 @@ def test_a_nodes_reply_is_that_of_propagate(client):
 
 
 def test_keys_may_come_in_any_order(client):
-    sample = chain(3, outputs=[ref("3", on="R R")], notes={"nodes": [[1, {"a": 2}]]})
+    sample = chain(3, outputs=[ref("3", on="R R")], _notes={"nodes": [[1, {"a": 2}]]})
     assert client.propagate_graph(dict(reversed(sample.items()))) == client.propagate_graph(sample)
 
 

@@ -88,7 +88,7 @@ def test_a_second_signal_does_not_wait_for_it(start_daemon):
 
 @pytest.mark.parametrize(
     ("memory", "code", "words"),
-    [("64M", "busy", "--buffer-memory"), ("2G", "limit", "over 256 MiB")],
+    [("64M", "limit", "--buffer-memory"), ("2G", "limit", "over 256 MiB")],
 )
 def test_a_small_graph_cannot_take_all_memory(start_daemon, memory, code, words):
     daemon = start_daemon("--fallback", "off", "--buffer-memory", memory)

@@ -67,7 +67,22 @@ def test_it_needs_no_shared_library_but_glibc(programs):
     assert len(binaries) >= 4
     for binary in binaries:
         needed = re.findall(r"\(NEEDED\).*\[(.*)\]", output("readelf", "--dynamic", binary))
-        assert needed and [name for name in needed if not GLIBC.match(name)] == [], binary.name
+        others = [name for name in needed if not GLIBC.match(name)]
+        assert needed and others == ["libseccomp.so.2"] * (binary.name == "libsandbox.so")
+
+
+def test_libseccomp_is_a_bundled_file_that_users_can_replace(programs):
+    [sandbox] = programs.parent.glob("lib/**/libsandbox.so")
+    assert f"=> {sandbox.with_name('libseccomp.so.2')} " in output("ldd", sandbox)
+    assert " U seccomp_load" in output("nm", "--dynamic", sandbox)
+
+
+def test_it_has_the_licence_of_every_library_in_it(wheel):
+    libraries = re.findall(r"^  '(.+)': \{", (ROOT / "dependencies/meson.build").read_text(), re.M)
+    licences = {
+        Path(name).stem for name in zipfile.ZipFile(wheel).namelist() if "/licenses/" in name
+    }
+    assert len(libraries) >= 7 and {*map(str.lower, libraries), "NOTICE"} <= licences
 
 
 def test_the_static_jemalloc_is_in_use_with_the_daemons_settings(programs):
@@ -98,8 +113,8 @@ def test_pytorch_is_an_extra_at_the_rules_version(programs):
     found = re.fullmatch(
         r'(\S+) torch==(\S+); extra == "torch"\n', output(programs / "python", "-c", script)
     )
-    expected = f"shardpropd {found[1]} (rules for PyTorch {found[2]})\n"
-    assert output(programs / "shardpropd", "--version") == expected
+    printed = output(programs / "shardpropd", "--version")
+    assert printed.startswith(f"shardpropd {found[1]} ") and printed.endswith(f" to {found[2]})\n")
 
 
 def test_without_pytorch_the_rules_answer_and_workers_say_what_they_lack(programs):

@@ -85,6 +85,10 @@ def reserve(size):
     return len(mmap.mmap(-1, size, mmap.MAP_PRIVATE, prot=0))
 
 
+def open_files():
+    return len(os.listdir("/proc/self/fd"))
+
+
 def settings():
     return vars(options) | {"hash_seed": sys.flags.hash_randomization}
 
@@ -116,6 +120,18 @@ def in_thread(_):
     assert kept.pop() == "ran"
 
 
+def name_a_thread(_):
+    """As NVIDIA's driver does."""
+    named = threading.Event()
+    thread = threading.Thread(target=named.wait)
+    thread.start()
+    try:
+        with open(f"/proc/self/task/{thread.native_id}/comm", "wb") as file:
+            file.write(b"cuda0")
+    finally:
+        named.set()
+
+
 PTRACE_SEIZE = 0x4206
 ATTEMPTS = {
     "read": read,
@@ -123,6 +139,9 @@ ATTEMPTS = {
     "write": lambda path: os.close(os.open(path, os.O_RDWR)),
     "create": lambda path: os.close(os.open(path, os.O_WRONLY | os.O_CREAT)),
     "truncate": lambda path: os.truncate(path, 0),
+    "overwrite": lambda path: open(path, "w").close(),
+    "read and truncate": lambda path: os.close(os.open(path, os.O_RDONLY | os.O_TRUNC)),
+    "name a thread": name_a_thread,
     "chmod": lambda path: os.chmod(path, 0o777),
     "unlink": os.unlink,
     "rename": lambda path: os.rename(path, f"{path}.moved"),

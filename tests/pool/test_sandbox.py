@@ -1,5 +1,6 @@
 """What a worker cannot do. Each attempt is aimed at something that the test has made."""
 
+import fcntl
 import os
 import socket
 import subprocess
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.conftest import running_daemon
+from tests.conftest import ROOT, running_daemon
 from tests.daemon.wire import MIB, eventually
 from tests.pool.asking import error, is_gone, script, value, workers
 
@@ -66,6 +67,8 @@ DENIALS = {
     "write": "file",
     "create": "new",
     "truncate": "file",
+    "overwrite": "file",
+    "read and truncate": "file",
     "chmod": "file",
     "unlink": "file",
     "rename": "file",
@@ -139,3 +142,29 @@ def test_a_gpus_worker_has_threads_and_finds_the_driver(daemons, driver_folder):
     assert value(daemon, "attempt", "list", "/proc/sys/vm") == "done"
     assert value(daemon, "attempt", "list", "/sys/devices") == "done"
     assert value(daemon, "read", str(driver_folder / "libcuda.so.1")) == "a library"
+    assert (
+        value(daemon, "attempt", "read and truncate", str(driver_folder / "libcuda.so.1"))
+        == "denied"
+    )
+
+
+def test_a_gpus_driver_can_name_its_threads(daemons):
+    if not workers(daemons["gpu"])["sandbox"]["landlock"]:
+        pytest.skip("this kernel has no Landlock")
+    assert value(daemons["gpu"], "attempt", "name a thread", None) == "done"
+    assert value(daemons["cpu"], "attempt", "name a thread", None) == "denied"
+
+
+def test_a_worker_keeps_no_file_that_the_daemon_inherited(start_pool):
+    plain = value(start_pool(), "open_files")
+    with open(os.devnull) as file:
+        high = fcntl.fcntl(file, fcntl.F_DUPFD, 900)
+        assert value(start_pool(pass_fds=[file.fileno(), high]), "open_files") == plain
+        os.close(high)
+
+
+def test_it_builds_without_the_kernels_landlock_header(tmp_path):
+    (tmp_path / "linux").mkdir()
+    (tmp_path / "linux/landlock.h").write_text("#error this system has none")
+    flags = ["-fsyntax-only", "-D_GNU_SOURCE", f"-I{tmp_path}", f"-I{ROOT}"]
+    subprocess.run(["cc", *flags, *ROOT.glob("daemon/worker/*.c")], check=True)

@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+import signal
+import time
 
 import pytest
 
@@ -185,3 +187,25 @@ def test_processes_start_on_first_need_and_stop_when_idle(start_pool, gate):
     eventually(lambda: all(map(is_gone, processes)))
     assert value(daemon, "pid") not in processes
     assert workers(daemon)["crashed"] == 0
+
+
+def test_work_that_nobody_waits_for_is_stopped(start_pool, gate):
+    daemon = start_pool("--worker-timeout", "600")
+    with Peer(daemon.socket) as peer:
+        pid = occupy(daemon, peer, gate)
+        peer.send(frame("propagate", request("wait", str(gate), "queued"), id=2))
+    assert value(daemon, "echo", "next") == "next"
+    assert is_gone(pid) and workers(daemon)["crashed"] == 0
+
+
+def test_but_not_while_another_client_waits_for_it(start_pool, gate):
+    daemon = start_pool()
+    with Peer(daemon.socket) as second:
+        with Peer(daemon.socket) as first:
+            pid = occupy(daemon, first, gate)
+            second.send(frame("propagate", request("wait", str(gate), "opened")))
+            eventually(lambda: workers(daemon)["joined"])
+        os.kill(pid, signal.SIGUSR1)  # nor does a scheduler's warning stop it
+        time.sleep(0.2)
+        gate.touch()
+        assert second.receive()[2]["outputs"] == ["opened"]

@@ -6,6 +6,7 @@ import json
 import logging
 import warnings
 from collections import defaultdict
+from functools import partial
 
 import pytest
 import torch
@@ -55,19 +56,18 @@ def base_of(op):
     return str(base) if str(base) in covered_ops("sharding") else None
 
 
-def drawn(generator, numbers):
-    for number in numbers:
-        _, call = draw_call(generator, "sharded", number, variants=0.4)
-        text = json.dumps([call.args, call.kwargs], default=stored, separators=(",", ":"))
-        request = call.request(replicated) | {"meshes": [{"shape": [2], "device": "cuda"}]}
-        yield str(call.op), base_of(call.op), text, json.dumps(request)
+def drawn(generator, first, number):
+    _, call = draw_call(generator, "sharded", first + number, variants=0.4)
+    text = json.dumps([call.args, call.kwargs], default=stored, separators=(",", ":"))
+    request = call.request(replicated) | {"meshes": [{"shape": [2], "device": "cuda"}]}
+    return str(call.op), base_of(call.op), text, json.dumps(request)
 
 
 def add_calls(generator, calls):
     """Draws until a round adds no call that the rules answer to an op that lacks some."""
     for start in range(0, MOST_DRAWS, DRAWS_AT_ONCE):
         try:
-            cases = listed_in_child(drawn(generator, range(start, start + DRAWS_AT_ONCE)))
+            cases = listed_in_child(partial(drawn, generator, start), DRAWS_AT_ONCE)
         except pytest.fail.Exception:
             continue  # A kernel crashed while an out= argument was sized.
         requests = [json.loads(case[-1]) for case in cases]

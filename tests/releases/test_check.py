@@ -15,6 +15,7 @@ from tests.conftest import BUILD, ROOT
 
 OTHER_PYTHON = os.environ.get("SHARDPROP_OTHER_PYTHON")
 TRAINER = """
+import resource, sys
 import torch
 from llama import Config, Llama, parallelize, train_step
 from torch.testing._internal.distributed.fake_pg import FakeStore
@@ -24,14 +25,20 @@ mesh = torch.distributed.init_device_mesh("cpu", (2, 2), mesh_dim_names=("data",
 model = Llama(Config(layers=1))
 parallelize(model, mesh["data"], mesh["tensor"])
 optimizer = torch.optim.AdamW(model.parameters(), foreach=True)
-for length in (17, 19, 21):
+for length in range(17, int(sys.argv[1]), 2):
     train_step(model, optimizer, torch.randint(512, (4, length)))
 huge = torch.ones(()).expand(2**15, 2**15)
 huge = torch.distributed.tensor.DTensor.from_local(huge, mesh)
 try:
     torch.binomial(huge, huge)
-except RuntimeError as error:
-    print(error)
+except NotImplementedError as error:
+    print(error, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss < 2**21)
+"""
+SHORT_CHECK = """
+import functools, sys
+from shardprop._check import command
+command.compare_all = functools.partial(command.compare_all, only=sys.argv[1])
+command.main()
 """
 
 
@@ -48,10 +55,12 @@ def environment_with(cache, *folders):
     return os.environ | {"XDG_CACHE_HOME": str(cache), "PYTHONPATH": path}
 
 
-def train(environment, python):
+def train(environment, python, longest=19):
     """The share of misses that were served, and the log."""
-    finished = shardprop(environment, "run", "--embedded", "--verify", "--", python, "-c", TRAINER)
-    assert "aten.binomial.default, FakeTensor would run it" in finished.stdout
+    finished = shardprop(
+        environment, "run", "--embedded", "--verify", "--", python, "-c", TRAINER, str(longest)
+    )
+    assert re.search(r"binomial.* does not have a sharding strategy.* True$", finished.stdout, re.S)
     assert "DIFFERENT" not in finished.stderr, finished.stderr
     misses, native = re.search(r"(\d+) misses: (?:(\d+) native)?", finished.stderr).groups()
     return int(native or 0) / int(misses), finished.stderr
@@ -69,7 +78,7 @@ def test_a_pytorch_without_rules_is_served_where_it_agrees(tmp_path):
 
     # As into an image.
     environment = environment_with(shutil.move(tmp_path / "cache", tmp_path / "copy"))
-    share, log = train(environment, OTHER_PYTHON)
+    share, log = train(environment, OTHER_PYTHON, longest=41)  # twelve lengths, as in the example
     assert share >= 0.75 and "shardprop check --python" not in log
 
     verify = [OTHER_PYTHON, "-m", "tests.releases.verify_drawn", "0.5"]
@@ -89,7 +98,20 @@ def test_an_edited_strategy_is_found_and_left_to_dtensor(tmp_path):
     environment = environment_with(tmp_path / "cache", tmp_path)
     assert train(environment, sys.executable)[0] == 0
 
-    checked = shardprop(environment, "check", "--python", sys.executable)
+    # The other test runs the whole check. This one keeps to the trainer's ops, and those like silu.
+    run = [
+        "run",
+        "--embedded",
+        "--record",
+        tmp_path / "misses",
+        sys.executable,
+        "-c",
+        TRAINER,
+        "19",
+    ]
+    shardprop(environment_with(tmp_path / "cache"), *run)
+    wanted = "|".join(["silu", *re.findall(r'"op":"(.+?)"', (tmp_path / "misses").read_text())])
+    checked = shardprop(environment, "run", "--embedded", sys.executable, "-c", SHORT_CHECK, wanted)
     differing = re.findall(r"^aten\.(\S+)", checked.stdout, re.MULTILINE)
     assert "silu.default" in differing and all("silu" in op for op in differing), checked.stdout
     left = re.findall(r"aten\.(\S+): `shardprop check`", train(environment, sys.executable)[1])

@@ -16,7 +16,8 @@ def answers(build, *arguments):
 def test_recorded_requests(build):
     then = list(map(json.loads, (STORED / "replies.jsonl").read_text().splitlines()))
     assert answers(build, "query", "requests.jsonl", *AS_THEN) == then
-    assert [reply["tier"] for reply in answers(build, "query", "requests.jsonl")] == ["native"] * len(then)
+    tiers = [reply["tier"] for reply in answers(build, "query", "requests.jsonl")]
+    assert len(then) > 5 and tiers == ["native"] * len(then)
 
 
 def test_a_captured_graph(build):

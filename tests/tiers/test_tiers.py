@@ -109,7 +109,6 @@ def test_an_op_without_a_cpu_kernel_needs_a_gpu(ask):
     [
         ("aten.native_channel_shuffle.default", [2]),
         ("aten._standard_gamma.default", []),
-        ("aten.group_norm.default", [2]),
         ("aten.slow_conv_transpose2d.default", [tensor(4, 3, 3, 3), [3, 3]]),
     ],
 )

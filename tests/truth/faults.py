@@ -18,6 +18,7 @@ class Fault:
     placements: str  # of the example's tensors
     effect: str = "is wrong"  # on the example; or "raises" or "crashes"
     mesh: tuple = (2,)
+    up_to: str = ""  # the last release that gets the example wrong
 
     def covers(self, trial):
         return re.match(rf"aten\.({self.ops})\b", str(trial.call.op)) and self.applies(trial)
@@ -151,6 +152,7 @@ FAULTS = [
         lambda trial: [] in trial.call.args[1:] and sharded_dims(trial),
         call("logsumexp", counting(4, 2), [], True),
         "S(0)",
+        up_to="2.15",
     ),
     Fault(
         "Keeping dimensions in logsumexp",
@@ -243,6 +245,7 @@ FAULTS = [
         pools_one_image,
         call("max_unpool2d", counting(1, 2, 1), torch.tensor([[[0], [3]]]), [2, 2]),
         "S(1) S(1)",
+        up_to="2.15",
     ),
     Fault(
         "Size arguments beside out=",

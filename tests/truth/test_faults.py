@@ -23,7 +23,9 @@ from tests.truth.faults import FAULTS
 from tests.truth.trials import Trial, first_rank
 
 EFFECTS = ("is right", "is wrong", "raises")
-each_fault = pytest.mark.parametrize("fault", FAULTS, ids=lambda fault: fault.title)
+PRESENT = [f for f in FAULTS if not f.up_to or torch.__version__ <= f"{f.up_to}.99"]
+each_fault = pytest.mark.parametrize("fault", PRESENT, ids=lambda fault: fault.title)
+pytestmark = pytest.mark.each_release
 
 
 def placed(fault, place):

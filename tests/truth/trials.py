@@ -73,7 +73,7 @@ class Trial:
             has_values &= all(precise(t).isfinite().all() for t in wholes if torch.is_tensor(t))
         try:
             ranks.check(self.call, wholes, self.replies, self.placements, has_values)
-        except RuntimeError as error:
+        except (RuntimeError, TypeError) as error:
             if not re.search("not (implemented|supported) for", str(error)):
                 raise
             raise ranks.Impossible from None  # Parts of this dtype cannot be made or reduced.
@@ -102,22 +102,18 @@ def precise(tensor):
     return tensor.to(dtype, memory_format=torch.contiguous_format, copy=True)
 
 
-def trials(generator, count):
-    for number in range(count):
-        draw, call = draw_call(generator, "sharded", number)
-        if call.op.overloadpacket in UNTRIED:
-            continue
-        if draw.chance(0.15):
-            call = as_variant(draw, call, covered_ops("sharding"))
-        takes_float32 = str(call.op).startswith(("aten._fused_", "aten._amp_"))
-        call, shape = (
-            call.map(torch.Tensor.contiguous if takes_float32 else precise),
-            draw.choice(MESHES),
-        )
-        if "bucketize" in str(call.op) and not call.args[1].is_complex():
-            call.args[1].copy_(call.args[1].sort().values)
-        specs = sharded.draw_specs(draw, call, first_rank(shape))
-        try:
-            yield Trial(call, specs, shape)
-        except shardprop.Error:
-            continue
+def draw_trial(generator, number):
+    draw, call = draw_call(generator, "sharded", number)
+    if call.op.overloadpacket in UNTRIED:
+        return None
+    if draw.chance(0.15):
+        call = as_variant(draw, call, covered_ops("sharding"))
+    takes_float32 = str(call.op).startswith(("aten._fused_", "aten._amp_"))
+    call = call.map(torch.Tensor.contiguous if takes_float32 else precise)
+    shape = draw.choice(MESHES)
+    if "bucketize" in str(call.op) and not call.args[1].is_complex():
+        call.args[1].copy_(call.args[1].sort().values)
+    try:
+        return Trial(call, sharded.draw_specs(draw, call, first_rank(shape)), shape)
+    except shardprop.Error:
+        return None

@@ -4,7 +4,6 @@
 #include "client/cli/command.h"
 #include "client/cli/input.h"
 
-#include <fcntl.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -86,7 +85,7 @@ static struct stretch find_stretch(struct workload *workload, json_t *request,
  */
 static void make_unique(json_t *request)
 {
-    json_object_set_new(request, "run", json_integer((json_int_t)time(NULL) << 24 | getpid()));
+    json_object_set_new(request, "_run", json_integer((json_int_t)time(NULL) << 24 | getpid()));
 }
 
 /* Returns NULL, or why the request cannot be sent. */
@@ -138,22 +137,17 @@ static void add_record(struct workload *workload, const struct record *record)
     json_decref(record->json);
 }
 
-static bool read_requests(struct workload *workload, int fd, const char *name)
+static bool read_requests(struct workload *workload, const char *path)
 {
-    struct input input = {.fd = fd};
-    struct record record;
-    const char *problem = NULL;
-    for (enum input_status status; !problem && (status = input_next(&input, &record)) != INPUT_END;)
-        if (status == INPUT_RECORD)
-            add_record(workload, &record);
-        else
-            problem = input_read(&input);
-    if (problem)
-        complain("cannot read %s: %s", name, problem);
-    else if (!workload->count)
-        complain("%s holds no request", name);
-    input_destroy(&input);
-    return !problem && workload->count;
+    struct input input;
+    if (!input_open(&input, path))
+        return false;
+    for (struct record record; input_next(&input, &record);)
+        add_record(workload, &record);
+    if (!input.failed && !workload->count)
+        complain("%s holds no request", input.name);
+    input_close(&input);
+    return !input.failed && workload->count;
 }
 
 bool workload_load(struct workload *workload, const char *path)
@@ -166,14 +160,7 @@ bool workload_load(struct workload *workload, const char *path)
         json_decref(requests);
         return true;
     }
-    if (!strcmp(path, "-"))
-        return read_requests(workload, STDIN_FILENO, "standard input");
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return !complain("cannot read %s: %m", path);
-    bool loaded = read_requests(workload, fd, path);
-    close(fd);
-    return loaded;
+    return read_requests(workload, path);
 }
 
 void workload_destroy(struct workload *workload)

@@ -3,9 +3,9 @@
 #include "client/cli/describe.h"
 #include "client/cli/explain/print.h"
 #include "client/cli/explain/typed.h"
+#include "client/cli/input.h"
 #include "client/cli/meshes.h"
 #include "client/cli/pipeline.h"
-#include "client/cli/source.h"
 
 #include <stdio.h>
 #include <unistd.h>
@@ -143,21 +143,21 @@ static bool explain_typed(struct explainer *explainer)
 
 static bool explain_file(struct explainer *explainer)
 {
-    struct source source;
+    struct input input;
     const char *path = explainer->invocation->operands[0];
-    if (!source_open(&source, path)) {
+    if (!input_open(&input, path)) {
         if (!strchr(path, '/') && !strstr(path, ".json"))
             complain("to type a call, give the op and then each argument in quotes of its own");
         return false;
     }
     struct record record = {0};
     bool alive = true, is_empty = true;
-    for (; alive && source_next(&source, &record); is_empty = false)
+    for (; alive && input_next(&input, &record); is_empty = false)
         alive = explain(explainer, &record);
-    if (is_empty && !source.failed)
-        complain("%s holds no request", source.name);
-    source_close(&source);
-    return alive && !is_empty && !source.failed;
+    if (is_empty && !input.failed)
+        complain("%s holds no request", input.name);
+    input_close(&input);
+    return alive && !is_empty && !input.failed;
 }
 
 static int run_explain(const struct invocation *invocation)

@@ -1,9 +1,9 @@
 #include "client/cli/explain/typed.h"
 
 #include "client/cli/spelling.h"
-#include "client/cli/suggest.h"
 #include "core/meta/dtype.h"
 #include "proto/keys.h"
+#include "proto/suggest.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -77,8 +77,8 @@ static bool is_dtype(struct text name)
 static bool starts_tensor(struct text name)
 {
     char next = character_after(name);
-    return name.length &&
-           (name.at[name.length] == '[' || ((next == '[' || next == '(') && is_dtype(name)));
+    return name.length && (name.at[name.length] == '[' || (next == '(' && text_is(name, "Spec")) ||
+                           ((next == '[' || next == '(') && is_dtype(name)));
 }
 
 static bool is_any_of(struct text name, const char *first, const char *second)
@@ -183,12 +183,28 @@ static json_t *read_placement(struct reader *reader)
     return json_stringn(name.at, reader->at - name.at);
 }
 
+/* DTensor numbers the mesh dimensions that cut one tensor dimension: S(0)[0]S(0)[1]. */
+static bool read_shard_order(struct reader *reader, const json_t *placements)
+{
+    if (reader->at[0] != '[' || !isdigit((unsigned char)reader->at[1]) || reader->at[2] != ']')
+        return true;
+    size_t last = json_array_size(placements) - 1;
+    int earlier = 0;
+    for (size_t m = 0; m < last; m++)
+        earlier += json_equal(json_array_get(placements, m), json_array_get(placements, last));
+    if (reader->at[1] - '0' != earlier)
+        return fail(reader, "only the default shard order, from left to right, can be explained");
+    reader->at += strlen("[0]");
+    return true;
+}
+
 static json_t *read_placements(struct reader *reader)
 {
     char closer = take(reader, '[') ? ']' : take(reader, '(') ? ')' : '\0';
     json_auto_t *placements = json_array();
     do {
-        if (json_array_append_new(placements, read_placement(reader)))
+        if (json_array_append_new(placements, read_placement(reader)) ||
+            !read_shard_order(reader, placements))
             return NULL;
         if (peek(reader) == ',' && (closer || starts_placement(reader->at + 1) ||
                                     (!reader->level && !starts_tensor(name_at(reader->at + 1)))))
@@ -262,6 +278,17 @@ static json_t *read_tensor(struct reader *reader, struct text dtype)
     return json_incref(tensor);
 }
 
+/* As DTensor prints it in its errors: Spec(bf16[64, 32](S(0)S(1))). */
+static json_t *read_spec(struct reader *reader, struct text name)
+{
+    reader->at = strchr(name.at, '(') + 1;
+    struct text dtype = name_at(reader->at);
+    if (!starts_tensor(dtype))
+        return unexpected(reader, "a dtype and sizes, such as bf16[64, 32]");
+    json_auto_t *tensor = read_tensor(reader, dtype);
+    return tensor && !take(reader, ')') ? unexpected(reader, "')'") : json_incref(tensor);
+}
+
 static json_t *read_value(struct reader *reader)
 {
     char first = peek(reader);
@@ -270,7 +297,9 @@ static json_t *read_value(struct reader *reader)
     if (first == '"' || first == '\'')
         return read_quoted(reader);
     struct text name = name_at(reader->at);
-    return starts_tensor(name) ? read_tensor(reader, name) : read_scalar(reader);
+    if (!starts_tensor(name))
+        return read_scalar(reader);
+    return text_is(name, "Spec") ? read_spec(reader, name) : read_tensor(reader, name);
 }
 
 static bool is_stray_placement(struct text name)

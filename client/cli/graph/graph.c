@@ -3,37 +3,35 @@
 #include "client/cli/graph/groups.h"
 #include "client/cli/graph/page.h"
 #include "client/cli/graph/print.h"
+#include "client/cli/input.h"
 #include "client/cli/meshes.h"
+#include "client/cli/output_file.h"
 #include "client/cli/pipeline.h"
-#include "client/cli/source.h"
 #include "proto/printable.h"
 
 #include <sys/param.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
-/* Complains and returns NULL unless the source holds exactly one JSON value. */
-static json_t *read_graph(struct source *source)
+/* Complains and returns NULL unless the input holds exactly one JSON value. */
+static json_t *read_graph(struct input *input)
 {
     struct record record, next = {0};
-    source->input.single = true;
-    if (!source_next(source, &record)) {
-        if (!source->failed)
-            complain("%s holds no graph", source->name);
+    if (!input_next(input, &record)) {
+        if (!input->failed)
+            complain("%s holds no graph", input->name);
         return NULL;
     }
     json_auto_t *graph = record.json;
     if (!graph) {
-        complain("%s, line %ld: %s", source->name, record.line, record.problem);
+        complain("%s, line %ld: %s", input->name, record.line, record.problem);
         return NULL;
     }
-    if (json_object_get(graph, "nodes") && source_next(source, &next)) {
+    if (json_object_get(graph, "nodes") && input_next(input, &next)) {
         json_decref(next.json);
-        complain("%s, line %ld: more follows the graph; a file holds only one", source->name,
+        complain("%s, line %ld: more follows the graph; a file holds only one", input->name,
                  next.line);
         return NULL;
     }
-    return source->failed ? NULL : json_incref(graph);
+    return input->failed ? NULL : json_incref(graph);
 }
 
 /* Of the largest mesh. */
@@ -148,41 +146,32 @@ static bool plan_model(const struct invocation *invocation, const struct model *
     return planned;
 }
 
-static bool plan_source(const struct invocation *invocation, struct source *source)
+static bool plan_input(const struct invocation *invocation, struct input *input)
 {
-    json_auto_t *graph = read_graph(source);
+    json_auto_t *graph = read_graph(input);
     if (!graph)
         return false;
     apply_torch_flag(invocation, graph);
     struct model model;
     char note[NOTE_BYTES];
-    bool planned = model_init(&model, graph, note) ? plan_model(invocation, &model, source->name)
-                                                   : !complain("%s: %s", source->name, note);
+    bool planned = model_init(&model, graph, note) ? plan_model(invocation, &model, input->name)
+                                                   : !complain("%s: %s", input->name, note);
     model_destroy(&model);
     return planned;
 }
 
-static bool is_same_file(int fd, const char *path)
-{
-    struct stat a, b;
-    return path && !fstat(fd, &a) && !stat(path, &b) && S_ISREG(a.st_mode) &&
-           a.st_dev == b.st_dev && a.st_ino == b.st_ino;
-}
-
 static int run_graph(const struct invocation *invocation)
 {
-    if (!mesh_flags_are_valid(invocation))
+    if (!mesh_flags_are_valid(invocation) ||
+        !may_write_output(invocation, "html", "a page of shardprop's", is_page))
         return EXIT_USAGE;
     if (!invocation->operand_count)
         return misused(invocation, "the graph's file is missing; - is standard input");
-    struct source source;
-    if (!source_open(&source, invocation->operands[0]))
+    struct input input;
+    if (!input_open(&input, invocation->operands[0]))
         return EXIT_FAILURE;
-    int status = is_same_file(source.input.fd, flag_value(invocation, "html"))
-                     ? misused(invocation, "--html would write over the graph")
-                 : plan_source(invocation, &source) ? EXIT_SUCCESS
-                                                    : EXIT_FAILURE;
-    source_close(&source);
+    int status = plan_input(invocation, &input) ? EXIT_SUCCESS : EXIT_FAILURE;
+    input_close(&input);
     return status;
 }
 

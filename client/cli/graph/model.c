@@ -7,22 +7,6 @@
 
 #include <stdio.h>
 
-/* The inputs and meshes are tidied as the parts of a request. */
-static bool tidy_inputs(struct tidier *tidier, json_t *graph, char note[NOTE_BYTES])
-{
-    json_auto_t *request =
-        json_pack("{sO* sO* sO* sO*}", "torch", json_object_get(graph, "torch"), "kwargs",
-                  json_object_get(graph, "inputs"), "meshes", json_object_get(graph, "meshes"),
-                  "default_dtype", json_object_get(graph, "default_dtype"));
-    char problem[NOTE_BYTES];
-    if (tidy_request(tidier, request, problem))
-        return true;
-    struct text rest = TEXT(problem);
-    const char *owner = text_skip(&rest, "kwargs.") ? "the input " : "";
-    snprintf(note, NOTE_BYTES, "%s%.380s", owner, rest.at);
-    return false;
-}
-
 static void tidy_node(struct tidier *tidier, json_t *node)
 {
     respell_op(json_object_get(node, "op"));
@@ -30,6 +14,9 @@ static void tidy_node(struct tidier *tidier, json_t *node)
     if (strchr(name, '.') == strrchr(name, '.')) {
         /* Any tensor tells the overloads apart as well as the one that a reference stands for. */
         json_auto_t *call = json_deep_copy(node);
+        json_object_del(call, "name"); /* a request has none of these */
+        json_object_del(call, "module");
+        json_object_del(call, "phase");
         json_auto_t *arguments = tensor_arguments(tidier, call);
         json_auto_t *stand_in = json_pack("{s[] ss}", "size", "dtype", "float32");
         for (size_t i = 0; i < json_array_size(arguments); i++) {
@@ -115,7 +102,8 @@ bool model_init(struct model *model, json_t *graph, char note[NOTE_BYTES])
     }
     struct tidier tidier;
     tidier_init(&tidier);
-    bool tidy = tidy_inputs(&tidier, graph, note);
+    tidier_follow(&tidier, graph);
+    tidy_parts(graph, "inputs");
     json_auto_t *steps_by_name = json_object();
     model->node_count = (int)json_array_size(nodes);
     model->steps =
@@ -125,7 +113,7 @@ bool model_init(struct model *model, json_t *graph, char note[NOTE_BYTES])
     for (size_t i = 0; i < json_array_size(outputs); i++)
         add_output(model, steps_by_name, json_array_get(outputs, i));
     tidier_destroy(&tidier);
-    return tidy;
+    return true;
 }
 
 void model_destroy(struct model *model)

@@ -119,12 +119,19 @@ static int write_escaped(const char *text, size_t length, void *file)
     return 0;
 }
 
+bool is_page(FILE *file)
+{
+    char head[512] = {0};
+    return fread(head, 1, sizeof head - 1, file) &&
+           strstr(head, "\n<title>shardprop</title>\n<style>");
+}
+
 bool page_write(struct page *page, const char *path, const char *title)
 {
+    json_auto_t *data = page_data(page, title);
     FILE *file = fopen(path, "we");
     if (!file)
         return !complain("cannot write %s: %m", path);
-    json_auto_t *data = page_data(page, title);
     fputs(page_start, file);
     json_dump_callback(data, write_escaped, file, JSON_COMPACT | JSON_REAL_PRECISION(9));
     fputs(page_end, file);

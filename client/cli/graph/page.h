@@ -3,6 +3,8 @@
 
 #include "client/cli/graph/model.h"
 
+#include <stdio.h>
+
 struct page {
     const struct model *model;
     json_t *plans;
@@ -17,3 +19,6 @@ void page_add_plan(struct page *page, json_t *plan);
 bool page_write(struct page *page, const char *path, const char *title);
 
 void page_destroy(struct page *page);
+
+/* Whether page_write() wrote this file, in any release. */
+bool is_page(FILE *file);

@@ -1,5 +1,6 @@
 """Imports PyTorch once, then forks and reaps workers as daemon/pool/parent.c orders."""
 
+import contextlib
 import gc
 import os
 import signal
@@ -17,6 +18,8 @@ CONTROL_FD = 3
 MESSAGE = struct.Struct("=IIi")  # kind, worker, value
 FORK, REAP, READY, FAILED, FORKED, REAPED = range(6)
 NOT_FORKED = 127
+# A scheduler sends these to every process of a job. Only the daemon ends its workers.
+JOB_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2)
 
 # Each thread's stack and heap would count against the cap, and threads do not survive a fork.
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
@@ -94,9 +97,19 @@ def take_orders(control: socket.socket, work: Work) -> None:
             control.send(MESSAGE.pack(REAPED, worker, reap(pids.pop(worker))))
 
 
+def close_inherited_files() -> None:
+    """By their list, since counting up to the limit can take minutes."""
+    for number in map(int, os.listdir("/proc/self/fd")):
+        if number > CONTROL_FD:
+            with contextlib.suppress(OSError):  # the listing's own
+                os.close(number)
+
+
 def main(*settings: str) -> NoReturn:
     sandbox.tether()
-    os.closerange(CONTROL_FD + 1, os.sysconf("SC_OPEN_MAX"))  # whatever the daemon inherited
+    for number in JOB_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+    close_inherited_files()
     control = socket.socket(fileno=CONTROL_FD)
     control.set_inheritable(False)
     try:

@@ -1,5 +1,7 @@
 """Runs a family's calls both ways, and judges."""
 
+import contextlib
+import faulthandler
 import json
 import logging
 import multiprocessing
@@ -63,25 +65,32 @@ def ask_pytorch(draw, call, mesh_device):
     return sharded.ask_dtensor(sharded.settled(call, meshes) if draw.chance(0.2) else call, meshes)
 
 
-def listed_in_child(cases):
-    """Some kernels corrupt memory on odd arguments, which must not reach other tests."""
+def listed_in_child(make_case, count):
+    """Some kernels corrupt memory on odd arguments, which must not reach other tests. A call that
+    crashes its kernel has no answer to compare, and is passed over."""
     covered_ops("metadata"), variants_by_base()  # cached here, for every child
     context = multiprocessing.get_context("fork")
-    reader, writer = context.Pipe(duplex=False)
 
-    def send_cases():
+    def send_cases(writer, first):
         torch.set_num_threads(1)  # OpenMP forgets it on a fork
-        writer.send(list(cases))
+        faulthandler.disable()
+        for number in range(first, count):
+            writer.send(make_case(number))
 
-    child = context.Process(target=send_cases)
-    child.start()
-    writer.close()
-    try:
-        return reader.recv()
-    except EOFError:
-        pytest.fail("the generator failed, or a kernel crashed: see stderr", pytrace=False)
-    finally:
+    cases, crashes = [], 0
+    while len(cases) + crashes < count:
+        reader, writer = context.Pipe(duplex=False)
+        child = context.Process(target=send_cases, args=(writer, len(cases) + crashes))
+        child.start()
+        writer.close()
+        with contextlib.suppress(EOFError):
+            while True:
+                cases.append(reader.recv())
         child.join()
+        crashes += child.exitcode < 0
+        if child.exitcode > 0 or crashes > 1 + count // 500:
+            pytest.fail("the generator failed, or kernels keep crashing", pytrace=False)
+    return cases
 
 
 def brief(request):
@@ -139,10 +148,17 @@ def differential(cpu=300, cuda=40, sharded=0, variants=0.3, max_declined=0.1, me
             logging.getLogger("torch._subclasses.fake_tensor").setLevel(logging.CRITICAL)
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
-                numbers = range(int(counts[mode] * SCALE))
-                drawn = (draw_call(generator, mode, number, variants) for number in numbers)
-                cases = (ask_pytorch(draw, call, mesh_device) for draw, call in drawn)
-                cases = listed_in_child(cases) if mode == "cpu" else list(cases)
+                count = int(counts[mode] * SCALE)
+
+                def make_case(number):
+                    return ask_pytorch(*draw_call(generator, mode, number, variants), mesh_device)
+
+                in_child = mode == "cpu"
+                cases = (
+                    listed_in_child(make_case, count)
+                    if in_child
+                    else [*map(make_case, range(count))]
+                )
             judge(cases, max_declined)
 
         test.generator, test.counts = generator, counts

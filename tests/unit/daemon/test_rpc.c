@@ -38,7 +38,8 @@ static void on_call(void *context, const struct rpc_exchange *exchange)
     unsigned char answer = (unsigned char)rpc_peek_id(exchange->frame);
     if (mentions(exchange->frame, "defer")) {
         ck_assert_int_lt(deferred_count, MAX_DEFERRED);
-        deferred[deferred_count] = rpc_defer(exchange, 0);
+        deferred[deferred_count] = NULL;
+        rpc_defer(exchange, 0, &deferred[deferred_count]);
         if (deferred[deferred_count]) {
             deferred_count++;
             return;
@@ -220,7 +221,8 @@ END_TEST
 /* Sends this much of a call that never ends. */
 static int new_hoarder(size_t bytes)
 {
-    static const char start_of_call[4096] = "\x94\x00\x01\xdb\x00\xf0\x00\x00";
+    char start_of_call[4096] = "\x94\x00\x01\xdb";
+    memcpy(start_of_call + 4, &(uint32_t){htonl(BUFFER_LIMIT / 2 - 64)}, sizeof(uint32_t));
     int client = new_client();
     for (size_t sent = 0; sent < bytes; sent += sizeof start_of_call) {
         ck_assert_int_eq(write(client, start_of_call, sizeof start_of_call), sizeof start_of_call);
@@ -231,9 +233,9 @@ static int new_hoarder(size_t bytes)
 
 START_TEST(the_client_that_holds_most_for_longest_is_dropped)
 {
-    int stalled = new_hoarder(BUFFER_LIMIT / 2);
+    int stalled = new_hoarder(BUFFER_LIMIT / 3);
     usleep(2000); /* the loop's clock counts milliseconds */
-    int small = new_hoarder(1), newcomer = new_hoarder(BUFFER_LIMIT / 2);
+    int small = new_hoarder(1), newcomer = new_hoarder(BUFFER_LIMIT / 3);
     ck_assert_int_eq(drops, 1);
     ASSERT_NEXT(stalled, HUNG_UP);
     ASSERT_NEXT(small, NOTHING_YET);

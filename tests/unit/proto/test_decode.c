@@ -44,7 +44,7 @@ static const struct value *decode_args(const char *json)
 START_TEST(absent_fields_take_their_defaults)
 {
     const struct tensor *tensor =
-        decode_args(TENSOR("'size': [2, 3, 4], 'stride': null, 'later': [1]"))->tensor;
+        decode_args(TENSOR("'size': [2, 3, 4], 'stride': null, '_later': [1]"))->tensor;
     ck_assert(ints_equal(strides_of(tensor), INTS(12, 4, 1)));
     ck_assert(tensor->id == NO_ID && tensor->storage == NO_ID && !tensor->spec.placements);
     ck_assert(tensor->device.type == DEVICE_CPU && !tensor->symbolic);

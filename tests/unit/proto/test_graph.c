@@ -90,7 +90,7 @@ END_TEST
 START_TEST(even_what_is_ignored_is_read_in_steps)
 {
     enum { VALUES = 1000000 };
-    rpc_write_call(&frame, 1, "propagate_graph", TEXT("\x82\xa5notes"));
+    rpc_write_call(&frame, 1, "propagate_graph", TEXT("\x82\xa5_note"));
     pack_array(&frame, VALUES);
     for (int i = 0; i < VALUES; i++)
         pack_nil(&frame);

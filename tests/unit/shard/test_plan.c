@@ -50,7 +50,8 @@ static void check_example(struct scope *scope, void *context)
         .ndim = 2, .shape = {2, 4}, .devices_per_host = 8, .device.type = DEVICE_CUDA};
     struct tensor tensor = {.ndim = 2, .dtype = DTYPE_FLOAT32, .size = (int64_t[]){1024, 512}};
     struct plan plan;
-    plan_redistribution(scope, &mesh, &tensor,
+    struct planner planner = new_planner(scope);
+    plan_redistribution(&planner, &mesh, &tensor,
                         spec_of(scope, example->from, example->strided_as_order),
                         spec_of(scope, example->to, example->strided_as_order), &plan);
 

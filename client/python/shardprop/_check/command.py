@@ -3,6 +3,7 @@
 import gc
 import gzip
 import logging
+import re
 import sys
 import warnings
 from collections.abc import Callable
@@ -46,14 +47,14 @@ def _run(jobs: list[Callable[[], Verdicts]]) -> list[Verdicts]:
 
 
 def compare_all(seed: str = "", only: str = "") -> tuple[dict[str, Verdicts], Outcome]:
-    """`only` is a text that the ops' names must hold."""
+    """`only` is a pattern to find in the ops' names."""
     shardprop.torch.uninstall()  # It is on under `shardprop run`.
     warnings.simplefilter("ignore")
     logging.disable()
     with gzip.open(CALLS, "rt") as file:
         lines = [line.split(" ", 2) for line in file]
     calls = {op: text for op, _, text in lines}
-    names = [op for op in calls if only in op]
+    names = [op for op in calls if re.search(only, op)]
     comparer = Comparer(seed)
     jobs: list[Callable[[], Verdicts]] = [
         *(partial(comparer.compare_planner, op, calls[op]) for op in PLANNER_OPS),

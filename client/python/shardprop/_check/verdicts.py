@@ -53,6 +53,6 @@ def conclude(ops: dict[str, Verdicts], bases: dict[str, str], planner: list[Verd
         fitting = (r for r in releases if _agrees(verdicts[r]) and not reason_against(op, r))
         if release := next(fitting, None):
             outcome.agreeing[op] = release
-        elif reason := next(filter(None, (reason_against(op, r) for r in releases)), None):
+        elif reason := reason_against(op, outcome.nearest):
             outcome.differing[op] = reason
     return outcome

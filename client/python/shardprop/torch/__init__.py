@@ -70,7 +70,8 @@ def stats() -> dict[str, Any]:
     embedded: how many were put to the embedded rules rather than to a daemon.
     left: how many were left to DTensor, by op and then by reason.
     left_seconds: the time that DTensor spent on those.
-    fallbacks: how many kernels FakeTensor would have run here for those, by the tier that answered.
+    fallbacks: how many kernels FakeTensor would have run here for those, by the tier that answered;
+        "in_process" counts those that it did run.
     differences: how many answers `verify` found to differ from DTensor's.
     """
     return _counts.snapshot()

@@ -1,9 +1,11 @@
 """Keeps FakeTensor's fallback out of the trainer while DTensor propagates.
 
 For an op with no meta kernel, FakeTensor runs the real kernel on zeros of the tensors' global
-sizes. Here a C rule or one of the daemon's workers describes the outputs instead.
+sizes. Here a C rule or a worker describes the outputs instead. Where neither can, a kernel whose
+inputs are small enough to do no harm runs as it would have.
 """
 
+import functools
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -24,9 +26,16 @@ from shardprop.torch._values import DTYPE_NAMES, Declined, plain_value
 
 Function = Callable[..., Any]
 
+SMALL_BYTES = 16 << 20  # not worth waiting for a worker that is not at hand
+HARMLESS_BYTES = 256 << 20  # for an op that no worker will run
+
+
+def _bytes_of(tensors: list[torch.Tensor]) -> int:
+    return sum(tensor.numel() * tensor.itemsize for tensor in tensors)
+
 
 def _size_text(tensors: list[torch.Tensor]) -> str:
-    amount, unit = float(sum(tensor.numel() * tensor.itemsize for tensor in tensors)), "bytes"
+    amount, unit = float(_bytes_of(tensors)), "bytes"
     for larger in ("KiB", "MiB", "GiB", "TiB"):
         if amount >= 1024:
             amount, unit = amount / 1024, larger
@@ -57,12 +66,18 @@ def _results(op: OpOverload, outputs: list[Any]) -> Any:
 
 
 class _Propagation(threading.local):
-    depth = 0
-    failure: RuntimeError | None = None
+    def __init__(self) -> None:
+        self.ops: list[OpOverload] = []  # the outermost first
+        self.failure: RuntimeError | None = None
+
+
+class _Unshardable(Exception):
+    """DTensor is going to refuse the op, whatever its outputs are."""
 
 
 class Fallback:
-    def __init__(self, link: Link, counts: Counts, release: str | None) -> None:
+    def __init__(self, link: Link, counts: Counts, release: str | None, propagator: Any) -> None:
+        self._propagator = propagator
         self._release = release and with_build_tag(release)
         self._link = link
         self._counts = counts
@@ -72,15 +87,17 @@ class Fallback:
         """`propagate`, with the fallback diverted for as long as it runs."""
         state = self._propagation
 
-        def guarded_propagate(op_schema: object) -> Any:
-            state.depth += 1
+        def guarded_propagate(op_schema: Any) -> Any:
+            state.ops.append(op_schema.op)
             try:
                 return propagate(op_schema)
+            except _Unshardable:
+                return None  # as its outputs' metadata
             finally:
-                state.depth -= 1
+                state.ops.pop()
                 # DTensor's decompositions swallow errors. A rank that then chose other placements
                 # than its peers would hang them.
-                if state.failure and not state.depth:
+                if state.failure and not state.ops:
                     failure, state.failure = state.failure, None
                     raise failure
 
@@ -90,12 +107,14 @@ class Fallback:
         """Outside DTensor's propagation, FakeTensor is the user's and stays as it is."""
 
         def run_fallback_kernel(*args: Any, **kwargs: Any) -> Any:
-            return (self._divert if self._propagation.depth else run_kernel)(*args, **kwargs)
+            run_here = functools.partial(run_kernel, *args, **kwargs)
+            return self._divert(run_here, *args, **kwargs) if self._propagation.ops else run_here()
 
         return run_fallback_kernel
 
     def _divert(
         self,
+        run_here: Function,
         mode: FakeTensorMode,
         op: OpOverload,
         leaves: list[Any],
@@ -120,12 +139,20 @@ class Fallback:
             device = next(devices, output.get("device", "cpu"))
             return builder.tensor({**output, "device": str(device)})
 
+        size = _bytes_of(inputs)
         try:
-            request = self._request(op, leaves, structure)
-            reply = self._link.propagate_with_workers(request, self._release)
+            reply = self._describe(self._request(op, leaves, structure), size)
             outputs = tree_map(rebuild, reply["outputs"], is_leaf=lambda x: isinstance(x, dict))
         except (Declined, Error, OSError) as error:
-            if isinstance(error, Error) and error.code == "op_error":
+            code = error.code if isinstance(error, Error) else None
+            if code != "memory_cap" and size <= (
+                SMALL_BYTES if code == "op_error" else HARMLESS_BYTES
+            ):
+                self._counts.fallbacks["in_process"] += 1
+                return run_here()
+            if self._has_no_strategy():
+                raise _Unshardable from None
+            if isinstance(error, Error) and code == "op_error":
                 raise RuntimeError(error.message) from None
             self._propagation.failure = RuntimeError(
                 f"shardprop: to learn the outputs of {op}, FakeTensor would run it in this process "
@@ -134,6 +161,27 @@ class Fallback:
             raise self._propagation.failure from None
         self._counts.fallbacks[reply["tier"]] += 1
         return _results(op, outputs)
+
+    def _describe(self, request: dict[str, Any], size: int) -> Any:
+        if reply := self._link.describe_outputs(request, self._release):
+            return reply
+        packed, workers = _native.pack({**request, "tiers": ["fake", "eager"]}), self._link.workers
+        if size <= SMALL_BYTES:
+            return workers.ask_if_at_hand(packed)
+        if self._has_no_strategy():
+            raise _Unshardable
+        return workers.ask(packed)
+
+    def _has_no_strategy(self) -> bool:
+        """For the op whose sharding is being decided. Its metadata is asked for inside that."""
+        ops, propagator = self._propagation.ops, self._propagator
+        if len(ops) < 2 or ops[-1] is not ops[-2]:
+            return False
+        names = ("op_single_dim_strategy_funcs", "op_strategy_funcs", "op_to_rules")
+        if any(ops[-1] in getattr(propagator, name, ()) for name in names):
+            return False
+        decompositions = getattr(propagator, "decomp_strategy", None)
+        return not (decompositions and decompositions.has_decomp(ops[-1]))
 
     @staticmethod
     def _request(op: OpOverload, leaves: list[Any], structure: TreeSpec) -> dict[str, Any]:

@@ -28,7 +28,7 @@ def hook(link: Link, counts: Counts, recorder: Recorder | None, verify: bool) ->
     propagator = DTensor._op_dispatcher.sharding_propagator
     server = Server(link, counts, recorder, verify)
     coverage = find_coverage(link.rules)
-    fallback = Fallback(link, counts, coverage.release)
+    fallback = Fallback(link, counts, coverage.release, propagator)
     with ExitStack() as changes:
         _hook_fallback(changes, propagator, fallback)
         _hook_sharding(

@@ -6,18 +6,16 @@ from typing import Any
 from shardprop import _native
 from shardprop._connections import Connections, Error, Path
 from shardprop.torch._report import Counts, warn
+from shardprop.torch._workers import Workers
 
 FIRST_PAUSE_SECONDS = 1.0
 LONGEST_PAUSE_SECONDS = 60.0
-# A worker imports PyTorch and may wait its turn. The daemon limits the time that it then runs.
-WORKER_SECONDS = 300.0
-BUSY_PAUSE_SECONDS = 0.1
 
 
 class Link:
     def __init__(self, socket: Path | None, embedded: bool, timeout: float, counts: Counts) -> None:
         self._daemon = Connections(socket, embedded, timeout)
-        self._patient_daemon = Connections(socket, embedded, max(timeout, WORKER_SECONDS))
+        self.workers = Workers(socket, embedded, timeout)
         self._embedded = Connections(None, True, None)
         self._uses_daemon = not embedded
         self._counts = counts
@@ -41,29 +39,15 @@ class Link:
         self._counts.embedded += not self._counts.stock.depth
         return self._embedded.call_packed("propagate", request)
 
-    def propagate_with_workers(self, request: dict[str, Any], release: str | None) -> Any:
-        """Asks that release's rules first, if there is one. Raises `Error`, or OSError for trouble
-        with the daemon: workers have no substitute."""
+    def describe_outputs(self, request: dict[str, Any], release: str | None) -> Any:
+        """That release's rules' reply, or None if they have none. Raises `Error` for a refusal."""
         try:
-            if release:
-                native = {**request, "torch": release, "tiers": ["native"]}
-                return self._embedded.call("propagate", _native.pack(native))
+            native = {**request, "torch": release, "tiers": ["native"]}
+            return release and self._embedded.call("propagate", _native.pack(native))
         except Error as error:
             if error.code not in ("unsupported", "unknown_op"):
                 raise
-        if not self._uses_daemon:
-            raise ConnectionError("the embedded rules have no workers; use a daemon")
-        packed = _native.pack({**request, "tiers": ["fake", "eager"]})
-        deadline = time.monotonic() + WORKER_SECONDS
-        while True:
-            try:
-                return self._patient_daemon.call("propagate", packed)
-            except Error as error:
-                if error.code != "busy" or time.monotonic() > deadline:
-                    raise
-            finally:
-                self._patient_daemon.disconnect()  # By the next time, it may be another daemon.
-            time.sleep(BUSY_PAUSE_SECONDS)
+        return None
 
     def _greet(self) -> None:
         hello = self._daemon.call("hello")

@@ -1,9 +1,12 @@
 """What the adapter tells its user: warnings, counts, and recorded requests."""
 
+import contextlib
+import fcntl
 import json
 import logging
 import math
 import os
+import re
 import sys
 import threading
 from collections import Counter
@@ -63,8 +66,7 @@ class Counts:
         lines = [f"{misses} misses: {', '.join(parts)}"]
         lines += [f"  {count} {op}: {reason}" for (op, reason), count in self.left.most_common()]
         lines += [
-            f"  {count} of FakeTensor's fallbacks went to the {tier} tier"
-            for tier, count in self.fallbacks.items()
+            f"  {count} of FakeTensor's fallbacks: {tier}" for tier, count in self.fallbacks.items()
         ]
         sys.stderr.write("".join(f"shardprop: {who}: {line}\n" for line in lines))
 
@@ -92,10 +94,27 @@ class Recorder:
     def __init__(self, path: Path) -> None:
         self._path = os.path.abspath(path)
         self._failed = False
-        self._append("")
+        # The size and time of an earlier recording that `shardprop run` would have replaced.
+        is_runs = self._path == os.path.abspath(os.environ.get("_SHARDPROP_RECORD", ""))
+        self._old = os.environ.get("_SHARDPROP_OLD_RECORD") if is_runs else None
+        if os.path.isfile(self._path):
+            with open(self._path, "rb") as file:
+                if not re.match(rb'\s*(\{\s*"op"|$)', file.read(256)):
+                    raise ValueError(f"{self._path} is not a recording; name another file")
+        open(self._path, "ab").close()
+
+    def _empty_if_old(self, file: int) -> None:
+        with contextlib.suppress(OSError):  # Some file systems have no locks.
+            fcntl.flock(file, fcntl.LOCK_EX)
+        now = os.fstat(file)
+        if now.st_size and f"{now.st_size} {now.st_mtime_ns}" == self._old:
+            os.ftruncate(file, 0)
+        self._old = None
 
     def _append(self, text: str) -> None:
         with open(self._path, "ab", buffering=0) as file:
+            if self._old:
+                self._empty_if_old(file.fileno())
             if file.write(text.encode()) != len(text):
                 raise OSError("the write was cut short")
 

@@ -87,10 +87,15 @@ static struct backend_results native_results(struct rule *r, const struct convol
 {
     struct backend_results results = {.has_grad_weight = c->wants_weight};
     enum memory_format format = entry_format(c, NATIVE);
-    if (format == FORMAT_CONTIGUOUS)
-        return results;
     const struct tensor *input = made_contiguous(r, c->input, format);
     const struct tensor *weight = made_contiguous(r, c->weight, format);
+    if (format == FORMAT_CONTIGUOUS) {
+        decline_if(r,
+                   input->ndim == 4 && format != format_of_either(one_group(r, input, 1, c->groups),
+                                                                  one_group(r, weight, 0, c->groups)),
+                   "the strides of dimensions of size 1 make a group look channels-last");
+        return results;
+    }
     const struct tensor *group_weight = group_operand(r, weight, 0, c->groups);
     format = format_of_either(group_operand(r, input, 1, c->groups), group_weight);
     struct ints size = c->grad_output ? sizes_of(input) : c->output_size;
