@@ -106,6 +106,8 @@ static void map_elements(struct rule *list, struct reply *reply)
 {
     const struct op *op = list->call->op;
     int count = element_count(list);
+    if (is_op(op, "aten._foreach_zero.default"))
+        decline_uncertain_marks(list); /* FakeTensor clones, where zero() does not */
     struct element_plan plan = {
         .schema = op->element->schema,
         .row = element_row(list),

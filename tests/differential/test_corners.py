@@ -40,6 +40,7 @@ def replicated(drawn):
 EMPTY_IMAGES = ones(0, 1, 3, 0), indices(0, 3, 0), None, 2, -100
 ODD_IMAGE = ones(4, 1, 4, 2, stride=[8, 1, 2, 1]), ones(4, 1, 4, 2, stride=[2, 2, 0, 1])
 MARKED = ones(2, 1, 2, 5, 2, stride=[20, 1, 10, 2, 1])
+ONE_OF_THREE = torch.tensor([False, True, False])
 CORNERS = {
     ask_kernel: [
         call("arange.out", 6, out=ones(2, 3)),
@@ -53,6 +54,14 @@ CORNERS = {
             *(ones(1, 4, 1, 1), ones(1, 4, 1, 1, stride=[4, 1, 4, 8]), None, None, 0),
         ),
         call("round.decimals", indices(2), decimals=0),
+        call("logspace.Tensor_Scalar", ones(dtype=torch.float64) * 3, 2.0, 1, dtype=torch.int8),
+        call("index.Tensor", ones(2, 1, 3, 2, stride=[6, 1, 2, 1]), [None, None, ONE_OF_THREE]),
+        call(
+            "convolution",
+            ones(1, 3, 1, 1, stride=[3, 1, 3, 1], dtype=torch.bfloat16),
+            *(ones(3, 1, 1, 1, dtype=torch.bfloat16), ones(3, dtype=torch.bfloat16)),
+            *([2], [2, 0], [1, 2], False, [0, 0], 3),
+        ),
         call("index_fill.int_Scalar", ones(2, dtype=torch.bool), 0, indices(1), 1 + 2j),
         call("nll_loss2d_forward.output", *EMPTY_IMAGES, output=indices(), total_weight=ones()),
     ],
@@ -64,6 +73,7 @@ CORNERS = {
             include_self=False,
             out=ones(5, 5),
         ),
+        call("_foreach_zero", [ones(4, 5, 5, 1, stride=[25, 1, 5, 5])]),
         call("_log_softmax", MARKED, 0, False),
         call("pow.Tensor_Scalar", ones(1, 3, 5, 1, stride=[12, 2, 12, 2], dtype=torch.bfloat16), 1),
         call("renorm", ones(1, 3, 1, 1, stride=[3, 1, 1, 3]), 2, 1, 1),

@@ -177,6 +177,20 @@ static struct tensor *selected(struct rule *r, const struct selection *s)
     return out;
 }
 
+/* The kernel orders dimensions by strides, on which one of size 1 has no bearing. */
+static void decline_if_one_reorders(struct rule *r, struct selection s, const struct tensor *out)
+{
+    int masked = s.block_start + s.block.ndim - 1;
+    s.block.size[s.block.ndim - 1] = s.result.size[masked] = 1;
+    const struct tensor *one = selected(r, &s);
+    bool marks = marks_channels_last(one) || marks_channels_last(out);
+    for (int d = 0; d < out->ndim && numel(one); d++) {
+        int64_t promised = out->stride[d] / (out->stride[d] > out->stride[masked] ? 2 : 1);
+        decline_if(r, one->stride[d] != promised && (marks || one->size[d] > 1),
+                   "the strides depend on whether the mask selects one element");
+    }
+}
+
 static void offer_block_split(struct rule *r, const struct selection *s, const struct tensor *out,
                               int block_dim)
 {
@@ -194,6 +208,8 @@ static void take_indexed(struct rule *r)
     struct selection s;
     select_by(r, tensor_arg(r, 0), list_arg(r, 1), &s);
     struct tensor *out = output_scratch(r, selected(r, &s));
+    if (s.most_selected > 0 && !follows_fake(r))
+        decline_if_one_reorders(r, s, out);
     if (s.most_selected >= 0)
         make_unknown(r, out, s.block_start + s.block.ndim - 1, unknown_size(r, 0, s.most_selected));
     if (!is_sharded(r))

@@ -89,6 +89,8 @@ static void spaced(struct rule *r)
                    "an end point overflows the dtype %s", dtype_name(dtype));
     const struct value *base = named_arg(r, "base");
     if (steps == 1 && is_number(base) && !follows_fake(r)) {
+        decline_if(r, !is_number(arg(r, 0)) && !is_inexact(dtype),
+                   "whether the only point fits the dtype depends on the value of start");
         double start = is_number(arg(r, 0)) ? number_arg(r, 0) : 0;
         struct value only = {.kind = VALUE_FLOAT, .real = pow(number_of(base), start)};
         decline_if(r, !number_fits(&only, dtype), "the only point overflows the dtype");
