@@ -33,9 +33,6 @@ endif
 root_include = include_directories('.')
 
 # Each folder uses only those before it; client and daemon do not use each other.
-subdir('core/meta')
-subdir('core/shard')
-subdir('core/foreach')
 subdir('core')
 subdir('proto')
 subdir('client')

@@ -1,6 +1,6 @@
 #include "client/connect.h"
 
-#include "proto/socket_path.h"
+#include "proto/paths/socket_path.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -2,8 +2,10 @@
 #pragma once
 
 #include "client/connect.h"
-#include "proto/responder.h"
-#include "proto/spin.h"
+#include "proto/polling/spin.h"
+#include "proto/service/responder.h"
+
+#include <stdio.h>
 
 /* Answers that have not been handed out yet. */
 struct inbox {
@@ -31,8 +33,15 @@ struct shardprop {
 };
 
 /* Set the problem and return SHARDPROP_FAILED. The second also ends the handle's use. */
-enum shardprop_status handle_fail(struct shardprop *handle, const char *format, ...)
-    __attribute__((format(printf, 2, 3)));
+static inline __attribute__((format(printf, 2, 3))) enum shardprop_status
+handle_fail(struct shardprop *handle, const char *format, ...)
+{
+    va_list values;
+    va_start(values, format);
+    vsnprintf(handle->problem, sizeof handle->problem, format, values);
+    va_end(values);
+    return SHARDPROP_FAILED;
+}
 #define HANDLE_BREAK(handle, ...) ((handle)->broken = true, handle_fail(handle, __VA_ARGS__))
 
 /* Forgets the answers that were handed out, to make room for more. */

@@ -2,7 +2,7 @@
  * and an integer that Jansson cannot hold is {"uint64": "DIGITS"}. */
 #pragma once
 
-#include "core/meta/text.h"
+#include "core/base/text.h"
 #include "proto/buffer.h"
 
 #include <jansson.h>

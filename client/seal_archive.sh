@@ -6,7 +6,7 @@ set -eu
 output=$1 client=$2 root=$3
 object=${output%.a}.o
 ld -r -o "$object" --whole-archive "$client" --no-whole-archive --start-group \
-    "$root"/proto/lib*.a "$root"/core/lib*.a "$root"/core/*/lib*.a --end-group
+    "$root"/proto/lib*.a "$root"/core/lib*.a --end-group
 objcopy --localize-hidden "$object"
 rm -f "$output"
 ar rcsD "$output" "$object"

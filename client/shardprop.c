@@ -5,15 +5,6 @@
 #include <stdio.h>
 #include <unistd.h>
 
-enum shardprop_status handle_fail(struct shardprop *handle, const char *format, ...)
-{
-    va_list values;
-    va_start(values, format);
-    vsnprintf(handle->problem, sizeof handle->problem, format, values);
-    va_end(values);
-    return SHARDPROP_FAILED;
-}
-
 static struct shardprop *create_handle(void)
 {
     struct shardprop *handle = calloc(1, sizeof *handle);

@@ -2,7 +2,7 @@
 
 #include "core/explain/explain.h"
 #include "core/foreach/foreach.h"
-#include "core/meta/apply.h"
+#include "core/rule/apply.h"
 #include "core/shard/choose.h"
 
 struct question {
@@ -12,10 +12,10 @@ struct question {
     struct reply *reply;
 };
 
-bool op_covered(const struct catalog *catalog, const struct op *op, bool sharded)
+bool op_covered(const struct op *op, bool sharded)
 {
     if (op->schema->flags & SCHEMA_LIST)
-        return foreach_covers(catalog, op, sharded);
+        return foreach_covers(op, sharded);
     return sharded ? op_shards(op) : op->row != NULL;
 }
 
@@ -108,7 +108,7 @@ static void answer(struct scope *scope, void *context)
     call_bind(scope, q->op, q->request, &call);
     if (sharded && !(q->op->schema->flags & (DTENSOR_STRATEGY | DTENSOR_DECOMPOSES)))
         scope_fail(scope, ERROR_NO_SHARDING, "DTensor has no strategy for this op");
-    if (!op_covered(q->catalog, q->op, sharded))
+    if (!op_covered(q->op, sharded))
         scope_fail(scope, ERROR_UNSUPPORTED, "no C rule gives this op's %s",
                    sharded ? "sharding" : "metadata");
     admit_tensors(scope, setting, &call);
@@ -117,7 +117,7 @@ static void answer(struct scope *scope, void *context)
     if (!sharded)
         list_mutated(scope, &call, q->reply);
     if (q->op->schema->flags & SCHEMA_LIST)
-        foreach_propagate(scope, q->catalog, setting, &call, q->reply);
+        foreach_propagate(scope, setting, &call, q->reply);
     else
         propagate_one(scope, setting, &call, q->reply);
     if (!sharded)

@@ -1,8 +1,8 @@
 /* The core's entry point. It does no I/O, and the reply depends on the request alone. */
 #pragma once
 
-#include "core/meta/catalog.h"
 #include "core/meta/request.h"
+#include "core/ops/catalog.h"
 
 /* Answers by C rules, or fails through the scope with a message that names the op. It may edit the
  * request's tensors. ERROR_UNSUPPORTED means that a worker might answer; so does ERROR_UNKNOWN_OP
@@ -14,4 +14,4 @@ void propagate(struct scope *scope, const struct catalog *catalog, const struct 
 extern const char rules_digest[];
 
 /* Whether C rules give the op's metadata or, if `sharded`, its sharding. */
-bool op_covered(const struct catalog *catalog, const struct op *op, bool sharded);
+bool op_covered(const struct op *op, bool sharded);

@@ -2,7 +2,7 @@
  * brief, and otherwise from its start on one of libuv's threads. */
 #pragma once
 
-#include "proto/responder.h"
+#include "proto/service/responder.h"
 
 #include <uv.h>
 

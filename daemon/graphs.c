@@ -1,6 +1,6 @@
 #include "daemon/graphs.h"
 
-#include "proto/graph_call.h"
+#include "proto/service/graph_call.h"
 
 enum { TURN_NANOSECONDS = 10 * 1000 * 1000, UNCOUNTED_BYTES = 1 << 20 };
 

@@ -1,7 +1,7 @@
 /* The socket's file: made safely, and removed only while it is still ours. */
 #pragma once
 
-#include "proto/socket_path.h"
+#include "proto/paths/socket_path.h"
 
 #include <sys/stat.h>
 

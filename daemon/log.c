@@ -1,7 +1,7 @@
 #include "daemon/log.h"
 
 #include "daemon/log_writer.h"
-#include "proto/printable.h"
+#include "proto/text/printable.h"
 
 #include <stdarg.h>
 #include <stdio.h>

@@ -2,7 +2,7 @@
  * DTensor's choice cannot depend on those, or ranks would hang; only the local sizes do. */
 #pragma once
 
-#include "proto/responder.h"
+#include "proto/service/responder.h"
 
 /* Both take a responder that has read the rank's request. */
 

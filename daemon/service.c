@@ -1,6 +1,6 @@
 #include "daemon/service.h"
 
-#include "proto/graph_call.h"
+#include "proto/service/graph_call.h"
 
 /* A `propagate` call that C rules have not answered. It lives in its deferred call. */
 struct waiting_call {

@@ -8,13 +8,6 @@
 
 #include <stdio.h>
 
-void encode_ints(struct buffer *out, struct ints ints)
-{
-    pack_array(out, ints.count);
-    for (int i = 0; i < ints.count; i++)
-        pack_int(out, ints.at[i]);
-}
-
 static void encode_symbol(const struct encoder *encoder, int64_t index)
 {
     const struct symbol *symbol = &encoder->symbols[index];
@@ -42,13 +35,6 @@ static void encode_extents(const struct encoder *encoder, int ndim, const int64_
     pack_array(encoder->out, ndim);
     for (int d = 0; d < ndim; d++)
         encode_extent(encoder, extents[d]);
-}
-
-inline void encode_placement(struct buffer *out, struct placement placement)
-{
-    char text[PLACEMENT_TEXT_BYTES];
-    placement_format(placement, text);
-    pack_string(out, text);
 }
 
 void encode_spec(const struct encoder *encoder, struct small_map map, struct spec spec)
@@ -264,7 +250,7 @@ void encode_ops(struct buffer *out, const struct catalog *catalog)
             continue;
         struct small_map map = begin_map(out);
         pack_string(key(map, "op"), op->schema->name);
-        pack_bool(key(map, "metadata"), op_covered(catalog, op, false));
-        pack_bool(key(map, "sharding"), op_covered(catalog, op, true));
+        pack_bool(key(map, "metadata"), op_covered(op, false));
+        pack_bool(key(map, "sharding"), op_covered(op, true));
     }
 }

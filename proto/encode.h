@@ -1,8 +1,8 @@
 /* The results of the methods that need nothing but the core. Each packs one value. */
 #pragma once
 
-#include "core/meta/catalog.h"
 #include "core/meta/request.h"
+#include "core/ops/catalog.h"
 #include "proto/buffer.h"
 
 /* A reply of the native tier to a request with this setting. */

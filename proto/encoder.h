@@ -34,8 +34,19 @@ static inline __attribute__((always_inline)) struct buffer *key(struct small_map
     return map.out;
 }
 
-void encode_ints(struct buffer *out, struct ints ints);
-void encode_placement(struct buffer *out, struct placement placement);
+static inline void encode_ints(struct buffer *out, struct ints ints)
+{
+    pack_array(out, ints.count);
+    for (int i = 0; i < ints.count; i++)
+        pack_int(out, ints.at[i]);
+}
+
+static inline void encode_placement(struct buffer *out, struct placement placement)
+{
+    char text[PLACEMENT_TEXT_BYTES];
+    placement_format(placement, text);
+    pack_string(out, text);
+}
 
 /* Adds "placements" and what goes with them to the map. */
 void encode_spec(const struct encoder *encoder, struct small_map map, struct spec spec);

@@ -1,7 +1,5 @@
 #include "proto/field.h"
 
-#include "proto/torch_desc.h"
-
 #include <stdio.h>
 
 static const char *path_of(struct scope *scope, const struct field *field)

@@ -4,8 +4,8 @@
  * The scanner allocates nothing and reads each byte once, however the bytes arrive. */
 #pragma once
 
-#include "core/meta/scope.h"
-#include "core/meta/text.h"
+#include "core/base/scope.h"
+#include "core/base/text.h"
 
 #include <msgpack.h>
 #include <stdint.h>
@@ -45,8 +45,8 @@ struct frame_scanner {
 enum frame_status frame_scan(struct frame_scanner *scanner, const char *bytes, size_t length,
                              size_t *used);
 
-/* Gives what msgpack_unpack() does in less time, but only for a frame that frame_scan()
- * passed. */
+/* Gives what msgpack_unpack() does, but only for a frame that frame_scan() passed. It is written by
+ * hand since that pays: with msgpack_unpack(), the benchmark's core row takes 22% longer. */
 msgpack_object frame_unpack(struct scope *scope, struct text frame);
 
 /* These read such a frame piece by piece. Each takes what it has read off the front of `bytes`. */

@@ -1,7 +1,7 @@
 /* The keys of a request's maps, the commonest first. */
 #pragma once
 
-#include "core/meta/text.h"
+#include "core/base/text.h"
 
 #define KEY(string)                \
     {                              \

@@ -1,6 +1,6 @@
 #include "proto/pack.h"
 
-#include "proto/utf8.h"
+#include "proto/text/utf8.h"
 
 void pack_text(struct buffer *out, struct text text)
 {

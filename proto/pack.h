@@ -2,7 +2,7 @@
  * the compiler inlines msgpack-c's writers down to stores. */
 #pragma once
 
-#include "core/meta/text.h"
+#include "core/base/text.h"
 #include "proto/buffer.h"
 
 #include <msgpack.h>

@@ -1,7 +1,7 @@
 /* The MessagePack-RPC envelope: [0, id, method, params] is answered by [1, id, error, result]. */
 #pragma once
 
-#include "core/meta/scope.h"
+#include "core/base/scope.h"
 #include "proto/pack.h"
 
 enum { PROTOCOL_VERSION = 1 };

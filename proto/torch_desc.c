@@ -2,28 +2,6 @@
 
 #include "proto/keys.h"
 
-#include <stdio.h>
-
-bool device_parse_repr(struct text repr, struct device *device)
-{
-    if (!text_skip(&repr, "device(type='") || !repr.length || repr.at[repr.length - 1] != ')')
-        return false;
-    repr.length--;
-    const char *quote = memchr(repr.at, '\'', repr.length);
-    if (!quote)
-        return false;
-    struct text type = {repr.at, (size_t)(quote - repr.at)};
-    struct text index = {quote + 1, repr.length - type.length - 1};
-    if (!index.length)
-        return device_parse(type, device);
-
-    char name[2 * DEVICE_TEXT_BYTES];
-    return text_skip(&index, ", index=") &&
-           snprintf(name, sizeof name, "%.*s:%.*s", TEXT_ARGS(type), TEXT_ARGS(index)) <
-               (int)sizeof name &&
-           device_parse(TEXT(name), device);
-}
-
 /* A tensor can have several marks: the most telling comes first. */
 enum { FUNCTIONAL = 7, MARK_COUNT };
 

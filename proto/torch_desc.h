@@ -3,9 +3,6 @@
 
 #include "proto/field.h"
 
-/* Reads "device(type='cuda', index=0)". */
-bool device_parse_repr(struct text repr, struct device *device);
-
 /* Fails, naming the kind, if the map marks a tensor that a descriptor does not fully describe. */
 void refuse_wrapped_kinds(const struct decoder *decoder, const struct field *map,
                           const struct tensor *tensor);

@@ -1,7 +1,7 @@
 #include "proto/unknown_keys.h"
 
 #include "proto/keys.h"
-#include "proto/suggest.h"
+#include "proto/text/suggest.h"
 #include "proto/torch_desc.h"
 
 /* What other libraries call the same thing. */

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from core.meta.generate_ops_page import lines
+from docs.generate_ops_page import lines
 from tests.conftest import BUILD, ROOT
 
 PAGE = ROOT / "docs/ops.md"
@@ -30,7 +30,7 @@ def test_each_covered_name_is_listed_once(ops, aspect, columns):
 
 
 def test_the_worked_example_is_the_real_rule():
-    source = (ROOT / "core/meta/ops/image/grid_sampling.c").read_text()
+    source = (ROOT / "core/ops/image/grid_sampling.c").read_text()
     excerpts = re.findall(r"```c\n(.*?)```", (ROOT / "docs/adding-an-op.md").read_text(), re.DOTALL)
     assert excerpts
     assert [excerpt for excerpt in excerpts if excerpt not in source] == []

@@ -1,6 +1,6 @@
 /* `shardprop check`: starts the comparison, which is in Python because DTensor is. */
 #include "client/cli/command.h"
-#include "proto/install_path.h"
+#include "proto/paths/install_path.h"
 
 #include <stdio.h>
 #include <stdlib.h>

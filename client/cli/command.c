@@ -1,8 +1,8 @@
 #include "client/cli/command.h"
 
 #include "client/handle.h"
-#include "proto/printable.h"
-#include "proto/socket_path.h"
+#include "proto/paths/socket_path.h"
+#include "proto/text/printable.h"
 
 #include <stdarg.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 /* `shardprop devices`: runs the CUDA probe, a program of its own so that nothing else needs CUDA.
  */
 #include "client/cli/command.h"
-#include "proto/install_path.h"
+#include "proto/paths/install_path.h"
 
 #include <fcntl.h>
 #include <spawn.h>

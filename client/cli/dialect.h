@@ -2,7 +2,7 @@
  * closing bracket, Infinity, NaN, integers over 2^63 - 1, and comments. */
 #pragma once
 
-#include "core/meta/text.h"
+#include "core/base/text.h"
 #include "proto/buffer.h"
 
 /* `comma` is the place just after the comma that `out` ends in, or 0. It is kept up to date. */

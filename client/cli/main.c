@@ -1,7 +1,7 @@
 /* The `shardprop` command: finds the subcommand and reads its flags. */
 #include "client/cli/command.h"
 #include "core/meta/release.h"
-#include "proto/suggest.h"
+#include "proto/text/suggest.h"
 
 #include <ctype.h>
 #include <getopt.h>

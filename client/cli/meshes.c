@@ -1,7 +1,7 @@
 #include "client/cli/meshes.h"
 
 #include "client/cli/describe.h"
-#include "proto/printable.h"
+#include "proto/text/printable.h"
 
 #include <ctype.h>
 #include <stdio.h>

@@ -3,8 +3,8 @@
 #include "client/cli/command.h"
 #include "client/cli/spelling.h"
 #include "client/json.h"
-#include "core/meta/call.h"
-#include "proto/suggest.h"
+#include "core/rule/call.h"
+#include "proto/text/suggest.h"
 
 #include <stdio.h>
 

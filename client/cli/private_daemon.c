@@ -1,7 +1,7 @@
 #include "client/cli/private_daemon.h"
 
 #include "client/cli/command.h"
-#include "proto/install_path.h"
+#include "proto/paths/install_path.h"
 
 #include <dirent.h>
 #include <errno.h>

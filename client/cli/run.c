@@ -1,8 +1,8 @@
 /* `shardprop run`: starts a command with the PyTorch adapter on in its Python processes. */
 #include "client/cli/output_file.h"
 #include "client/cli/private_daemon.h"
-#include "proto/install_path.h"
-#include "proto/socket_path.h"
+#include "proto/paths/install_path.h"
+#include "proto/paths/socket_path.h"
 
 #include <errno.h>
 #include <fcntl.h>

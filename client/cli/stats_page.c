@@ -1,7 +1,7 @@
 #include "client/cli/stats_page.h"
 
 #include "client/cli/command.h"
-#include "proto/printable.h"
+#include "proto/text/printable.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,9 +1,8 @@
 #include "client/cli/tidy.h"
 
 #include "client/cli/command.h"
-#include "client/cli/overload.h"
 #include "client/cli/spelling.h"
-#include "proto/suggest.h"
+#include "proto/text/suggest.h"
 
 #include <stdio.h>
 
@@ -26,11 +25,6 @@ void tidier_follow(struct tidier *tidier, const json_t *request)
     const char *version = json_string_value(json_object_get(request, "torch")) ?: "";
     struct torch_build build;
     tidier->release = torch_build_parse(TEXT(version), &build) ? build.release : NEWEST_RELEASE;
-}
-
-const struct op *tidier_find(const struct tidier *tidier, const char *name)
-{
-    return catalog_find(tidier->catalog, tidier->release, TEXT(name));
 }
 
 static bool stands_for_number(const json_t *object)

@@ -2,26 +2,13 @@
  * so none of this is on the daemon's path. */
 #pragma once
 
-#include "proto/responder.h"
-
-#include <jansson.h>
-
-enum { NOTE_BYTES = 400 };
-
-struct tidier {
-    struct catalog *catalog;
-    enum release release;       /* of the request at hand */
-    struct responder responder; /* for trying a request against an op's overloads */
-};
+#include "client/cli/overload.h"
 
 void tidier_init(struct tidier *tidier);
 void tidier_destroy(struct tidier *tidier);
 
 /* Takes the release from a request or a graph. tidy_request() does that too. */
 void tidier_follow(struct tidier *tidier, const json_t *request);
-
-/* NULL if that release has no op of this full name. */
-const struct op *tidier_find(const struct tidier *tidier, const char *name);
 
 /* Respells the meshes and tensors of a request with its "kwargs", or a graph with its "inputs". */
 void tidy_parts(json_t *request, const char *named_values);

@@ -3,7 +3,7 @@ if not python_dep.found()
 endif
 
 # Outside a wheel, not Python's own folder: the package serves every Python from 3.10 on, and the
-# programs find it here (proto/install_path.c).
+# programs find it here (proto/paths/install_path.c).
 python_install_dir = for_wheel ? wheel_python.get_install_dir(pure: false) : 'lib/shardprop/python'
 
 python_native = shared_module(

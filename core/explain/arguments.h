@@ -2,8 +2,8 @@
  * only a worker can answer: custom ops and symbolic arguments. */
 #pragma once
 
-#include "core/meta/catalog.h"
 #include "core/meta/request.h"
+#include "core/ops/catalog.h"
 
 struct arguments {
     const struct request *request;

@@ -1,7 +1,7 @@
 #include "core/explain/fusion.h"
 
 #include "core/meta/local.h"
-#include "core/meta/rule.h"
+#include "core/rule/rule.h"
 
 #include <math.h>
 

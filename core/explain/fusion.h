@@ -2,7 +2,7 @@
  * The conditions are those of its CUDA kernels. */
 #pragma once
 
-#include "core/meta/call.h"
+#include "core/rule/call.h"
 
 struct fusion {
     bool known;

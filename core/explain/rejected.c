@@ -1,8 +1,8 @@
 #include "core/explain/rejected.h"
 
-#include "core/shard/placements.h"
-#include "core/shard/pricing.h"
-#include "core/shard/walk.h"
+#include "core/meta/mesh_placements.h"
+#include "core/shard/combinations.h"
+#include "core/shard/input_costs.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -14,8 +14,8 @@ struct ranking {
     const struct spec *chosen;
     struct rejections *kept;
     struct budget budget;
-    struct walk walk;
-    struct pricing pricing;
+    struct combination combination;
+    struct input_costs costs;
 
     /* Lower bounds: of the options taken before a mesh dimension, and of any from it on. */
     double least_before[MAX_MESH_DIMS + 1], least_from[MAX_MESH_DIMS + 1];
@@ -26,17 +26,17 @@ static double cost_to_beat(const struct rejections *kept)
     return kept->count < MOST_REJECTED ? INFINITY : kept->at[MOST_REJECTED - 1].cost;
 }
 
-static bool is_hopeless(void *context, int depth, const struct step *step)
+static bool is_beaten(void *context, int depth, const struct ranked_option *ranked)
 {
     struct ranking *r = context;
-    r->least_before[depth + 1] = r->least_before[depth] + step->least_cost;
+    r->least_before[depth + 1] = r->least_before[depth] + ranked->least_cost;
     return r->least_before[depth + 1] + r->least_from[depth + 1] >= cost_to_beat(r->kept);
 }
 
 static bool is_at_hand(const struct ranking *r, int slot, const struct placement *placements)
 {
-    for (int m = 0; r->walk.placements[slot] && m < r->kept->mesh_ndim; m++)
-        if (!same_placement(r->walk.placements[slot][m], placements[m]))
+    for (int m = 0; r->combination.placements[slot] && m < r->kept->mesh_ndim; m++)
+        if (!same_placement(r->combination.placements[slot][m], placements[m]))
             return false;
     return true;
 }
@@ -60,12 +60,12 @@ static struct rejection copy_at_hand(const struct ranking *r, double cost)
 {
     struct scope *scope = r->rule->scope;
     size_t bytes = r->kept->mesh_ndim * sizeof(struct placement);
-    budget_spend(r->walk.budget, (int64_t)bytes * r->kept->slot_count);
+    budget_spend(r->combination.budget, (int64_t)bytes * r->kept->slot_count);
     struct rejection copy = {cost, NEW(scope, const struct placement *, r->kept->slot_count)};
     for (int slot = 0; slot < r->kept->slot_count; slot++)
-        if (r->walk.placements[slot])
+        if (r->combination.placements[slot])
             copy.placements[slot] =
-                memcpy(scope_alloc(scope, 1, bytes), r->walk.placements[slot], bytes);
+                memcpy(scope_alloc(scope, 1, bytes), r->combination.placements[slot], bytes);
     return copy;
 }
 
@@ -75,7 +75,7 @@ static bool consider(void *context)
     struct rejections *kept = r->kept;
     struct cost_sum sum = {0};
     for (int slot = 0; slot < kept->first_output && sum.sum < cost_to_beat(kept); slot++)
-        cost_sum_add(&sum, price(&r->pricing, slot, r->walk.placements[slot]));
+        cost_sum_add(&sum, redistribute_cost(&r->costs, slot, r->combination.placements[slot]));
     double cost = cost_sum_total(sum);
     if (!(cost < cost_to_beat(kept)) || is_known(r))
         return false;
@@ -91,7 +91,7 @@ static bool consider(void *context)
 
 static int by_least_cost(const void *left, const void *right)
 {
-    const struct step *a = left, *b = right;
+    const struct ranked_option *a = left, *b = right;
     if (a->least_cost != b->least_cost)
         return a->least_cost < b->least_cost ? -1 : 1;
     return a->option - b->option;
@@ -104,23 +104,23 @@ static void rank(struct scope *scope, void *context)
     const struct call *call = r->rule->call;
     const struct mesh *mesh = mesh_of(r->rule, call->tensors[0]);
     struct options options;
-    struct lane lanes[MAX_MESH_DIMS];
-    pricing_init(&r->pricing, &r->budget, mesh, call);
+    struct option_list lists[MAX_MESH_DIMS];
+    input_costs_init(&r->costs, &r->budget, mesh, call);
     expand_options(r->rule, find_shard_kinds(r->rule, mesh->ndim, &r->budget), &r->budget,
                    &options);
-    walk_init(&r->walk, r->rule, mesh, &options, &r->budget);
-    make_lanes(&r->walk, 0, lanes);
+    combination_init(&r->combination, r->rule, mesh, &options, &r->budget);
+    list_options(&r->combination, 0, lists);
 
     for (int m = mesh->ndim - 1; m >= 0; m--) {
-        struct step *steps = lanes[m].steps;
-        for (int i = 0; i < lanes[m].count; i++)
+        struct ranked_option *at = lists[m].at;
+        for (int i = 0; i < lists[m].count; i++)
             for (int slot = 0; slot < call->tensor_count; slot++)
-                steps[i].least_cost +=
-                    least_price(&r->pricing, slot, m, option_row(&options, steps[i].option)[slot]);
-        qsort(steps, lanes[m].count, sizeof *steps, by_least_cost);
-        r->least_from[m] = r->least_from[m + 1] + steps[0].least_cost;
+                at[i].least_cost +=
+                    least_cost_on(&r->costs, slot, m, option_row(&options, at[i].option)[slot]);
+        qsort(at, lists[m].count, sizeof *at, by_least_cost);
+        r->least_from[m] = r->least_from[m + 1] + at[0].least_cost;
     }
-    walk_lanes(&r->walk, lanes, &(struct visitor){is_hopeless, consider, r});
+    visit_combinations(&r->combination, lists, &(struct visitor){is_beaten, consider, r});
 }
 
 const struct rejections *list_rejected(struct rule *r, const struct spec *chosen)

@@ -1,12 +1,12 @@
 /* The runners-up of DTensor's choice. */
 #pragma once
 
-#include "core/meta/rule.h"
+#include "core/rule/rule.h"
 
 enum { MOST_REJECTED = 5 };
 
 struct rejection {
-    double cost;                         /* the price by which DTensor compares candidates */
+    double cost;                         /* the cost by which DTensor compares candidates */
     const struct placement **placements; /* by slot; NULL for an output with no spec */
 };
 

@@ -1,7 +1,8 @@
+/* Mirrors OpDispatcher.redistribute_local_args. */
 #include "core/explain/traffic.h"
 
 #include "core/meta/local.h"
-#include "core/shard/placements.h"
+#include "core/meta/mesh_placements.h"
 
 static void add(struct scope *scope, struct traffic *traffic, struct transfer transfer)
 {

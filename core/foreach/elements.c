@@ -1,17 +1,18 @@
+/* Mirrors expanded_foreach_strategy. */
 #include "core/foreach/elements.h"
 
+#include "core/base/budget.h"
 #include "core/foreach/memo.h"
-#include "core/meta/apply.h"
-#include "core/shard/budget.h"
+#include "core/meta/mesh_placements.h"
+#include "core/rule/apply.h"
 #include "core/shard/choose.h"
-#include "core/shard/placements.h"
 
 enum { DTENSOR_FACTS = DTENSOR_STRATEGY | DTENSOR_DECOMPOSES | DTENSOR_UNEVEN | DTENSOR_FILTERED };
 
 /* The searches of all elements share one budget, which grows with the list. */
 enum { LIST_BUDGET = 4 * SEARCH_BUDGET, BUDGET_PER_ELEMENT = 1000 };
 
-struct walk {
+struct element_loop {
     struct rule *list;
     const struct element_plan *plan;
     int count, index;
@@ -41,186 +42,190 @@ static int element_position(const struct schema *list, int position, const struc
     return position;
 }
 
-static void prepare(struct walk *w)
+static void prepare(struct element_loop *loop)
 {
-    const struct schema *list = w->list->call->op->schema;
-    w->schema = *w->plan->schema;
-    w->schema.flags &= ~(DTENSOR_FACTS | SCHEMA_LIST);
-    w->schema.flags |= list->flags & DTENSOR_FACTS;
-    w->op = (struct op){.schema = &w->schema, .row = w->plan->row};
-    w->position_of = NEW(w->list->scope, int, list->parameter_count);
+    const struct schema *list = loop->list->call->op->schema;
+    loop->schema = *loop->plan->schema;
+    loop->schema.flags &= ~(DTENSOR_FACTS | SCHEMA_LIST);
+    loop->schema.flags |= list->flags & DTENSOR_FACTS;
+    loop->op = (struct op){.schema = &loop->schema, .row = loop->plan->row};
+    loop->position_of = NEW(loop->list->scope, int, list->parameter_count);
     for (int i = 0; i < list->parameter_count; i++)
-        w->position_of[i] = element_position(list, i, &w->schema);
+        loop->position_of[i] = element_position(list, i, &loop->schema);
 }
 
-static const struct value *entry(const struct walk *w, int position)
+static const struct value *entry(const struct element_loop *loop, int position)
 {
     static const struct value nil;
-    const struct value *value = &w->plan->args[position];
-    if (w->position_of[position] < 0)
+    const struct value *value = &loop->plan->args[position];
+    if (loop->position_of[position] < 0)
         return &nil;
     if (value->kind != VALUE_LIST)
         return value;
-    return value->list.count ? &value->list.at[w->index] : &nil;
+    return value->list.count ? &value->list.at[loop->index] : &nil;
 }
 
-static bool lies_apart(struct walk *w, int position)
+static bool lies_apart(struct element_loop *loop, int position)
 {
-    const struct tensor *tensor = entry(w, position)->tensor;
-    if (position != w->plan->free_mesh_arg || tensor->spec.mesh == entry(w, 0)->tensor->spec.mesh)
+    const struct tensor *tensor = entry(loop, position)->tensor;
+    if (position != loop->plan->free_mesh_arg ||
+        tensor->spec.mesh == entry(loop, 0)->tensor->spec.mesh)
         return false;
-    for (int m = 0; m < mesh_of(w->list, tensor)->ndim; m++)
+    for (int m = 0; m < mesh_of(loop->list, tensor)->ndim; m++)
         if (tensor->spec.placements[m].kind != PLACE_REPLICATE)
-            scope_fail(&w->work, ERROR_NO_SHARDING, "%s is on another mesh, and not replicated",
-                       w->schema.parameters[position].name);
+            scope_fail(&loop->work, ERROR_NO_SHARDING, "%s is on another mesh, and not replicated",
+                       loop->schema.parameters[position].name);
     return true;
 }
 
-static void bind_element(struct walk *w)
+static void bind_element(struct element_loop *loop)
 {
-    struct value *args = NEW(&w->work, struct value, w->schema.parameter_count);
-    w->call = (struct call){.op = &w->op, .args = args};
-    for (int i = 0; i < w->schema.parameter_count; i++)
-        if (w->schema.parameters[i].default_value)
-            args[i] = *w->schema.parameters[i].default_value;
+    struct value *args = NEW(&loop->work, struct value, loop->schema.parameter_count);
+    loop->call = (struct call){.op = &loop->op, .args = args};
+    for (int i = 0; i < loop->schema.parameter_count; i++)
+        if (loop->schema.parameters[i].default_value)
+            args[i] = *loop->schema.parameters[i].default_value;
 
-    for (int i = 0; i < w->list->call->op->schema->parameter_count; i++) {
-        int position = w->position_of[i];
-        const struct value *value = entry(w, i);
-        if (position < 0 || (value->kind == VALUE_TENSOR && lies_apart(w, i)))
+    for (int i = 0; i < loop->list->call->op->schema->parameter_count; i++) {
+        int position = loop->position_of[i];
+        const struct value *value = entry(loop, i);
+        if (position < 0 || (value->kind == VALUE_TENSOR && lies_apart(loop, i)))
             continue;
         args[position] = *value;
         if (value->kind == VALUE_TENSOR) {
-            args[position].tensor = NEW(&w->work, struct tensor, 1);
+            args[position].tensor = NEW(&loop->work, struct tensor, 1);
             *args[position].tensor = *value->tensor;
         }
-        if (i < w->list->call->given && !(w->schema.parameters[position].flags & PARAMETER_KEYWORD))
-            w->call.given = position + 1;
+        if (i < loop->list->call->given &&
+            !(loop->schema.parameters[position].flags & PARAMETER_KEYWORD))
+            loop->call.given = position + 1;
     }
-    call_index_tensors(&w->work, &w->call);
+    call_index_tensors(&loop->work, &loop->call);
 }
 
 static void run_element(struct scope *work, void *context)
 {
-    struct walk *w = context;
-    bind_element(w);
-    rule_apply(&w->rule, work, w->list->setting, &w->call);
-    if (is_sharded(&w->rule))
-        shard_choose(&w->rule, FIRST_CHEAPEST, &w->choice);
-    decline_if(&w->rule, !w->rule.outputs[0], "there is no result");
+    struct element_loop *loop = context;
+    bind_element(loop);
+    rule_apply(&loop->rule, work, loop->list->setting, &loop->call);
+    if (is_sharded(&loop->rule))
+        shard_choose(&loop->rule, FIRST_CHEAPEST, &loop->choice);
+    decline_if(&loop->rule, !loop->rule.outputs[0], "there is no result");
 }
 
-static void *kept(struct walk *w, const void *array, size_t count, size_t size)
+static void *kept(struct element_loop *loop, const void *array, size_t count, size_t size)
 {
-    void *copy = scope_alloc(w->list->scope, count, size);
+    void *copy = scope_alloc(loop->list->scope, count, size);
     return count ? memcpy(copy, array, count * size) : copy;
 }
 
 /* No element op makes a MaskP of its own, so a mask's shape is the request's, and outlives `work`.
  */
-static struct spec kept_spec(struct walk *w, struct spec spec)
+static struct spec kept_spec(struct element_loop *loop, struct spec spec)
 {
-    int ndim = w->list->setting->meshes[spec.mesh].ndim;
-    spec.placements = kept(w, spec.placements, ndim, sizeof(struct placement));
+    int ndim = loop->list->setting->meshes[spec.mesh].ndim;
+    spec.placements = kept(loop, spec.placements, ndim, sizeof(struct placement));
     return spec;
 }
 
-static const struct tensor *kept_result(struct walk *w)
+static const struct tensor *kept_result(struct element_loop *loop)
 {
-    struct tensor *result = kept(w, w->rule.outputs[0], 1, sizeof *result);
-    result->size = kept(w, result->size, result->ndim, sizeof(int64_t));
-    result->stride = kept(w, result->stride, result->ndim, sizeof(int64_t));
-    if (is_sharded(w->list)) {
-        result->spec = kept_spec(w, result->spec);
-        result->local_size = kept(w, result->local_size, result->ndim, sizeof(int64_t));
+    struct tensor *result = kept(loop, loop->rule.outputs[0], 1, sizeof *result);
+    result->size = kept(loop, result->size, result->ndim, sizeof(int64_t));
+    result->stride = kept(loop, result->stride, result->ndim, sizeof(int64_t));
+    if (is_sharded(loop->list)) {
+        result->spec = kept_spec(loop, result->spec);
+        result->local_size = kept(loop, result->local_size, result->ndim, sizeof(int64_t));
     }
     return result;
 }
 
-static const struct spec *kept_inputs(struct walk *w)
+static const struct spec *kept_inputs(struct element_loop *loop)
 {
-    int count = w->list->call->given;
-    struct spec *specs = NEW(w->list->scope, struct spec, count);
+    int count = loop->list->call->given;
+    struct spec *specs = NEW(loop->list->scope, struct spec, count);
     for (int i = 0; i < count; i++) {
-        if (entry(w, i)->kind != VALUE_TENSOR)
+        if (entry(loop, i)->kind != VALUE_TENSOR)
             continue;
-        const struct tensor *bound = optional_tensor_arg(&w->rule, w->position_of[i]);
-        specs[i] = bound ? kept_spec(w, w->choice.inputs[bound->slot]) : entry(w, i)->tensor->spec;
+        const struct tensor *bound = optional_tensor_arg(&loop->rule, loop->position_of[i]);
+        specs[i] = bound ? kept_spec(loop, loop->choice.inputs[bound->slot])
+                         : entry(loop, i)->tensor->spec;
     }
     return specs;
 }
 
-static const struct element_answer *answer_element(struct walk *w)
+static const struct element_answer *answer_element(struct element_loop *loop)
 {
-    scope_reset(&w->work);
-    if (!scope_try(&w->work, run_element, w)) {
-        enum error_code code = w->work.error.code;
-        scope_fail(w->list->scope,
-                   code == ERROR_OP && w->plan->refusals_are_unsure ? ERROR_UNSUPPORTED : code,
-                   "element %d, as %s: %s", w->index, w->schema.name, w->work.error.message);
+    scope_reset(&loop->work);
+    if (!scope_try(&loop->work, run_element, loop)) {
+        enum error_code code = loop->work.error.code;
+        scope_fail(loop->list->scope,
+                   code == ERROR_OP && loop->plan->refusals_are_unsure ? ERROR_UNSUPPORTED : code,
+                   "element %d, as %s: %s", loop->index, loop->schema.name,
+                   loop->work.error.message);
     }
-    struct element_answer *answer = NEW(w->list->scope, struct element_answer, 1);
-    if (!(w->schema.flags & SCHEMA_INPLACE))
-        answer->result = kept_result(w);
-    if (is_sharded(w->list))
-        answer->inputs = kept_inputs(w);
-    w->spent += w->choice.spent;
-    if (w->spent > LIST_BUDGET + (int64_t)BUDGET_PER_ELEMENT * w->count)
-        scope_fail(w->list->scope, ERROR_LIMIT, "the elements up to %d exhaust the search budget",
-                   w->index);
+    struct element_answer *answer = NEW(loop->list->scope, struct element_answer, 1);
+    if (!(loop->schema.flags & SCHEMA_INPLACE))
+        answer->result = kept_result(loop);
+    if (is_sharded(loop->list))
+        answer->inputs = kept_inputs(loop);
+    loop->spent += loop->choice.spent;
+    if (loop->spent > LIST_BUDGET + (int64_t)BUDGET_PER_ELEMENT * loop->count)
+        scope_fail(loop->list->scope, ERROR_LIMIT,
+                   "the elements up to %d exhaust the search budget", loop->index);
     return answer;
 }
 
 /* Where a written tensor shares memory with another, the answer depends on more than its key. */
-static bool writes_shared_memory(const struct walk *w)
+static bool writes_shared_memory(const struct element_loop *loop)
 {
-    if (!(w->schema.flags & SCHEMA_INPLACE) || is_sharded(w->list))
+    if (!(loop->schema.flags & SCHEMA_INPLACE) || is_sharded(loop->list))
         return false;
-    for (int i = 1; i < w->list->call->given; i++)
-        if (entry(w, i)->kind == VALUE_TENSOR &&
-            entry(w, i)->tensor->storage == entry(w, 0)->tensor->storage)
+    for (int i = 1; i < loop->list->call->given; i++)
+        if (entry(loop, i)->kind == VALUE_TENSOR &&
+            entry(loop, i)->tensor->storage == entry(loop, 0)->tensor->storage)
             return true;
     return false;
 }
 
-static void walk_elements(struct scope *scope, void *context)
+static void answer_each(struct scope *scope, void *context)
 {
-    struct walk *w = context;
+    struct element_loop *loop = context;
     struct memo memo;
-    memo_init(&memo, scope, w->list->setting, w->count, w->list->call->given);
-    for (w->index = 0; w->index < w->count; w->index++) {
-        if (w->plan->keeps_offset || writes_shared_memory(w)) {
-            w->answers[w->index] = answer_element(w);
+    memo_init(&memo, scope, loop->list->setting, loop->count, loop->list->call->given);
+    for (loop->index = 0; loop->index < loop->count; loop->index++) {
+        if (loop->plan->keeps_offset || writes_shared_memory(loop)) {
+            loop->answers[loop->index] = answer_element(loop);
             continue;
         }
-        for (int i = 0; i < w->list->call->given; i++)
-            if (w->plan->args[i].kind == VALUE_LIST)
-                memo_add_to_key(&memo, entry(w, i));
+        for (int i = 0; i < loop->list->call->given; i++)
+            if (loop->plan->args[i].kind == VALUE_LIST)
+                memo_add_to_key(&memo, entry(loop, i));
         const void **known = memo_find(&memo);
         if (!*known)
-            *known = answer_element(w);
-        w->answers[w->index] = *known;
+            *known = answer_element(loop);
+        loop->answers[loop->index] = *known;
     }
 }
 
 const struct element_answer *const *answer_elements(struct rule *list,
                                                     const struct element_plan *plan, int count)
 {
-    struct walk w = {.list = list, .plan = plan, .count = count};
-    w.answers = NEW(list->scope, const struct element_answer *, count);
-    prepare(&w);
-    bool answered = scope_try(list->scope, walk_elements, &w);
-    scope_destroy(&w.work);
+    struct element_loop loop = {.list = list, .plan = plan, .count = count};
+    loop.answers = NEW(list->scope, const struct element_answer *, count);
+    prepare(&loop);
+    bool answered = scope_try(list->scope, answer_each, &loop);
+    scope_destroy(&loop.work);
     if (!answered)
         scope_refail(list->scope, "%s", "");
-    return w.answers;
+    return loop.answers;
 }
 
-static void apply_vote(const struct rule *list, enum strided_vote vote, struct spec *spec)
+static void apply_meaning(const struct rule *list, enum strided_meaning meaning, struct spec *spec)
 {
-    if (vote != NO_STRIDED_INPUT &&
+    if (meaning != NO_STRIDED_INPUT &&
         has_strided_shard(spec->placements, list->setting->meshes[spec->mesh].ndim))
-        spec->strided_as_order = vote == STRIDED_AS_ORDER;
+        spec->strided_as_order = meaning == STRIDED_AS_ORDER;
 }
 
 void list_input_specs(struct rule *list, const struct element_answer *const *answers,
@@ -241,10 +246,10 @@ void list_input_specs(struct rule *list, const struct element_answer *const *ans
                                            mesh_of(list, input)->ndim);
         }
     }
-    enum strided_vote vote = strided_vote(list->setting, call);
+    enum strided_meaning meaning = strided_meaning(list->setting, call);
     for (int slot = 0; slot < reply->input_count; slot++) {
         if (moves)
-            apply_vote(list, vote, &reply->inputs[slot]);
+            apply_meaning(list, meaning, &reply->inputs[slot]);
         else
             reply->inputs[slot] = call->tensors[slot]->spec;
     }
@@ -252,7 +257,7 @@ void list_input_specs(struct rule *list, const struct element_answer *const *ans
 
 void settle_output_specs(struct rule *list, struct values outputs)
 {
-    enum strided_vote vote = strided_vote(list->setting, list->call);
+    enum strided_meaning meaning = strided_meaning(list->setting, list->call);
     for (int i = 0; i < outputs.count; i++)
-        apply_vote(list, vote, &outputs.at[i].tensor->spec);
+        apply_meaning(list, meaning, &outputs.at[i].tensor->spec);
 }

@@ -1,7 +1,7 @@
 /* Runs a per-tensor rule over a list op's elements, once for each distinct one. */
 #pragma once
 
-#include "core/meta/rule.h"
+#include "core/rule/rule.h"
 
 /* How to run one element. */
 struct element_plan {

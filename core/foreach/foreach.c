@@ -3,7 +3,7 @@
 #include "core/foreach/elements.h"
 #include "core/foreach/lists.h"
 #include "core/foreach/optimizers.h"
-#include "core/meta/ops/pointwise/pointwise.h"
+#include "core/ops/pointwise/pointwise.h"
 
 static bool is_op(const struct op *op, const char *name)
 {
@@ -18,9 +18,8 @@ static const struct op_row *sharding_row(const struct op *op)
     return op->element->base ? op->element->base->row : op->element->row;
 }
 
-bool foreach_covers(const struct catalog *catalog, const struct op *op, bool sharded)
+bool foreach_covers(const struct op *op, bool sharded)
 {
-    (void)catalog;
     if (!sharded)
         return !op->element || op->element->row;
     const struct op_row *row = sharding_row(op);
@@ -84,10 +83,9 @@ static const struct op_row *element_row(struct rule *list)
         !is_op(op, "aten._foreach_clamp_max_.Scalar"))
         return sharding_row(op);
     /* These two have partial rules that the per-tensor ops lack. */
-    struct op_row *row = NEW(list->scope, struct op_row, 1);
-    *row = *sharding_row(op);
-    row->partial = RISING;
-    return row;
+    struct pointwise_row *row = NEW(list->scope, struct pointwise_row, 1);
+    *row = (struct pointwise_row){*sharding_row(op), .partials = RISING};
+    return &row->op;
 }
 
 static struct values results_of(struct rule *list, const struct element_answer *const *answers,
@@ -128,10 +126,9 @@ static void map_elements(struct rule *list, struct reply *reply)
     }
 }
 
-void foreach_propagate(struct scope *scope, const struct catalog *catalog,
-                       const struct setting *setting, const struct call *call, struct reply *reply)
+void foreach_propagate(struct scope *scope, const struct setting *setting, const struct call *call,
+                       struct reply *reply)
 {
-    (void)catalog;
     struct rule list = {.scope = scope, .setting = setting, .call = call};
     if (call->tensor_count)
         list.device = call->tensors[0]->device;

@@ -1,6 +1,6 @@
 #include "core/foreach/lists.h"
 
-#include "core/meta/ops/pointwise/elementwise.h"
+#include "core/ops/pointwise/elementwise.h"
 
 void require_length(struct rule *list, int position, int count)
 {

@@ -1,7 +1,7 @@
 /* What the foreach ops and the fused optimizers share. `list` stands for the whole call. */
 #pragma once
 
-#include "core/meta/rule.h"
+#include "core/rule/rule.h"
 
 /* Refuses the call unless the list at this position has as many entries as the first list. */
 void require_length(struct rule *list, int position, int count);

@@ -2,7 +2,7 @@
 
 #include "core/foreach/elements.h"
 #include "core/foreach/lists.h"
-#include "core/meta/ops/pointwise/pointwise.h"
+#include "core/ops/pointwise/pointwise.h"
 
 static const char *parameter_name(const struct rule *list, int position)
 {

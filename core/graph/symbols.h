@@ -2,8 +2,8 @@
  * are renamed: in a graph, one name is one size. */
 #pragma once
 
+#include "core/base/map.h"
 #include "core/meta/request.h"
-#include "core/shard/map.h"
 
 /* One node's view of the names. Start from {scope, &the graph's counter}. */
 struct naming {

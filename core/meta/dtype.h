@@ -1,7 +1,7 @@
 /* PyTorch's element types and their promotion. */
 #pragma once
 
-#include "core/meta/text.h"
+#include "core/base/text.h"
 
 #include <stdint.h>
 

@@ -1,3 +1,4 @@
+/* Mirrors compute_local_shape_and_global_offset. */
 #include "core/meta/local.h"
 
 static int64_t full_chunk(int64_t size, int64_t chunks)

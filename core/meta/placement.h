@@ -1,8 +1,8 @@
 /* How a tensor lies along one mesh dimension, and the protocol's text for that. */
 #pragma once
 
-#include "core/meta/scope.h"
-#include "core/meta/text.h"
+#include "core/base/scope.h"
+#include "core/base/text.h"
 
 #include <stdint.h>
 

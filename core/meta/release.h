@@ -1,7 +1,7 @@
 /* The PyTorch releases that have rules. docs/releases.md says how to add or drop one. */
 #pragma once
 
-#include "core/meta/text.h"
+#include "core/base/text.h"
 
 /* Oldest first, each with the version that it was compared with. `./dev` reads this list too. */
 #define EACH_RELEASE(X)     \

@@ -93,6 +93,14 @@ static inline dim_set all_dims(int ndim)
     return ndim >= MAX_DIMS ? ~(dim_set)0 : DIM(ndim) - 1;
 }
 
+static inline dim_set dims_of_size(struct ints size, int64_t length)
+{
+    dim_set dims = 0;
+    for (int d = 0; d < size.count; d++)
+        dims |= size.at[d] == length ? DIM(d) : 0;
+    return dims;
+}
+
 bool ints_equal(struct ints a, struct ints b);
 bool same_size(const struct tensor *a, const struct tensor *b);
 
@@ -106,6 +114,7 @@ bool sizes_fit(struct ints size, enum dtype dtype);
 bool tensor_fits(const struct tensor *tensor);
 
 bool device_parse(struct text name, struct device *device);
+bool device_parse_repr(struct text repr, struct device *device); /* device(type='cuda', index=0) */
 const char *device_format(struct device device, char text[DEVICE_TEXT_BYTES]);
 bool same_device(struct device a, struct device b);
 

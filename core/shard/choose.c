@@ -1,8 +1,10 @@
+/* Mirrors ShardingPropagator.propagate_op_sharding_non_cached and
+ * _propagate_use_strided_shard_flag. */
 #include "core/shard/choose.h"
 
 #include "core/meta/local.h"
-#include "core/shard/placements.h"
-#include "core/shard/pricing.h"
+#include "core/meta/mesh_placements.h"
+#include "core/shard/input_costs.h"
 #include "core/shard/search.h"
 
 enum { BUDGET_PER_SLOT = 200 }; /* so that a long list alone does not exhaust the budget */
@@ -44,24 +46,24 @@ static struct spec *choose_specs(struct rule *r, enum tie_break tie_break, struc
 {
     struct spec spec = r->call->tensors[0]->spec;
     const struct mesh *mesh = mesh_at(r, spec);
-    struct pricing pricing;
-    pricing_init(&pricing, budget, mesh, r->call);
+    struct input_costs costs;
+    input_costs_init(&costs, budget, mesh, r->call);
 
     const struct placement *winner = NULL;
     for (const struct shard_kinds *kinds = find_shard_kinds(r, mesh->ndim, budget); kinds;
          kinds = kinds->next) {
         if (winner)
-            forget_targets(&pricing);
+            forget_targets(&costs);
         struct options options;
         expand_options(r, kinds, budget, &options);
-        const struct placement *best = search_options(r, mesh, &options, tie_break, &pricing);
+        const struct placement *best = search_options(r, mesh, &options, tie_break, &costs);
         decline_if(r, winner && !equal_placements(winner, best, slot_count(r) * mesh->ndim),
                    "DTensor's choice depends on Python's hash seed");
         winner = best;
     }
 
     struct spec *specs = NEW(r->scope, struct spec, slot_count(r));
-    spec.strided_as_order = pricing.targets_ordered;
+    spec.strided_as_order = costs.targets_ordered;
     for (int slot = 0; slot < slot_count(r); slot++) {
         spec.placements = winner + (size_t)slot * mesh->ndim;
         specs[slot] = spec;
@@ -77,7 +79,7 @@ static bool gains_partial(const struct placement *from, const struct placement *
     return false;
 }
 
-/* DTensor prices even its only answer, which fails if a new partial cannot be reached. */
+/* DTensor costs even its only answer, which fails if a new partial cannot be reached. */
 static struct spec *decided_specs(struct rule *r, struct budget *budget)
 {
     struct spec *specs = r->sharding.decided;
@@ -86,47 +88,47 @@ static struct spec *decided_specs(struct rule *r, struct budget *budget)
                    "the rule has not decided every tensor's placements");
 
     const struct mesh *mesh = mesh_at(r, r->call->tensors[0]->spec);
-    struct pricing pricing;
+    struct input_costs costs;
     bool has_pricing = false;
     for (int slot = 0; slot < r->call->tensor_count; slot++) {
         const struct placement *target = specs[slot].placements;
         if (!gains_partial(r->call->tensors[slot]->spec.placements, target, mesh->ndim))
             continue;
         if (!has_pricing)
-            pricing_init(&pricing, budget, mesh, r->call);
+            input_costs_init(&costs, budget, mesh, r->call);
         has_pricing = true;
-        pricing.targets_ordered = specs[slot].strided_as_order;
-        price(&pricing, slot, target);
+        costs.targets_ordered = specs[slot].strided_as_order;
+        redistribute_cost(&costs, slot, target);
     }
     return specs;
 }
 
-enum strided_vote strided_vote(const struct setting *setting, const struct call *call)
+enum strided_meaning strided_meaning(const struct setting *setting, const struct call *call)
 {
-    enum strided_vote vote = NO_STRIDED_INPUT;
+    enum strided_meaning meaning = NO_STRIDED_INPUT;
     for (int slot = 0; slot < call->positional_tensor_count; slot++) {
         struct spec spec = call->tensors[slot]->spec;
         if (!has_strided_shard(spec.placements, setting->meshes[spec.mesh].ndim))
             continue;
         if (spec.strided_as_order)
             return STRIDED_AS_ORDER;
-        vote = STRIDED_AS_GIVEN;
+        meaning = STRIDED_AS_GIVEN;
     }
-    return vote;
+    return meaning;
 }
 
-static void apply_vote(const struct rule *r, struct spec *specs)
+static void apply_meaning(const struct rule *r, struct spec *specs)
 {
-    enum strided_vote vote = strided_vote(r->setting, r->call);
+    enum strided_meaning meaning = strided_meaning(r->setting, r->call);
     for (int slot = 0; slot < slot_count(r); slot++) {
         if (!has_spec(r, slot) || !is_strided(r, specs[slot]))
             specs[slot].strided_as_order = true; /* the protocol's default */
-        else if (vote != NO_STRIDED_INPUT)
-            specs[slot].strided_as_order = vote == STRIDED_AS_ORDER;
+        else if (meaning != NO_STRIDED_INPUT)
+            specs[slot].strided_as_order = meaning == STRIDED_AS_ORDER;
     }
 }
 
-/* Where no input moves, DTensor passes them on as they came, whatever the vote. */
+/* Where no input moves, DTensor passes them on as they came, whatever the meaning. */
 static void keep_unmoved_inputs(const struct rule *r, struct spec *specs)
 {
     const struct call *call = r->call;
@@ -202,7 +204,7 @@ void shard_choose(struct rule *r, enum tie_break tie_break, struct choice *choic
         r->sharding.decided ? decided_specs(r, &budget) : choose_specs(r, tie_break, &budget);
     if (r->setting->observer)
         r->setting->observer->after_choice(r->setting->observer, r);
-    apply_vote(r, specs);
+    apply_meaning(r, specs);
     if (tie_break == PREFER_STAYING)
         keep_unmoved_inputs(r, specs);
     place_outputs(r, specs);

@@ -1,7 +1,7 @@
 /* DTensor's choice among a rule's candidates. */
 #pragma once
 
-#include "core/meta/rule.h"
+#include "core/rule/rule.h"
 
 enum tie_break {
     PREFER_STAYING, /* one op: the last choice that moves nothing wins a tie */
@@ -20,5 +20,5 @@ void shard_choose(struct rule *r, enum tie_break tie_break, struct choice *choic
 
 /* What a call's positional inputs make of strided_as_order, for all its specs that have a strided
  * shard. shard_choose() applies it; for a list op, DTensor lets the whole call vote. */
-enum strided_vote { NO_STRIDED_INPUT, STRIDED_AS_GIVEN, STRIDED_AS_ORDER };
-enum strided_vote strided_vote(const struct setting *setting, const struct call *call);
+enum strided_meaning { NO_STRIDED_INPUT, STRIDED_AS_GIVEN, STRIDED_AS_ORDER };
+enum strided_meaning strided_meaning(const struct setting *setting, const struct call *call);

@@ -1,3 +1,4 @@
+/* Mirrors MeshTopoInfo, allgather_cost, allreduce_cost and _compute_placement_transition_cost. */
 #include "core/shard/cost.h"
 
 #include <float.h>

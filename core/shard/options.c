@@ -1,6 +1,7 @@
+/* Mirrors _get_unique_placements and _fill_single_dim_strategy_placeholders. */
 #include "core/shard/options.h"
 
-#include "core/shard/placements.h"
+#include "core/meta/mesh_placements.h"
 #include "core/shard/set_order.h"
 
 enum { CELL_UNITS = 4, INSERT_UNITS = 16 };
@@ -51,13 +52,13 @@ const struct shard_kinds *find_shard_kinds(struct rule *r, int mesh_ndim, struct
         add_order(budget, &orders, kinds, kind_count);
         return orders;
     }
-    struct luck luck;
-    luck.count = 0;
+    struct hash_outcome outcome;
+    outcome.count = 0;
     do {
         budget_spend(budget, (int64_t)count * INSERT_UNITS);
-        keep_kinds(kinds, shards_in_set_order(distinct, count, &luck, kinds));
+        keep_kinds(kinds, shards_in_set_order(distinct, count, &outcome, kinds));
         add_order(budget, &orders, kinds, kind_count);
-    } while (next_luck(&luck));
+    } while (next_hash_outcome(&outcome));
     return orders;
 }
 

@@ -2,8 +2,8 @@
  * each split() made into real shards, and with a placement for every tensor. */
 #pragma once
 
-#include "core/meta/rule.h"
-#include "core/shard/budget.h"
+#include "core/base/budget.h"
+#include "core/rule/rule.h"
 
 /* The kinds of shard that the inputs have: plain, and strided by each split factor. */
 struct shard_kinds {

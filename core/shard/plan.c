@@ -1,7 +1,8 @@
+/* Mirrors _gen_transform_infos and redistribute_local_tensor. */
 #include "core/shard/plan.h"
 
-#include "core/shard/placements.h"
-#include "core/shard/shortest.h"
+#include "core/meta/mesh_placements.h"
+#include "core/shard/strided/dijkstra.h"
 
 const char *collective_name(enum collective collective)
 {
@@ -47,9 +48,9 @@ static bool arrange_spec(const struct mesh *mesh, struct spec spec, struct arran
     return true;
 }
 
-static bool search_route(struct budget *budget, const struct topology *topology, int mesh_ndim,
-                         const struct tensor *tensor, const struct arrangement *start,
-                         const struct arrangement *goal, struct route *route)
+static bool search_path(struct budget *budget, const struct topology *topology, int mesh_ndim,
+                        const struct tensor *tensor, const struct arrangement *start,
+                        const struct arrangement *goal, struct path *path)
 {
     struct placement in_goal[MAX_MESH_DIMS], in_order[MAX_MESH_DIMS];
     int count = 0;
@@ -57,14 +58,14 @@ static bool search_route(struct budget *budget, const struct topology *topology,
         if (goal->placements[m].kind == PLACE_STRIDED_SHARD)
             intern_placement(in_goal, &count, goal->placements[m]);
     shards_in_set_order(in_goal, count, NULL, in_order);
-    struct terrain terrain;
-    terrain_for(tensor, mesh_ndim, start, goal->placements, in_order, count, &terrain);
-    return explorer_route(explorer_create(budget, topology, &terrain), goal, route);
+    struct path_problem problem;
+    path_problem_for(tensor, mesh_ndim, start, goal->placements, in_order, count, &problem);
+    return dijkstra_path(dijkstra_create(budget, topology, &problem), goal, path);
 }
 
-struct cached_route {
+struct planned_path {
     bool searched, found;
-    struct route route;
+    struct path path;
 };
 
 static int64_t *add_spec_to_key(int64_t *key, struct spec spec, int mesh_ndim)
@@ -77,7 +78,7 @@ static int64_t *add_spec_to_key(int64_t *key, struct spec spec, int mesh_ndim)
     return key;
 }
 
-static struct cached_route *cached_route_for(struct planner *planner, int mesh_ndim,
+static struct planned_path *planned_path_for(struct planner *planner, int mesh_ndim,
                                              const struct tensor *tensor, struct spec from,
                                              struct spec to)
 {
@@ -89,28 +90,28 @@ static struct cached_route *cached_route_for(struct planner *planner, int mesh_n
     for (int d = 0; d < tensor->ndim; d++)
         *end++ = tensor->size[d];
     end = add_spec_to_key(add_spec_to_key(end, from, mesh_ndim), to, mesh_ndim);
-    return map_record(planner->budget.scope, &planner->routes, key, (end - key) * sizeof *key,
-                      sizeof(struct cached_route));
+    return map_record(planner->budget.scope, &planner->paths, key, (end - key) * sizeof *key,
+                      sizeof(struct planned_path));
 }
 
-static bool find_route(struct planner *planner, const struct mesh *mesh,
-                       const struct topology *topology, const struct tensor *tensor,
-                       struct spec from, struct spec to, struct route *route)
+static bool find_path(struct planner *planner, const struct mesh *mesh,
+                      const struct topology *topology, const struct tensor *tensor,
+                      struct spec from, struct spec to, struct path *path)
 {
     struct arrangement start, goal;
     bool strided = has_strided_shard(from.placements, mesh->ndim) ||
                    has_strided_shard(to.placements, mesh->ndim);
     if (!strided || !arrange_spec(mesh, from, &start) || !arrange_spec(mesh, to, &goal)) {
-        greedy_route(topology, from.placements, to.placements, route);
+        greedy_path(topology, from.placements, to.placements, path);
         return true;
     }
 
-    struct cached_route *cached = cached_route_for(planner, mesh->ndim, tensor, from, to);
+    struct planned_path *cached = planned_path_for(planner, mesh->ndim, tensor, from, to);
     if (!cached->searched)
-        cached->found = search_route(&planner->budget, topology, mesh->ndim, tensor, &start, &goal,
-                                     &cached->route);
+        cached->found = search_path(&planner->budget, topology, mesh->ndim, tensor, &start, &goal,
+                                    &cached->path);
     cached->searched = true;
-    *route = cached->route;
+    *path = cached->path;
     return cached->found;
 }
 
@@ -183,15 +184,15 @@ void plan_redistribution(struct planner *planner, const struct mesh *mesh,
                    "DTensor cannot redistribute a tensor that has different kinds of partial");
     struct topology topology;
     topology_of(mesh, &topology);
-    struct route route;
-    if (!find_route(planner, mesh, &topology, tensor, from, to, &route))
+    struct path path;
+    if (!find_path(planner, mesh, &topology, tensor, from, to, &path))
         scope_fail(scope, ERROR_NO_SHARDING, "DTensor finds no way between these placements");
 
     struct placement now[MAX_MESH_DIMS];
     memcpy(now, from.placements, mesh->ndim * sizeof *now);
-    *plan = (struct plan){route.count, NEW(scope, struct plan_step, route.count), 0};
-    for (int i = 0; i < route.count; i++) {
-        const struct move *move = &route.moves[i];
+    *plan = (struct plan){path.count, NEW(scope, struct plan_step, path.count), 0};
+    for (int i = 0; i < path.count; i++) {
+        const struct move *move = &path.moves[i];
         struct plan_step *step = &plan->steps[i];
         int m = move->mesh_dim;
         *step = (struct plan_step){.mesh_dim = m, .from = move->from, .to = move->to};
@@ -206,7 +207,7 @@ void plan_redistribution(struct planner *planner, const struct mesh *mesh,
         measure(&topology.links[m], uncut, step);
         plan->cost += step->cost;
         if (step->collective == COLLECTIVE_ALL_TO_ALL && mesh->device.type == DEVICE_CPU) {
-            step->collective = COLLECTIVE_ALL_GATHER; /* DTensor still prices the all-to-all */
+            step->collective = COLLECTIVE_ALL_GATHER; /* DTensor still costs the all-to-all */
             step->bytes = uncut;
         }
     }

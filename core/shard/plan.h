@@ -1,9 +1,9 @@
 /* The collectives by which DTensor redistributes one tensor. */
 #pragma once
 
+#include "core/base/budget.h"
+#include "core/base/map.h"
 #include "core/meta/request.h"
-#include "core/shard/budget.h"
-#include "core/shard/map.h"
 
 enum collective {
     COLLECTIVE_NONE, /* each rank changes its own piece */
@@ -31,7 +31,7 @@ struct plan {
 /* The plans of one call share one search budget, and equal tensors one search. */
 struct planner {
     struct budget budget;
-    struct map routes;
+    struct map paths;
 };
 
 static inline struct planner new_planner(struct scope *scope)

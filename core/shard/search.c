@@ -1,6 +1,7 @@
+/* Mirrors _select_min_cost_strategy. */
 #include "core/shard/search.h"
 
-#include "core/shard/walk.h"
+#include "core/shard/combinations.h"
 
 #include <math.h>
 
@@ -10,7 +11,7 @@ enum { BOUND_UNITS = 4 };
 static const double ROUNDING_MARGIN = 1 - 1e-9;
 
 /* A strided shard that some input may yet be asked to take. */
-struct awaited {
+struct pending_shard {
     int slot;
     struct placement target;
 };
@@ -22,24 +23,24 @@ struct winner {
 };
 
 struct search {
-    struct walk walk;
-    struct pricing *pricing;
+    struct combination combination;
+    struct input_costs *costs;
     int inputs, mesh_ndim;
     struct estimate *estimates; /* by input */
 
-    /* Announcing */
+    /* Registering */
     bool may_fail;
-    int awaited_count;
-    struct awaited *awaited;
-    dim_set announced_strided; /* the mesh dimensions on which a target has had a strided shard */
+    int pending_count;
+    struct pending_shard *pending;
+    dim_set registered_strided; /* the mesh dimensions on which a target has had a strided shard */
 
     /* Lower bounds: of the options chosen before a mesh dimension, and of any from it on. */
     double least_before[MAX_MESH_DIMS + 1], least_from[MAX_MESH_DIMS + 1];
-    const outline *outlines[MAX_MESH_DIMS]; /* of the options chosen */
+    const move_pattern *patterns[MAX_MESH_DIMS]; /* of the options chosen */
 
     /* Python's sum() compensates for rounding from 3.12 on, which can turn a near tie. */
     struct winner best, best_uncompensated;
-    double uncompensated; /* of the last finite hopeful_cost() */
+    double uncompensated; /* of the last finite relaxed_total() */
 };
 
 static bool is_over(double least, double ceiling)
@@ -47,13 +48,13 @@ static bool is_over(double least, double ceiling)
     return isinf(least) || least * ROUNDING_MARGIN > ceiling;
 }
 
-/* The hopeful cost of the combination at hand, or infinity once it is sure to be over the ceiling.
- * Slow prices are asked for last, as the others often make them needless. */
-static double hopeful_cost(struct search *s, double ceiling)
+/* The relaxed cost of the combination at hand, or infinity once it is sure to be over the ceiling.
+ * Slow costs are asked for last, as the others often make them needless. */
+static double relaxed_total(struct search *s, double ceiling)
 {
     double least = 0;
     for (int slot = 0; slot < s->inputs; slot++) {
-        s->estimates[slot] = estimate_price(s->pricing, slot, s->walk.placements[slot]);
+        s->estimates[slot] = estimate_cost(s->costs, slot, s->combination.placements[slot]);
         least += s->estimates[slot].least;
         if (is_over(least, ceiling))
             return INFINITY;
@@ -62,8 +63,9 @@ static double hopeful_cost(struct search *s, double ceiling)
     struct cost_sum sum = {0};
     for (int slot = 0; slot < s->inputs; slot++) {
         struct estimate estimate = s->estimates[slot];
-        double cost = estimate.exact ? estimate.least
-                                     : hopeful_price(s->pricing, slot, s->walk.placements[slot]);
+        double cost = estimate.exact
+                          ? estimate.least
+                          : relaxed_cost(s->costs, slot, s->combination.placements[slot]);
         least += cost - estimate.least;
         if (is_over(least, ceiling))
             return INFINITY;
@@ -73,10 +75,10 @@ static double hopeful_cost(struct search *s, double ceiling)
     return cost_sum_total(sum);
 }
 
-static bool hope_holds(struct search *s)
+static bool is_feasible(struct search *s)
 {
-    for (int slot = 0; slot < s->inputs && s->pricing->uses_shortest; slot++)
-        if (isinf(price(s->pricing, slot, s->walk.placements[slot])))
+    for (int slot = 0; slot < s->inputs && s->costs->uses_shortest; slot++)
+        if (isinf(redistribute_cost(s->costs, slot, s->combination.placements[slot])))
             return false;
     return true;
 }
@@ -85,52 +87,53 @@ static void keep(const struct search *s, struct winner *winner, double cost)
 {
     winner->found = true;
     winner->cost = cost;
-    memcpy(winner->chosen, s->walk.chosen, sizeof winner->chosen);
+    memcpy(winner->chosen, s->combination.chosen, sizeof winner->chosen);
 }
 
-/* Announcing: see announce_target(). */
+/* Registering: see register_target(). */
 
-static bool announce(void *context)
+static bool register_combination(void *context)
 {
     struct search *s = context;
     for (int slot = 0; slot < s->inputs; slot++) {
-        announce_target(s->pricing, slot, s->walk.placements[slot]);
+        register_target(s->costs, slot, s->combination.placements[slot]);
         for (int m = 0; m < s->mesh_ndim; m++)
-            if (s->walk.placements[slot][m].kind == PLACE_STRIDED_SHARD)
-                s->announced_strided |= DIM(m);
+            if (s->combination.placements[slot][m].kind == PLACE_STRIDED_SHARD)
+                s->registered_strided |= DIM(m);
     }
-    for (; s->awaited_count; s->awaited_count--) {
-        const struct awaited *last = &s->awaited[s->awaited_count - 1];
-        if (is_unheard_of(s->pricing, last->slot, last->target))
+    for (; s->pending_count; s->pending_count--) {
+        const struct pending_shard *last = &s->pending[s->pending_count - 1];
+        if (is_unknown_shard(s->costs, last->slot, last->target))
             return false;
     }
     return !s->may_fail;
 }
 
-static void await_lane(struct search *s, const struct lane *lane, int m)
+static void note_pending(struct search *s, const struct option_list *list, int m)
 {
-    for (int i = 0; i < lane->count; i++) {
-        const struct placement *row = option_row(s->walk.options, lane->steps[i].option);
+    for (int i = 0; i < list->count; i++) {
+        const struct placement *row = option_row(s->combination.options, list->at[i].option);
         for (int slot = 0; slot < s->inputs; slot++) {
-            s->may_fail |= may_have_no_path(s->pricing, slot, m, row[slot]);
-            if (!is_unheard_of(s->pricing, slot, row[slot]))
+            s->may_fail |= may_have_no_path(s->costs, slot, m, row[slot]);
+            if (!is_unknown_shard(s->costs, slot, row[slot]))
                 continue;
-            budget_spend(s->walk.budget, sizeof *s->awaited);
-            s->awaited =
-                scope_grow(s->walk.rule->scope, s->awaited, s->awaited_count, sizeof *s->awaited);
-            s->awaited[s->awaited_count++] = (struct awaited){slot, row[slot]};
+            budget_spend(s->combination.budget, sizeof *s->pending);
+            s->pending = scope_grow(s->combination.rule->scope, s->pending, s->pending_count,
+                                    sizeof *s->pending);
+            s->pending[s->pending_count++] = (struct pending_shard){slot, row[slot]};
         }
     }
 }
 
-static void announce_targets(struct search *s)
+static void register_targets(struct search *s)
 {
-    struct lane lanes[MAX_MESH_DIMS];
-    make_lanes(&s->walk, 0, lanes);
+    struct option_list lists[MAX_MESH_DIMS];
+    list_options(&s->combination, 0, lists);
     for (int m = 0; m < s->mesh_ndim; m++)
-        await_lane(s, &lanes[m], m);
-    if (s->may_fail || s->awaited_count)
-        walk_lanes(&s->walk, lanes, &(struct visitor){.visit = announce, .context = s});
+        note_pending(s, &lists[m], m);
+    if (s->may_fail || s->pending_count)
+        visit_combinations(&s->combination, lists,
+                           &(struct visitor){.visit = register_combination, .context = s});
 }
 
 /* Staying: the last combination that is free and moves no positional input. */
@@ -138,24 +141,25 @@ static void announce_targets(struct search *s)
 static bool keep_if_free(void *context)
 {
     struct search *s = context;
-    if (hopeful_cost(s, 0) == 0 && hope_holds(s))
+    if (relaxed_total(s, 0) == 0 && is_feasible(s))
         keep(s, &s->best, 0);
     return s->best.found;
 }
 
 static void find_staying(struct search *s)
 {
-    struct lane lanes[MAX_MESH_DIMS];
-    make_lanes(&s->walk, s->walk.rule->call->positional_tensor_count, lanes);
+    struct option_list lists[MAX_MESH_DIMS];
+    list_options(&s->combination, s->combination.rule->call->positional_tensor_count, lists);
     for (int m = 0; m < s->mesh_ndim; m++) {
-        struct step *steps = lanes[m].steps;
-        for (int i = 0, j = lanes[m].count - 1; i < j; i++, j--) {
-            struct step step = steps[i];
-            steps[i] = steps[j];
-            steps[j] = step;
+        struct ranked_option *at = lists[m].at;
+        for (int i = 0, j = lists[m].count - 1; i < j; i++, j--) {
+            struct ranked_option ranked = at[i];
+            at[i] = at[j];
+            at[j] = ranked;
         }
     }
-    walk_lanes(&s->walk, lanes, &(struct visitor){.visit = keep_if_free, .context = s});
+    visit_combinations(&s->combination, lists,
+                       &(struct visitor){.visit = keep_if_free, .context = s});
 }
 
 /* The first cheapest, by branch and bound. */
@@ -164,8 +168,8 @@ static void find_staying(struct search *s)
 static bool comes_after(const struct search *s, const struct winner *winner, int depth)
 {
     for (int m = 0; m <= depth; m++)
-        if (s->walk.chosen[m] != winner->chosen[m])
-            return s->walk.chosen[m] > winner->chosen[m];
+        if (s->combination.chosen[m] != winner->chosen[m])
+            return s->combination.chosen[m] > winner->chosen[m];
     return false;
 }
 
@@ -176,40 +180,40 @@ static bool loses(const struct search *s, const struct winner *winner, double co
 }
 
 /* Most combinations beside strided shards end here, before they are put together. */
-static double least_by_outlines(struct search *s)
+static double least_by_patterns(struct search *s)
 {
-    budget_spend(s->walk.budget, s->inputs);
+    budget_spend(s->combination.budget, s->inputs);
     double least = 0;
     for (int slot = 0; slot < s->inputs; slot++) {
-        outline whole = 0;
+        move_pattern whole = 0;
         for (int m = 0; m < s->mesh_ndim; m++)
-            whole |= s->outlines[m][slot];
-        least += outline_price(s->pricing, slot, whole);
+            whole |= s->patterns[m][slot];
+        least += pattern_bound(s->costs, slot, whole);
     }
     return least;
 }
 
-static bool cannot_win(void *context, int depth, const struct step *step)
+static bool cannot_win(void *context, int depth, const struct ranked_option *ranked)
 {
     struct search *s = context;
-    s->least_before[depth + 1] = s->least_before[depth] + step->least_cost;
+    s->least_before[depth + 1] = s->least_before[depth] + ranked->least_cost;
     double least = s->least_before[depth + 1] + s->least_from[depth + 1];
     if (loses(s, &s->best, least * ROUNDING_MARGIN, depth))
         return true;
-    s->outlines[depth] = step->outlines;
-    return step->outlines && depth == s->mesh_ndim - 1 &&
-           loses(s, &s->best, least_by_outlines(s) * ROUNDING_MARGIN, depth);
+    s->patterns[depth] = ranked->patterns;
+    return ranked->patterns && depth == s->mesh_ndim - 1 &&
+           loses(s, &s->best, least_by_patterns(s) * ROUNDING_MARGIN, depth);
 }
 
 static bool keep_if_best(void *context)
 {
     struct search *s = context;
-    double cost = hopeful_cost(s, s->best.found ? s->best.cost : INFINITY);
+    double cost = relaxed_total(s, s->best.found ? s->best.cost : INFINITY);
     double uncompensated = isinf(cost) ? cost : s->uncompensated;
     int last = s->mesh_ndim - 1;
     if (loses(s, &s->best, cost, last) && loses(s, &s->best_uncompensated, uncompensated, last))
         return false;
-    if (!isinf(cost) && !hope_holds(s))
+    if (!isinf(cost) && !is_feasible(s))
         cost = uncompensated = INFINITY;
     if (!loses(s, &s->best, cost, last))
         keep(s, &s->best, cost);
@@ -218,47 +222,48 @@ static bool keep_if_best(void *context)
     return false;
 }
 
-static const outline *outlines_of(struct search *s, const struct placement *row, int m)
+static const move_pattern *patterns_of(struct search *s, const struct placement *row, int m)
 {
-    outline *outlines = NEW(s->walk.rule->scope, outline, s->inputs);
+    move_pattern *patterns = NEW(s->combination.rule->scope, move_pattern, s->inputs);
     for (int slot = 0; slot < s->inputs; slot++)
-        outlines[slot] = outline_on(s->pricing, slot, m, row[slot]);
-    return outlines;
+        patterns[slot] = pattern_on(s->costs, slot, m, row[slot]);
+    return patterns;
 }
 
-/* Gives each step its lower bound, and puts the promising ones first. */
-static void rank_lane(struct search *s, struct lane *lane, int m)
+/* Gives each ranked its lower bound, and puts the promising ones first. */
+static void rank_options(struct search *s, struct option_list *list, int m)
 {
-    budget_spend(s->walk.budget, lane->count * ((int64_t)s->inputs * BOUND_UNITS + lane->count));
-    for (int i = 0; i < lane->count; i++) {
-        struct step step = lane->steps[i];
-        const struct placement *row = option_row(s->walk.options, step.option);
-        for (int slot = 0; slot < s->inputs && !isinf(step.least_cost); slot++)
-            step.least_cost += least_price(s->pricing, slot, m, row[slot]);
-        if (s->pricing->uses_shortest)
-            step.outlines = outlines_of(s, row, m);
+    budget_spend(s->combination.budget,
+                 list->count * ((int64_t)s->inputs * BOUND_UNITS + list->count));
+    for (int i = 0; i < list->count; i++) {
+        struct ranked_option ranked = list->at[i];
+        const struct placement *row = option_row(s->combination.options, ranked.option);
+        for (int slot = 0; slot < s->inputs && !isinf(ranked.least_cost); slot++)
+            ranked.least_cost += least_cost_on(s->costs, slot, m, row[slot]);
+        if (s->costs->uses_shortest)
+            ranked.patterns = patterns_of(s, row, m);
         int at = i;
-        for (; at > 0 && lane->steps[at - 1].least_cost > step.least_cost; at--)
-            lane->steps[at] = lane->steps[at - 1];
-        lane->steps[at] = step;
+        for (; at > 0 && list->at[at - 1].least_cost > ranked.least_cost; at--)
+            list->at[at] = list->at[at - 1];
+        list->at[at] = ranked;
     }
 }
 
 static void find_cheapest(struct search *s)
 {
-    struct lane lanes[MAX_MESH_DIMS];
-    make_lanes(&s->walk, 0, lanes);
+    struct option_list lists[MAX_MESH_DIMS];
+    list_options(&s->combination, 0, lists);
     for (int m = s->mesh_ndim - 1; m >= 0; m--) {
-        if (!lanes[m].count)
+        if (!lists[m].count)
             return;
-        /* A new strided shard's split factor changes a price only by when it was announced. */
-        if (s->pricing->uses_shortest && !has_dim(s->announced_strided, m))
-            drop_later_split_factors(&s->walk, &lanes[m], m);
-        rank_lane(s, &lanes[m], m);
-        s->least_from[m] = s->least_from[m + 1] + lanes[m].steps[0].least_cost;
+        /* A new strided shard's split factor changes a cost only by when it was registered. */
+        if (s->costs->uses_shortest && !has_dim(s->registered_strided, m))
+            drop_later_split_factors(&s->combination, &lists[m], m);
+        rank_options(s, &lists[m], m);
+        s->least_from[m] = s->least_from[m + 1] + lists[m].at[0].least_cost;
     }
-    walk_lanes(&s->walk, lanes, &(struct visitor){cannot_win, keep_if_best, s});
-    decline_if(s->walk.rule,
+    visit_combinations(&s->combination, lists, &(struct visitor){cannot_win, keep_if_best, s});
+    decline_if(s->combination.rule,
                memcmp(s->best.chosen, s->best_uncompensated.chosen, sizeof s->best.chosen) != 0,
                "DTensor's choice depends on how the version of Python rounds a sum");
 }
@@ -275,15 +280,14 @@ static _Noreturn void refuse_all(struct rule *r)
 
 struct placement *search_options(struct rule *r, const struct mesh *mesh,
                                  const struct options *options, enum tie_break tie_break,
-                                 struct pricing *pricing)
+                                 struct input_costs *costs)
 {
-    struct search s = {
-        .pricing = pricing, .inputs = r->call->tensor_count, .mesh_ndim = mesh->ndim};
-    walk_init(&s.walk, r, mesh, options, pricing->budget);
+    struct search s = {.costs = costs, .inputs = r->call->tensor_count, .mesh_ndim = mesh->ndim};
+    combination_init(&s.combination, r, mesh, options, costs->budget);
     s.estimates = NEW(r->scope, struct estimate, s.inputs);
 
-    if (pricing->uses_shortest)
-        announce_targets(&s);
+    if (costs->uses_shortest)
+        register_targets(&s);
     if (tie_break == PREFER_STAYING)
         find_staying(&s);
     if (!s.best.found)

@@ -1,12 +1,12 @@
-/* Finds the combination of options that DTensor would take, without pricing them all. */
+/* Finds the combination of options that DTensor would take, without costs them all. */
 #pragma once
 
 #include "core/shard/choose.h"
+#include "core/shard/input_costs.h"
 #include "core/shard/options.h"
-#include "core/shard/pricing.h"
 
 /* Returns the placements of each slot, one row of mesh->ndim after another. Fails with
  * ERROR_NO_SHARDING where DTensor would raise an error. */
 struct placement *search_options(struct rule *r, const struct mesh *mesh,
                                  const struct options *options, enum tie_break tie_break,
-                                 struct pricing *pricing);
+                                 struct input_costs *costs);

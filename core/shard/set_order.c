@@ -1,3 +1,4 @@
+/* Mirrors the set that _get_unique_placements returns. */
 #include "core/shard/set_order.h"
 
 #include <string.h>
@@ -7,7 +8,7 @@ enum { FIRST_SLOTS = 8, MOST_SLOTS = 128, LINEAR_PROBES = 9, PERTURB_SHIFT = 5, 
 struct set {
     size_t size;
     int loose_partials; /* those that are in the set, but in no slot that a shard has asked for */
-    struct luck *luck;
+    struct hash_outcome *outcome;
     const struct placement *slots[MOST_SLOTS];
 };
 
@@ -31,26 +32,26 @@ static uint64_t python_hash(const struct placement *placement)
     return placement->kind == PLACE_SHARD ? (uint64_t)placement->dim : (uint64_t)-2;
 }
 
-static bool happens(struct luck *luck)
+static bool next_answer(struct hash_outcome *outcome)
 {
-    if (luck->asked == luck->count)
-        luck->answers[luck->count++] = false;
-    return luck->answers[luck->asked++];
+    if (outcome->asked == outcome->count)
+        outcome->answers[outcome->count++] = false;
+    return outcome->answers[outcome->asked++];
 }
 
-bool next_luck(struct luck *luck)
+bool next_hash_outcome(struct hash_outcome *outcome)
 {
-    while (luck->count && luck->answers[luck->count - 1])
-        luck->count--;
-    if (luck->count)
-        luck->answers[luck->count - 1] = true;
-    return luck->count;
+    while (outcome->count && outcome->answers[outcome->count - 1])
+        outcome->count--;
+    if (outcome->count)
+        outcome->answers[outcome->count - 1] = true;
+    return outcome->count;
 }
 
 static bool is_free(struct set *set, uint64_t slot)
 {
     static const struct placement some_partial = {.kind = PLACE_PARTIAL};
-    if (!set->slots[slot] && set->loose_partials && happens(set->luck)) {
+    if (!set->slots[slot] && set->loose_partials && next_answer(set->outcome)) {
         set->slots[slot] = &some_partial;
         set->loose_partials--;
     }
@@ -98,15 +99,15 @@ static bool may_be_a_repeat(const struct placement *inserted, int i)
     return false;
 }
 
-int shards_in_set_order(const struct placement *inserted, int count, struct luck *luck,
+int shards_in_set_order(const struct placement *inserted, int count, struct hash_outcome *outcome,
                         struct placement *shards)
 {
-    struct set set = {.size = FIRST_SLOTS, .luck = luck};
-    if (luck)
-        luck->asked = 0;
+    struct set set = {.size = FIRST_SLOTS, .outcome = outcome};
+    if (outcome)
+        outcome->asked = 0;
     size_t used = 0;
     for (int i = 0; i < count; i++) {
-        if (may_be_a_repeat(inserted, i) && happens(luck))
+        if (may_be_a_repeat(inserted, i) && next_answer(outcome))
             continue;
         if (is_partial(inserted[i]))
             set.loose_partials++;

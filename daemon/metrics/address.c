@@ -1,6 +1,6 @@
 #include "daemon/metrics/address.h"
 
-#include "core/meta/text.h"
+#include "core/base/text.h"
 
 #include <errno.h>
 #include <netdb.h>

@@ -4,7 +4,7 @@
 #include "daemon/latency.h"
 #include "daemon/pool/objects.h"
 #include "daemon/pool/usage.h"
-#include "proto/printable.h"
+#include "proto/text/printable.h"
 
 #include <inttypes.h>
 

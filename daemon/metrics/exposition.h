@@ -1,7 +1,7 @@
 /* Rewrites the result of `stats` in Prometheus's text format, so the two cannot disagree. */
 #pragma once
 
-#include "core/meta/text.h"
+#include "core/base/text.h"
 
 #include <event2/buffer.h>
 

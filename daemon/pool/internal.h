@@ -1,4 +1,4 @@
-/* Shared by the pool's three parts: jobs.c has what is to be done, worker.c one process that does
+/* Shared by the pool's parts: jobs.c has what is to be done, worker.c one process that does
  * it, and pool.c decides when processes start and stop. */
 #pragma once
 
@@ -54,6 +54,7 @@ struct pool {
     LIST_HEAD(, worker) workers;
     int worker_count;
     uv_timer_t dispatch;
+    uv_timer_cb on_dispatch;
     uint64_t last_work; /* by uv_now() */
 
     /* Backing off; the times are by uv_now(). */
@@ -92,10 +93,12 @@ void worker_run(struct worker *worker, struct job *job);
 /* Frees a worker whose process is gone. `how` completes "the worker ...". */
 void worker_ended(struct worker *worker, const char *how);
 
-/* pool.c */
+/* timing.c */
 
-/* Has the queue looked at, once the current callback has returned. */
-void pool_schedule(struct pool *pool);
+/* Has the queue looked at by that time, but not before the current callback has returned. */
+void dispatch_at(struct pool *pool, uint64_t time);
+#define pool_schedule(pool) dispatch_at(pool, 0)
 
-void pool_note_answer(struct pool *pool, const struct report *report);
-void pool_note_crash(struct pool *pool);
+/* The time after a delay that doubles with each failure. */
+uint64_t back_off(const struct pool *pool, int *failures, uint64_t first, uint64_t longest);
+void delay_forks(struct pool *pool);

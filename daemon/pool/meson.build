@@ -6,6 +6,7 @@ pool_sources = files(
   'pool.c',
   'report.c',
   'resident.c',
+  'timing.c',
   'usage.c',
   'worker.c',
 )

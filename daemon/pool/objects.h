@@ -1,7 +1,7 @@
 /* Looks into unpacked MessagePack values of any form. */
 #pragma once
 
-#include "core/meta/text.h"
+#include "core/base/text.h"
 
 #include <msgpack.h>
 

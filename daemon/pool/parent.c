@@ -1,7 +1,7 @@
 #include "daemon/pool/parent.h"
 
 #include "daemon/log_relay.h"
-#include "proto/install_path.h"
+#include "proto/paths/install_path.h"
 
 #include <fcntl.h>
 #include <stdlib.h>

@@ -2,62 +2,14 @@
 #include "core/meta/schema.h"
 #include "daemon/log.h"
 #include "daemon/pool/internal.h"
-#include "daemon/worker/sandbox.h"
 
 #include <stdlib.h>
 
 enum {
     FIRST_START_DELAY_MS = 1000,
     LONGEST_START_DELAY_MS = 60 * 1000,
-    FIRST_FORK_DELAY_MS = 10,
-    LONGEST_FORK_DELAY_MS = 2000,
     PARENT_IDLE_FACTOR = 10, /* a worker starts in milliseconds, its parent in seconds */
 };
-
-static void dispatch(uv_timer_t *timer);
-
-static void dispatch_at(struct pool *pool, uint64_t time)
-{
-    uint64_t now = uv_now(pool->loop);
-    if (!pool->stopped)
-        uv_timer_start(&pool->dispatch, dispatch, time > now ? time - now : 0, 0);
-}
-
-void pool_schedule(struct pool *pool)
-{
-    dispatch_at(pool, 0);
-}
-
-/* The time after a delay that doubles with each failure. */
-static uint64_t back_off(const struct pool *pool, int *failures, uint64_t first, uint64_t longest)
-{
-    uint64_t delay = first << *failures;
-    *failures += delay < longest;
-    return uv_now(pool->loop) + (delay < longest ? delay : longest);
-}
-
-static void delay_forks(struct pool *pool)
-{
-    pool->next_fork =
-        back_off(pool, &pool->crashes_in_a_row, FIRST_FORK_DELAY_MS, LONGEST_FORK_DELAY_MS);
-}
-
-void pool_note_crash(struct pool *pool)
-{
-    pool->counters.crashed++;
-    delay_forks(pool);
-}
-
-void pool_note_answer(struct pool *pool, const struct report *report)
-{
-    pool->crashes_in_a_row = 0;
-    for (enum sandbox_layer layer = 0; layer < SANDBOX_LAYER_COUNT && !pool->layers_known; layer++)
-        if (!(report->layers >> layer & 1))
-            log_warning("workers run without %s, which this system does not offer",
-                        sandbox_layer_name(layer));
-    pool->layers_known = true;
-    pool->layers = report->layers;
-}
 
 static void refuse_queue(struct pool *pool, enum error_code code, const char *why)
 {
@@ -235,6 +187,7 @@ struct pool *pool_create(uv_loop_t *loop, const struct pool_settings *settings)
     LIST_INIT(&pool->workers);
     uv_timer_init(loop, &pool->dispatch);
     pool->dispatch.data = pool;
+    pool->on_dispatch = dispatch;
     return pool;
 }
 

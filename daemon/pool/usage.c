@@ -1,6 +1,6 @@
 #include "daemon/pool/usage.h"
 
-#include "proto/printable.h"
+#include "proto/text/printable.h"
 
 #include <stdlib.h>
 

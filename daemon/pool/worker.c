@@ -2,6 +2,7 @@
 #include "daemon/log.h"
 #include "daemon/pool/internal.h"
 #include "daemon/pool/resident.h"
+#include "daemon/worker/sandbox.h"
 #include "proto/rpc.h"
 
 #include <stdlib.h>
@@ -61,7 +62,8 @@ static void fail_as_crashed(struct worker *worker, const char *how)
 {
     struct pool *pool = worker->pool;
     struct error error = error_about(worker->job->op, ERROR_WORKER_CRASHED, "the worker %s", how);
-    pool_note_crash(pool);
+    pool->counters.crashed++;
+    delay_forks(pool);
     if (log_is_due(&pool->next_crash_line))
         log_warning("%s; `stats` counts the crashes", error.message);
     job_fail(pool, release_job(worker), &error);
@@ -153,6 +155,17 @@ void worker_forked(struct worker *worker, pid_t pid)
     uv_timer_start(&worker->watchdog, watch_memory, WATCH_MS, WATCH_MS);
 }
 
+static void note_answer(struct pool *pool, const struct report *report)
+{
+    pool->crashes_in_a_row = 0;
+    for (enum sandbox_layer layer = 0; layer < SANDBOX_LAYER_COUNT && !pool->layers_known; layer++)
+        if (!(report->layers >> layer & 1))
+            log_warning("workers run without %s, which this system does not offer",
+                        sandbox_layer_name(layer));
+    pool->layers_known = true;
+    pool->layers = report->layers;
+}
+
 static void accept_report(struct worker *worker, const struct report *report)
 {
     struct pool *pool = worker->pool;
@@ -161,7 +174,7 @@ static void accept_report(struct worker *worker, const struct report *report)
         retire(worker);
     else
         uv_timer_start(&worker->timer, on_idle, pool->settings->idle_ms, 0);
-    pool_note_answer(pool, report);
+    note_answer(pool, report);
     job_finish(pool, release_job(worker), report);
 }
 

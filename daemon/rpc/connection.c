@@ -57,7 +57,7 @@ static void on_closed(uv_handle_t *handle)
     buffer_free(&connection->input);
     connection->closed = true;
     free_if_unused(connection);
-    server_connection_closed(server);
+    server->on_closed(server);
 }
 
 void connection_close(struct rpc_connection *connection)
@@ -71,7 +71,7 @@ void connection_close(struct rpc_connection *connection)
     uv_close((uv_handle_t *)&connection->pipe, on_closed);
 }
 
-void connection_drop(struct rpc_connection *connection)
+static void connection_drop(struct rpc_connection *connection)
 {
     struct rpc_server *server = connection->server;
     server->counters.dropped++;
@@ -281,7 +281,8 @@ static void settle(struct rpc_connection *connection)
            connection->input.capacity + connection->awaited_bytes + connection->unsent_bytes);
     server_set_waiting(server, connection, servable && connection->wants_turn);
     set_reading(connection, servable && !connection->wants_turn && !connection->ended);
-    server_enforce_limit(server);
+    while (server->counters.buffered > server->buffer_limit)
+        connection_drop(server_next_to_drop(server));
 }
 
 /* Descriptors are given out lowest first. */

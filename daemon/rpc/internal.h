@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/rpc/server.h"
-#include "proto/spin.h"
+#include "proto/polling/spin.h"
 
 #include <sys/queue.h>
 
@@ -37,6 +37,8 @@ struct rpc_server {
     struct rpc_counters counters;
     size_t buffer_limit;
     size_t deferred_bytes;
+    void (*on_turn)(struct rpc_connection *connection);
+    void (*on_closed)(struct rpc_server *server); /* after one of its connections */
 
     uv_pipe_t listener;
     uv_idle_t turns;     /* active while any connection waits */
@@ -73,16 +75,10 @@ void connection_wind_down(struct rpc_connection *connection);
 /* Its buffers stop counting at once. It stays valid until the current callback returns. */
 void connection_close(struct rpc_connection *connection);
 
-/* Closes it and reports that memory was the reason. */
-void connection_drop(struct rpc_connection *connection);
-
 /* Puts a connection at the back of the queue for a turn, or takes it out. */
 void server_set_waiting(struct rpc_server *server, struct rpc_connection *connection, bool waiting);
 
 /* For a turn that began at this time and gave answers. Polls on while calls come in a burst. */
 void server_linger(struct rpc_server *server, uint64_t turn_began);
 
-/* Drops connections until the buffers are within their limit. */
-void server_enforce_limit(struct rpc_server *server);
-
-void server_connection_closed(struct rpc_server *server);
+struct rpc_connection *server_next_to_drop(struct rpc_server *server);

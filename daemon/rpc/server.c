@@ -1,15 +1,9 @@
-/* All clients together: accepting them, whose turn it is, the bound on their memory, and stopping.
- */
+/* All clients together: accepting them, and stopping. */
 #include "daemon/rpc/internal.h"
 
 #include <stdlib.h>
-#include <sys/param.h>
 
-enum {
-    LINGER_NANOSECONDS = 600 * 1000,
-    LONGEST_COUNTED_PAUSE = 2000 * 1000, /* so that one pause does not end a burst */
-    PAUSES_AVERAGED = 8,
-};
+static void on_connection_closed(struct rpc_server *server);
 
 struct rpc_server *rpc_server_create(uv_loop_t *loop, const struct rpc_handlers *handlers,
                                      size_t buffer_limit)
@@ -20,6 +14,8 @@ struct rpc_server *rpc_server_create(uv_loop_t *loop, const struct rpc_handlers 
     server->loop = loop;
     server->handlers = *handlers;
     server->buffer_limit = buffer_limit;
+    server->on_turn = connection_resume;
+    server->on_closed = on_connection_closed;
     LIST_INIT(&server->open);
     TAILQ_INIT(&server->waiting);
     uv_pipe_init(loop, &server->listener, 0);
@@ -56,73 +52,6 @@ int rpc_server_listen(struct rpc_server *server, int fd)
     return error ? error : uv_listen((uv_stream_t *)&server->listener, SOMAXCONN, on_client);
 }
 
-/* Each waiting connection gets one turn, and then the loop polls the others. */
-static void give_turns(uv_idle_t *turns)
-{
-    struct rpc_server *server = turns->data;
-    for (size_t left = server->waiting_count; left && server->waiting_count; left--) {
-        struct rpc_connection *connection = TAILQ_FIRST(&server->waiting);
-        server_set_waiting(server, connection, false);
-        connection_resume(connection);
-    }
-}
-
-void server_set_waiting(struct rpc_server *server, struct rpc_connection *connection, bool waiting)
-{
-    if (waiting == connection->waiting)
-        return;
-    connection->waiting = waiting;
-    if (waiting) {
-        TAILQ_INSERT_TAIL(&server->waiting, connection, among_waiting);
-        server->waiting_count++;
-        uv_idle_start(&server->turns, give_turns);
-    } else {
-        TAILQ_REMOVE(&server->waiting, connection, among_waiting);
-        if (--server->waiting_count == 0)
-            uv_idle_stop(&server->turns);
-    }
-}
-
-static void keep_lingering(uv_idle_t *lingering)
-{
-    struct rpc_server *server = lingering->data;
-    if (!spin_again(&server->spin))
-        uv_idle_stop(lingering);
-}
-
-void server_linger(struct rpc_server *server, uint64_t turn_began)
-{
-    uint64_t pause = MIN(turn_began - server->last_answer, LONGEST_COUNTED_PAUSE);
-    server->usual_pause = (server->usual_pause * (PAUSES_AVERAGED - 1) + pause) / PAUSES_AVERAGED;
-    server->last_answer = uv_hrtime();
-    if (server->usual_pause < LINGER_NANOSECONDS && spin_begin(&server->spin, LINGER_NANOSECONDS))
-        uv_idle_start(&server->lingering, keep_lingering);
-}
-
-/* By bytes times the time that they have been held, so that a stalled client goes before one that
- * is busy with a large call. */
-static struct rpc_connection *worst_hoarder(struct rpc_server *server)
-{
-    struct rpc_connection *worst = NULL;
-    double highest = 0;
-    for (struct rpc_connection *each = LIST_FIRST(&server->open); each;
-         each = LIST_NEXT(each, among_open)) {
-        uint64_t milliseconds = uv_now(server->loop) - each->holding_since + 1;
-        double cost = (double)each->charged * (double)milliseconds;
-        if (cost > highest) {
-            highest = cost;
-            worst = each;
-        }
-    }
-    return worst;
-}
-
-void server_enforce_limit(struct rpc_server *server)
-{
-    while (server->counters.buffered > server->buffer_limit)
-        connection_drop(worst_hoarder(server));
-}
-
 static void on_grace_closed(uv_handle_t *grace)
 {
     struct rpc_server *server = grace->data;
@@ -138,7 +67,7 @@ static void finish_if_empty(struct rpc_server *server)
     uv_close((uv_handle_t *)&server->grace, on_grace_closed);
 }
 
-void server_connection_closed(struct rpc_server *server)
+static void on_connection_closed(struct rpc_server *server)
 {
     server->counters.open--;
     if (server->stopping)

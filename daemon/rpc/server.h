@@ -2,7 +2,7 @@
  * What a call means is up to the handlers. The process must ignore SIGPIPE. */
 #pragma once
 
-#include "core/meta/text.h"
+#include "core/base/text.h"
 #include "proto/buffer.h"
 #include "proto/frame.h"
 

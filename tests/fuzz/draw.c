@@ -288,7 +288,7 @@ const struct schema *draw_schema(struct dice *dice, const struct catalog *catalo
 {
     for (;;) {
         const struct op *op = catalog_at(catalog, NEWEST_RELEASE, roll(dice, schema_count));
-        if (op && op_covered(catalog, op, sharded))
+        if (op && op_covered(op, sharded))
             return op->schema;
     }
 }

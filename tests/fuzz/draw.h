@@ -1,7 +1,7 @@
 /* Draws requests from the table of schemas. They fit the schema, and often the op too. */
 #pragma once
 
-#include "core/meta/catalog.h"
+#include "core/ops/catalog.h"
 #include "tests/fuzz/dice.h"
 
 #include <jansson.h>

@@ -1,7 +1,7 @@
 /* From a client's bytes to the answers. Most inputs are whole calls, drawn and edited as trees. */
 #include "client/json.h"
-#include "proto/graph_call.h"
-#include "proto/responder.h"
+#include "proto/service/graph_call.h"
+#include "proto/service/responder.h"
 #include "tests/fuzz/draw.h"
 #include "tests/fuzz/fuzzer.h"
 #include "tests/fuzz/mutate.h"

@@ -2,7 +2,7 @@
  */
 #include "client/json.h"
 #include "core/propagate.h"
-#include "proto/responder.h"
+#include "proto/service/responder.h"
 #include "tests/fuzz/draw.h"
 
 #include <stdio.h>
@@ -47,7 +47,7 @@ int main(void)
     struct dice dice = {1};
     for (int i = 0; i < schema_count; i++)
         for (int sharded = 0; sharded < 2; sharded++)
-            if (op_covered(catalog, catalog_at(catalog, schemas[i].last_release, i), sharded))
+            if (op_covered(catalog_at(catalog, schemas[i].last_release, i), sharded))
                 print_calls(&responder, &dice, &schemas[i], sharded);
     responder_destroy(&responder);
     catalog_destroy(catalog);

@@ -1,7 +1,7 @@
 /* What holds of every answer, whatever was asked. */
 #pragma once
 
-#include "core/meta/text.h"
+#include "core/base/text.h"
 
 #include <stdint.h>
 

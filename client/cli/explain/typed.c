@@ -3,7 +3,7 @@
 #include "client/cli/spelling.h"
 #include "core/meta/dtype.h"
 #include "proto/keys.h"
-#include "proto/suggest.h"
+#include "proto/text/suggest.h"
 
 #include <ctype.h>
 #include <errno.h>

@@ -7,7 +7,7 @@
 #include "client/cli/meshes.h"
 #include "client/cli/output_file.h"
 #include "client/cli/pipeline.h"
-#include "proto/printable.h"
+#include "proto/text/printable.h"
 
 #include <sys/param.h>
 

@@ -1,15 +1,15 @@
 /* Lists the candidates among which the rules choose, for `shardprop check`. */
 #include "client/python/native/candidates.h"
 
-#include "core/shard/pricing.h"
-#include "core/shard/walk.h"
-#include "proto/responder.h"
+#include "core/shard/combinations.h"
+#include "core/shard/input_costs.h"
+#include "proto/service/responder.h"
 
 struct listing {
     struct choice_observer observer; /* first, so that observe() finds the rest */
     bool observed, is_listed;
-    struct walk walk;
-    struct pricing pricing;
+    struct combination combination;
+    struct input_costs costs;
     uint32_t count;
     struct buffer candidates;
 };
@@ -19,8 +19,8 @@ static void pack_placements(struct listing *listing, int first_slot, int end_slo
     struct buffer *out = &listing->candidates;
     pack_array(out, end_slot - first_slot);
     for (int slot = first_slot; slot < end_slot; slot++) {
-        const struct placement *placements = listing->walk.placements[slot];
-        int count = placements ? listing->walk.mesh->ndim : 0;
+        const struct placement *placements = listing->combination.placements[slot];
+        int count = placements ? listing->combination.mesh->ndim : 0;
         pack_array(out, count);
         for (int m = 0; m < count; m++) {
             char text[PLACEMENT_TEXT_BYTES];
@@ -33,14 +33,14 @@ static void pack_placements(struct listing *listing, int first_slot, int end_slo
 static bool pack_candidate(void *context)
 {
     struct listing *listing = context;
-    int inputs = listing->walk.rule->call->tensor_count;
-    int positional = listing->walk.rule->call->positional_tensor_count;
+    int inputs = listing->combination.rule->call->tensor_count;
+    int positional = listing->combination.rule->call->positional_tensor_count;
     double cost = 0;
     for (int slot = 0; slot < positional; slot++)
-        cost += price(&listing->pricing, slot, listing->walk.placements[slot]);
+        cost += redistribute_cost(&listing->costs, slot, listing->combination.placements[slot]);
     pack_array(&listing->candidates, 3);
     pack_placements(listing, 0, positional);
-    pack_placements(listing, inputs, listing->walk.options->slot_count);
+    pack_placements(listing, inputs, listing->combination.options->slot_count);
     pack_double(&listing->candidates, cost);
     listing->count++;
     return false;
@@ -59,12 +59,13 @@ static void observe(struct choice_observer *observer, struct rule *r)
     if (kinds->next)
         return;
     struct options options;
-    struct lane lanes[MAX_MESH_DIMS];
-    pricing_init(&listing->pricing, &budget, mesh, r->call);
+    struct option_list lists[MAX_MESH_DIMS];
+    input_costs_init(&listing->costs, &budget, mesh, r->call);
     expand_options(r, kinds, &budget, &options);
-    walk_init(&listing->walk, r, mesh, &options, &budget);
-    make_lanes(&listing->walk, 0, lanes);
-    walk_lanes(&listing->walk, lanes, &(struct visitor){NULL, pack_candidate, listing});
+    combination_init(&listing->combination, r, mesh, &options, &budget);
+    list_options(&listing->combination, 0, lists);
+    visit_combinations(&listing->combination, lists,
+                       &(struct visitor){NULL, pack_candidate, listing});
     listing->is_listed = true;
 }
 

@@ -1,5 +1,5 @@
 #include "client/handle.h"
-#include "proto/socket_path.h"
+#include "proto/paths/socket_path.h"
 #include "tests/unit/proto/allocations.h"
 #include "tests/unit/proto/fixtures.h"
 #include "tests/unit/suite.h"

@@ -1,4 +1,4 @@
 suites += {
-  'scope': {'sources': files('test_scope.c'), 'dependencies': meta_dep},
-  'descriptors': {'sources': files('test_descriptors.c'), 'dependencies': meta_dep},
+  'scope': {'sources': files('test_scope.c'), 'dependencies': core_dep},
+  'descriptors': {'sources': files('test_descriptors.c'), 'dependencies': core_dep},
 }

@@ -1,7 +1,7 @@
 /* Names, placements, strides and the catalog. Agreement with PyTorch is tests/differential's job.
  */
-#include "core/meta/catalog.h"
-#include "core/meta/steps.h"
+#include "core/ops/catalog.h"
+#include "core/rule/steps.h"
 #include "tests/unit/suite.h"
 
 #define COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))

@@ -1,4 +1,4 @@
-#include "core/meta/scope.h"
+#include "core/base/scope.h"
 #include "tests/unit/suite.h"
 
 #include <stdint.h>

@@ -1,7 +1,7 @@
 /* Writes and reads MessagePack as JSON in which ' stands for ". */
 #pragma once
 
-#include "proto/responder.h"
+#include "proto/service/responder.h"
 
 #include <check.h>
 #include <jansson.h>

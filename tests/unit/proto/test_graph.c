@@ -1,6 +1,6 @@
 /* Graphs and explanations, where the daemon's tests cannot reach: steps, replies that no sound
  * worker gives, and running out of memory. */
-#include "proto/graph_call.h"
+#include "proto/service/graph_call.h"
 #include "tests/unit/proto/allocations.h"
 #include "tests/unit/proto/fixtures.h"
 

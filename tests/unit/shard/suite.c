@@ -6,7 +6,7 @@ Suite *test_suite(void)
 {
     TCase *tests = tcase_create("shard");
     tcase_set_timeout(tests, 0);
-    add_journey_tests(tests);
+    add_path_cache_tests(tests);
     add_part_tests(tests);
     add_plan_tests(tests);
     add_search_tests(tests);

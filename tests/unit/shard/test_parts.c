@@ -1,9 +1,9 @@
 /* The expected values are those of PyTorch 2.14.1 on Python 3.13. */
+#include "core/base/sparse_array.h"
 #include "core/meta/local.h"
+#include "core/meta/mesh_placements.h"
 #include "core/shard/cost.h"
-#include "core/shard/placements.h"
 #include "core/shard/set_order.h"
-#include "core/shard/table.h"
 #include "tests/unit/shard/cases.h"
 
 #include <math.h>
@@ -67,11 +67,11 @@ END_TEST
 
 static bool may_come_first(struct placement wanted, const struct placement *inserted, int count)
 {
-    struct luck luck = {0};
+    struct hash_outcome outcome = {0};
     struct placement found[MAX_SET_SIZE];
     do
-        shards_in_set_order(inserted, count, &luck, found);
-    while (!same_placement(found[0], wanted) && next_luck(&luck));
+        shards_in_set_order(inserted, count, &outcome, found);
+    while (!same_placement(found[0], wanted) && next_hash_outcome(&outcome));
     return same_placement(found[0], wanted);
 }
 
@@ -92,14 +92,14 @@ START_TEST(a_grown_set_has_the_orders_that_python_gives)
     /* As CPython 3.13 iterates over them, under 400 random hashes of the partial. */
     struct placement orders[][5] = {{s, d, c, a, b}, {s, c, a, b, d}, {s, a, c, b, d}};
     unsigned seen = 0;
-    struct luck luck = {0};
+    struct hash_outcome outcome = {0};
     do {
-        shards_in_set_order(inserted, 6, &luck, found);
+        shards_in_set_order(inserted, 6, &outcome, found);
         int order = 0;
         while (order < 3 && !equal_placements(found, orders[order], 5))
             order++;
         seen |= 1U << order;
-    } while (next_luck(&luck));
+    } while (next_hash_outcome(&outcome));
     ck_assert_uint_eq(seen, 7);
 }
 END_TEST
@@ -108,14 +108,14 @@ static void fill_table(struct scope *scope, void *context)
 {
     enum { USED = 3000 };
     struct budget budget = {scope, INT64_MAX};
-    struct table table = {&budget, .key_count = *(uint64_t *)context};
+    struct sparse_array table = {&budget, .key_count = *(uint64_t *)context};
     uint64_t apart = table.key_count / USED;
     for (uint32_t i = 0; i < USED; i++) {
-        table_reserve(&table, 1);
-        *table_value(&table, i * apart) += i + 1;
+        sparse_reserve(&table, 1);
+        *sparse_at(&table, i * apart) += i + 1;
     }
     for (uint32_t i = 0; i < USED; i++)
-        ck_assert_uint_eq(*table_value(&table, i * apart), i + 1);
+        ck_assert_uint_eq(*sparse_at(&table, i * apart), i + 1);
 }
 
 START_TEST(a_table_keeps_its_values_whether_or_not_it_becomes_an_array)

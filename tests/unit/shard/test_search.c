@@ -1,8 +1,8 @@
-/* The pruned search against one that prices every combination, on made-up ops. */
+/* The pruned search against one that costs every combination, on made-up ops. */
+#include "core/meta/mesh_placements.h"
 #include "core/shard/choose.h"
-#include "core/shard/placements.h"
-#include "core/shard/pricing.h"
-#include "core/shard/walk.h"
+#include "core/shard/combinations.h"
+#include "core/shard/input_costs.h"
 #include "tests/unit/shard/cases.h"
 
 #include <math.h>
@@ -23,8 +23,8 @@ struct trial {
     struct choice choice;
 
     /* The exhaustive search */
-    struct walk walk;
-    struct pricing pricing;
+    struct combination combination;
+    struct input_costs costs;
     bool found, stays;
     double cost;
     struct placement best[MOST_INPUTS + 1][MAX_MESH_DIMS];
@@ -115,16 +115,16 @@ static void draw_trial(struct trial *t)
 /* A bound that is too high changes a choice only now and then, so each is checked by itself. */
 static void check_bounds(struct trial *t, int slot, const struct placement *target)
 {
-    double by_mesh_dim = 0, estimate = estimate_price(&t->pricing, slot, target).least;
-    outline whole = 0;
+    double by_mesh_dim = 0, estimate = estimate_cost(&t->costs, slot, target).least;
+    move_pattern whole = 0;
     for (int m = 0; m < t->mesh.ndim; m++) {
-        by_mesh_dim += least_price(&t->pricing, slot, m, target[m]);
-        whole |= outline_on(&t->pricing, slot, m, target[m]);
+        by_mesh_dim += least_cost_on(&t->costs, slot, m, target[m]);
+        whole |= pattern_on(&t->costs, slot, m, target[m]);
     }
-    double least = fmax(fmax(by_mesh_dim, estimate), outline_price(&t->pricing, slot, whole));
-    double most = hopeful_price(&t->pricing, slot, target) * (1 + 1e-12);
+    double least = fmax(fmax(by_mesh_dim, estimate), pattern_bound(&t->costs, slot, whole));
+    double most = relaxed_cost(&t->costs, slot, target) * (1 + 1e-12);
     if (least > most)
-        ck_abort_msg("slot %d: the bound %g is over the price %g", slot, least, most);
+        ck_abort_msg("slot %d: the bound %g is over the cost %g", slot, least, most);
 }
 
 static bool weigh(void *context)
@@ -133,17 +133,18 @@ static bool weigh(void *context)
     struct cost_sum sum = {0};
     bool stays = t->tie_break == PREFER_STAYING;
     for (int slot = 0; slot < t->call.tensor_count; slot++) {
-        announce_target(&t->pricing, slot, t->walk.placements[slot]);
-        check_bounds(t, slot, t->walk.placements[slot]);
-        cost_sum_add(&sum, price(&t->pricing, slot, t->walk.placements[slot]));
-        stays &= equal_placements(placements_of(t, slot), t->walk.placements[slot], t->mesh.ndim);
+        register_target(&t->costs, slot, t->combination.placements[slot]);
+        check_bounds(t, slot, t->combination.placements[slot]);
+        cost_sum_add(&sum, redistribute_cost(&t->costs, slot, t->combination.placements[slot]));
+        stays &=
+            equal_placements(placements_of(t, slot), t->combination.placements[slot], t->mesh.ndim);
     }
     double cost = cost_sum_total(sum);
     if (!t->found || cost < t->cost || (stays && cost == 0)) {
         t->found = true;
         t->cost = cost;
         for (int slot = 0; slot <= t->call.tensor_count; slot++)
-            memcpy(t->best[slot], t->walk.placements[slot], t->mesh.ndim * sizeof **t->best);
+            memcpy(t->best[slot], t->combination.placements[slot], t->mesh.ndim * sizeof **t->best);
     }
     return false;
 }
@@ -154,12 +155,12 @@ static void search_exhaustively(struct scope *scope, void *context)
     draw_trial(t);
     struct budget budget = {scope, INT64_MAX};
     struct options options;
-    struct lane lanes[MAX_MESH_DIMS];
+    struct option_list lists[MAX_MESH_DIMS];
     expand_options(&t->rule, find_shard_kinds(&t->rule, t->mesh.ndim, &budget), &budget, &options);
-    walk_init(&t->walk, &t->rule, &t->mesh, &options, &budget);
-    pricing_init(&t->pricing, &budget, &t->mesh, &t->call);
-    make_lanes(&t->walk, 0, lanes);
-    walk_lanes(&t->walk, lanes, &(struct visitor){.visit = weigh, .context = t});
+    combination_init(&t->combination, &t->rule, &t->mesh, &options, &budget);
+    input_costs_init(&t->costs, &budget, &t->mesh, &t->call);
+    list_options(&t->combination, 0, lists);
+    visit_combinations(&t->combination, lists, &(struct visitor){.visit = weigh, .context = t});
 }
 
 static void choose(struct scope *scope, void *context)

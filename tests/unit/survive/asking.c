@@ -54,7 +54,7 @@ struct outcome ask(json_t *request)
 
 json_t *draw_accepted(struct dice *dice, int schema, bool sharded, int most_draws)
 {
-    if (!op_covered(catalog, catalog_at(catalog, schemas[schema].last_release, schema), sharded))
+    if (!op_covered(catalog_at(catalog, schemas[schema].last_release, schema), sharded))
         return NULL;
     for (int draws = 0; draws < most_draws; draws++) {
         json_t *request = draw_request(dice, &schemas[schema], sharded);

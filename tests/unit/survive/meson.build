@@ -1,5 +1,5 @@
 small_chunks_dep = declare_dependency(
-  sources: files('../../../core/meta/scope.c'),
+  sources: files('../../../core/base/scope.c'),
   compile_args: '-DBLOCK_PER_ALLOCATION',
 )
 

@@ -50,7 +50,7 @@ START_TEST(every_op_answers_or_refuses_huge_calls_in_bounds)
     for (int op = 0; op < schema_count; op++) {
         struct dice dice = {op};
         json_t *request = draw_accepted(&dice, op, sharded, MOST_DRAWS);
-        covered += op_covered(catalog, catalog_at(catalog, schemas[op].last_release, op), sharded);
+        covered += op_covered(catalog_at(catalog, schemas[op].last_release, op), sharded);
         reached += request != NULL;
         if (request)
             inflate(&dice, request, sharded);

@@ -1,2 +1,0 @@
-families = ['advanced', 'counted', 'embedding', 'scatter', 'search', 'segments', 'slices']
-meta_sources += files('indexing.c')

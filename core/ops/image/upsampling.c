@@ -1,0 +1,163 @@
+/* Resizing a batch of images by interpolation.
+ * Mirrors interp_upsample_1out_1in_strategy. */
+#include "core/ops/image/image.h"
+#include "core/ops/pointwise/elementwise.h"
+
+#include <math.h>
+
+static struct ints upsampled_size(struct rule *r, const struct tensor *input)
+{
+    int rank = rank_of(r);
+    kernel_require(r, input->ndim == rank + 2, "the input must have %d dimensions, but has size %s",
+                   rank + 2, ints_text(r, sizes_of(input)));
+    for (int d = 2; d < input->ndim; d++)
+        kernel_require(r, input->size[d] > 0, "the input has empty images: its size is %s",
+                       ints_text(r, sizes_of(input)));
+    return resized(r, input, exact_ints(r, "output_size", rank, 1));
+}
+
+static void offer_linear_per_image(struct rule *r)
+{
+    offer_splits(r, DIM(0) | DIM(1));
+    offer_partials(r, SUM_AVG, NULL, 0);
+}
+
+static enum memory_format decomposed_format(struct rule *r, const struct tensor *input,
+                                            struct ints size)
+{
+    decline_if(r, !is_floating(input->dtype), "self is %s", dtype_name(input->dtype));
+    enum memory_format format = suggested_format(converted(r, input, opmath_dtype(input->dtype)));
+    if (ROW(image_row, r)->fake == LINEAR && r->device.type == DEVICE_CUDA && input->size[1] < 16)
+        format = FORMAT_CONTIGUOUS;
+    decline_if(r, fits_both_formats(r, size) && !has_plain_strides(r, input),
+               "the result's strides for sizes of 1 are not certain");
+    return format;
+}
+
+static enum memory_format fake_format(struct rule *r, const struct tensor *input, struct ints size)
+{
+    decline_if(r, numel(input) == 0, "self is empty");
+    if (ROW(image_row, r)->fake >= DECOMPOSES)
+        return decomposed_format(r, input, size);
+    return ROW(image_row, r)->fake == CONVERTS && fits_both_formats(r, size)
+               ? FORMAT_CONTIGUOUS
+               : kept_format(r, input);
+}
+
+/* Some kernels copy an input that keeps its size, whatever the dtype. */
+static void check_dtype(struct rule *r, const struct tensor *input, struct ints result_size)
+{
+    decline_if(r,
+               !follows_fake(r) && !dtype_in(input->dtype, r->row->dtypes) &&
+                   ints_equal(sizes_of(input), result_size),
+               "%s is %s, and keeps its size", name_of(r, input), dtype_name(input->dtype));
+    require_image_dtype(r, input);
+}
+
+/* The CPU's kernels for bytes tell the format of a single image without its batch stride. */
+static void decline_single_byte_image(struct rule *r, const struct tensor *input)
+{
+    decline_if(r,
+               input->dtype == DTYPE_UINT8 && input->ndim == 4 && input->size[0] == 1 &&
+                   suggested_format(input) == FORMAT_CONTIGUOUS && !has_plain_strides(r, input),
+               "the format of a single image of bytes is not certain");
+}
+
+static void output_upsampled(struct rule *r)
+{
+    const struct tensor *input = tensor_arg(r, 0);
+    struct ints size = upsampled_size(r, input);
+    decline_if(r, input->size[1] == 0, "self has no channels");
+    check_dtype(r, input, size);
+    if (!up_to(r, TORCH_2_15))
+        decline_single_byte_image(r, input);
+    output_in(r, size, input->dtype,
+              follows_fake(r) ? fake_format(r, input, size) : kept_format(r, input));
+}
+
+static void upsample(struct rule *r)
+{
+    output_upsampled(r);
+    offer_linear_per_image(r);
+}
+
+static void average_areas(struct rule *r)
+{
+    const struct tensor *input = tensor_arg(r, 0);
+    output_upsampled(r);
+    for (int d = 2; d < 4; d++) {
+        double scale = number_arg(r, d); /* scales_h and scales_w */
+        require(r,
+                scale <= 0 ||
+                    floor((double)input->size[d] * scale) == (double)r->outputs[0]->size[d],
+                "output_size is not the size of self times the scales");
+    }
+    if (input->dtype == DTYPE_UINT8) /* rounding is not linear */
+        offer_splits(r, DIM(0) | DIM(1));
+    else
+        offer_linear_per_image(r);
+}
+
+static void upsample_backward(struct rule *r)
+{
+    const struct tensor *grad = tensor_arg(r, 0);
+    struct ints input_size = exact_ints(r, "input_size", rank_of(r) + 2, 0);
+    require_size(r, grad, upsampled_size(r, scratch(r, input_size, grad->dtype)));
+    check_dtype(r, grad, input_size);
+    output_in(r, input_size, grad->dtype, kept_format(r, grad));
+    offer_linear_per_image(r);
+    localize_size_arg(r, 2);
+}
+
+#define FLAGS (SMALL_INTS | SHARDS | OUT)
+#define PIXELS (FLOATS | ONLY(UINT8))
+
+static const struct image_row rows[] = {
+    {{"upsample_nearest1d", upsample, FLAGS, PIXELS}, .rank = 1},
+    {{"upsample_nearest2d", upsample, FLAGS, PIXELS}, .rank = 2, .fake = CONVERTS, .keeps = BOTH},
+    {{"upsample_nearest3d", upsample, FLAGS, PIXELS}, .rank = 3, .keeps = BOTH},
+    {{"_upsample_nearest_exact1d", upsample, FLAGS, PIXELS}, .rank = 1},
+    {{"_upsample_nearest_exact2d", upsample, FLAGS, PIXELS},
+     .rank = 2,
+     .fake = CONVERTS,
+     .keeps = BOTH},
+    {{"_upsample_nearest_exact3d", upsample, FLAGS, PIXELS}, .rank = 3, .keeps = BOTH},
+    {{"upsample_linear1d", upsample, FLAGS, FLOATS}, .rank = 1, .fake = LINEAR},
+    {{"upsample_bilinear2d", upsample, FLAGS, PIXELS}, .rank = 2, .fake = LINEAR, .keeps = BOTH},
+    {{"upsample_trilinear3d", upsample, FLAGS, FLOATS}, .rank = 3, .fake = LINEAR, .keeps = BOTH},
+    {{"upsample_bicubic2d", upsample, FLAGS, PIXELS}, .rank = 2, .fake = DECOMPOSES, .keeps = BOTH},
+    {{"_upsample_bilinear2d_aa", upsample, FLAGS, FULL_FLOATS | ONLY(UINT8)},
+     .rank = 2,
+     .keeps = BOTH},
+    {{"_upsample_bicubic2d_aa", upsample, FLAGS, FULL_FLOATS | ONLY(UINT8)},
+     .rank = 2,
+     .keeps = BOTH},
+    {{"_upsample_lanczos2d_aa", upsample, FLAGS, FULL_FLOATS | ONLY(UINT8)},
+     .rank = 2,
+     .keeps = BOTH},
+    {{"_upsample_inter_area2d", average_areas, FLAGS, FULL_FLOATS | ONLY(UINT8)},
+     .rank = 2,
+     .keeps = BOTH},
+
+    {{"upsample_nearest1d_backward", upsample_backward, FLAGS, FLOATS}, .rank = 1},
+    {{"upsample_nearest2d_backward", upsample_backward, FLAGS, FLOATS}, .rank = 2, .keeps = BOTH},
+    {{"upsample_nearest3d_backward", upsample_backward, FLAGS, FLOATS}, .rank = 3},
+    {{"_upsample_nearest_exact1d_backward", upsample_backward, FLAGS, FLOATS}, .rank = 1},
+    {{"_upsample_nearest_exact2d_backward", upsample_backward, FLAGS, FLOATS},
+     .rank = 2,
+     .keeps = BOTH},
+    {{"_upsample_nearest_exact3d_backward", upsample_backward, FLAGS, FLOATS}, .rank = 3},
+    {{"upsample_linear1d_backward", upsample_backward, FLAGS, FLOATS}, .rank = 1},
+    {{"upsample_bilinear2d_backward", upsample_backward, FLAGS, FLOATS}, .rank = 2, .keeps = BOTH},
+    {{"upsample_trilinear3d_backward", upsample_backward, FLAGS, FLOATS}, .rank = 3, .keeps = BOTH},
+    {{"upsample_bicubic2d_backward", upsample_backward, FLAGS, FLOATS}, .rank = 2},
+    {{"_upsample_bilinear2d_aa_backward", upsample_backward, FLAGS, FULL_FLOATS},
+     .rank = 2,
+     .keeps = BOTH},
+    {{"_upsample_bicubic2d_aa_backward", upsample_backward, FLAGS, FULL_FLOATS}, .rank = 2},
+    {{"_upsample_lanczos2d_aa_backward", upsample_backward, FLAGS, FULL_FLOATS},
+     .rank = 2,
+     .keeps = FAKE_ONLY},
+};
+
+FAMILY(upsampling, rows);

@@ -1,0 +1,2 @@
+families = ['advanced', 'counted', 'embedding', 'scatter', 'lookups', 'segments', 'slices']
+core_sources += files('indexing.c')

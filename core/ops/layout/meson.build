@@ -1,0 +1,14 @@
+families = [
+  'aliases',
+  'axes',
+  'copies',
+  'factories',
+  'joins',
+  'random',
+  'ranges',
+  'rearrange',
+  'reshape',
+  'splits',
+  'regions',
+]
+core_sources += files('dim_map.c', 'tensor_options.c', 'views.c')

@@ -1,0 +1,156 @@
+/* Group normalization. Its callers pass the input's sizes again, as N, C and HxW.
+ * Mirrors group_norm_strategy and group_norm_backward_strategy. */
+#include "core/ops/reduce/normalization.h"
+#include "core/rule/steps.h"
+
+/* The position of N, which C, HxW and group follow. */
+#define sizes_at(r) ((int)(named_arg(r, "N") - arg(r, 0)))
+
+static int64_t spatial_size(struct rule *r, int ndim, const int64_t *size)
+{
+    return checked_product(r, (struct ints){ndim - 2, size + 2});
+}
+
+/* Returns the number of groups. */
+static int64_t check_sizes(struct rule *r, const struct tensor *input)
+{
+    int position = sizes_at(r);
+    decline_if(r,
+               input->ndim < 2 || int_arg(r, position) != input->size[0] ||
+                   int_arg(r, position + 1) != input->size[1] ||
+                   int_arg(r, position + 2) != spatial_size(r, input->ndim, input->size),
+               "N, C and HxW are not the sizes of input");
+    decline_if(r, !input->size[1] || !int_arg(r, position + 2), "C or HxW is 0");
+    int64_t groups = int_arg(r, position + 3);
+    decline_if(r, groups < 1, "group is not positive");
+    if (input->size[1] == 1 || int_arg(r, position + 2) == 1)
+        decline_uncertain_marks(r);
+    return groups;
+}
+
+static bool fits_channels(const struct tensor *parameter, const struct tensor *input)
+{
+    return !parameter || ints_equal(sizes_of(parameter), INTS(input->size[1]));
+}
+
+static bool pass_local_sizes(struct rule *r, const int64_t *const *local_sizes,
+                             struct local_call *local)
+{
+    const struct tensor *first = tensor_arg(r, 0);
+    const int64_t *size = local_sizes[first->slot];
+    struct value *sizes = &local->args.at[sizes_at(r)];
+    sizes[0].integer = size[0];
+    sizes[1].integer = size[1];
+    sizes[2].integer = spatial_size(r, first->ndim, size);
+    for (int i = 0; i < r->output_count; i++)
+        for (int m = 0; r->outputs[i] && m < mesh_of(r, first)->ndim; m++)
+            if (r->outputs[i]->spec.placements[m].kind != PLACE_REPLICATE)
+                return true;
+    return false;
+}
+
+/* DTensor passes the out= form the global sizes. */
+static void localize_sizes(struct rule *r)
+{
+    if (!target_of(r, 0))
+        r->sharding.rewrite = pass_local_sizes;
+}
+
+/* The format in which FakeTensor returns an image. */
+static enum memory_format fake_format(struct rule *r, const struct tensor *input)
+{
+    enum memory_format format = suggested_format(input);
+    decline_if(r, format != FORMAT_CONTIGUOUS && r->device.type > DEVICE_META,
+               "the result's format depends on the device");
+    struct tensor *usual = scratch(r, sizes_of(input), input->dtype);
+    set_format(usual, format);
+    for (int d = 0; d < input->ndim && format != FORMAT_CONTIGUOUS; d++)
+        decline_if(r,
+                   input->size[d] == 1 && (d || !ints_equal(strides_of(input), strides_of(usual))),
+                   "the stride of dimension %d is not certain", d);
+    return format;
+}
+
+static void group_norm(struct rule *r)
+{
+    const struct tensor *input = tensor_arg(r, 0);
+    const struct tensor *weight = optional_tensor_arg(r, 1), *bias = optional_tensor_arg(r, 2);
+    int64_t groups = check_sizes(r, input);
+    require(r, input->size[1] % groups == 0, "group, %" PRId64 ", does not divide C", groups);
+    require(r, fits_channels(weight, input) && fits_channels(bias, input),
+            "weight and bias must be vectors of C elements");
+    enum dtype statistic = parameter_dtype(r, input, OPERANDS(weight, bias));
+    if (follows_fake(r))
+        statistic = input->dtype;
+
+    struct tensor *out = output(r, sizes_of(input), input->dtype);
+    if (!follows_fake(r))
+        set_format(out, suggested_format(input));
+    else if (!up_to(r, TORCH_2_14))
+        set_format(out, fake_format(r, input));
+    const struct tensor *mean = output(r, INTS(input->size[0], groups), statistic);
+    const struct tensor *rstd = output(r, sizes_of(mean), statistic);
+    OFFER(r, {out, split(0)}, {mean, split(0)}, {rstd, split(0)}, {input, split(0)});
+    localize_sizes(r);
+}
+
+/* The decomposition scales grad_out and the input as [N, group, C / group, HxW], and adds them. */
+static const struct tensor *fake_gradient(struct rule *r, int64_t groups, enum dtype wide)
+{
+    const struct tensor *grad = converted(r, tensor_arg(r, 0), wide),
+                        *input = converted(r, tensor_arg(r, 1), wide);
+    decline_if(r, !is_contiguous(tensor_arg(r, 2)) || !is_contiguous(tensor_arg(r, 3)),
+               "mean or rstd is not contiguous");
+    int64_t batch = input->size[0], members = input->size[1] / groups;
+    struct ints grouped = INTS(batch, groups, members, spatial_size(r, input->ndim, input->size));
+    const struct tensor *by_channel = scratch(r, INTS(batch, groups, members, 1), wide);
+    const struct tensor *by_group = scratch(r, INTS(batch, groups, 1, 1), wide);
+    const struct tensor *sum = combined(r, combined(r, reshaped(r, grad, grouped), by_channel),
+                                        combined(r, reshaped(r, input, grouped), by_group));
+    const struct tensor *result = reshaped(r, combined(r, sum, by_group), sizes_of(input));
+    if (!up_to(r, TORCH_2_14))
+        result = contiguous_in(r, result, fake_format(r, input));
+    for (int d = 0; d < result->ndim && !is_contiguous(result); d++)
+        decline_if(r, result->size[d] == 1, "the stride of dimension %d is not certain", d);
+    return result;
+}
+
+static void group_norm_backward(struct rule *r)
+{
+    const struct tensor *grad = tensor_arg(r, 0), *input = tensor_arg(r, 1);
+    const struct tensor *mean = tensor_arg(r, 2), *rstd = tensor_arg(r, 3);
+    const struct tensor *weight = optional_tensor_arg(r, 4);
+    const int64_t *mask = output_mask(r, 3);
+    int64_t groups = check_sizes(r, input);
+    decline_if(r,
+               input->size[1] % groups != 0 || !same_size(mean, rstd) ||
+                   !ints_equal(sizes_of(mean), INTS(input->size[0], groups)) ||
+                   !fits_channels(weight, input),
+               "the arguments' sizes do not match");
+    check_gradient(r, grad, input);
+    enum dtype parameters = parameter_dtype(r, input, OPERANDS(mean, rstd, weight));
+    decline_if(r, !follows_fake(r) && !weight && parameters != input->dtype,
+               "the precision is mixed, but there is no weight");
+    if (follows_fake(r))
+        parameters = result_type(r, OPERANDS(grad, input, mean, rstd, weight));
+
+    struct tensor *out =
+        output_if(r, mask[0], sizes_of(input), follows_fake(r) ? parameters : input->dtype);
+    if (out)
+        set_preserved(out, follows_fake(r) ? fake_gradient(r, groups, opmath_dtype(parameters))
+                                           : contiguous_in(r, input, suggested_format(input)));
+    const struct tensor *grad_weight = output_if(r, mask[1], INTS(input->size[1]), parameters);
+    const struct tensor *grad_bias = output_if(r, mask[2], INTS(input->size[1]), parameters);
+    decline_if(r, is_sharded(r) && !out && !grad_weight && !grad_bias, "no gradient is wanted");
+    struct placement batch = split(0), sum = partial(REDUCE_SUM);
+    OFFER(r, {out, batch}, {grad_weight, sum}, {grad_bias, sum}, {grad, batch}, {input, batch},
+          {mean, batch}, {rstd, batch});
+    localize_sizes(r);
+}
+
+static const struct op_row rows[] = {
+    {"native_group_norm", group_norm, SHARDS | OUT, FLOATS},
+    {"native_group_norm_backward", group_norm_backward, SHARDS | OUT, FLOATS},
+};
+
+FAMILY(group_norm, rows);

@@ -1,0 +1,115 @@
+/* Mirrors linear_reduction_single_dim_strategy. */
+#include "core/ops/reduce/reduction.h"
+
+struct reduction reduction_args(struct rule *r)
+{
+    decline_overlapping_targets(r);
+    const struct tensor *input = tensor_arg(r, 0);
+    const struct value *dim = named_arg(r, "dim");
+    struct reduction reduction = {input, all_dims(input->ndim),
+                                  .keepdim = named_arg(r, "keepdim")->integer != 0};
+    if (dim->kind == VALUE_INT)
+        reduction.dims &= DIM(wrap_dim(r, dim->integer, input->ndim));
+    else if (dim->kind == VALUE_INTS && dim->ints.count)
+        reduction.dims &= wrap_dims(r, dim->ints, input->ndim);
+    else if (dim->kind == VALUE_INTS)
+        reduction.listed_none = r->call->given > dim - r->call->args;
+    return reduction;
+}
+
+struct tensor *scratch_reduced(struct rule *r, struct reduction reduction, enum dtype dtype)
+{
+    int64_t size[MAX_DIMS];
+    int ndim = 0;
+    for (int d = 0; d < reduction.input->ndim; d++) {
+        if (!has_dim(reduction.dims, d))
+            size[ndim++] = reduction.input->size[d];
+        else if (reduction.keepdim)
+            size[ndim++] = 1;
+    }
+    return scratch(r, (struct ints){ndim, size}, dtype);
+}
+
+struct tensor *output_reduced(struct rule *r, struct reduction reduction, enum dtype dtype)
+{
+    return output_scratch(r, scratch_reduced(r, reduction, dtype));
+}
+
+void require_elements(struct rule *r, struct reduction reduction)
+{
+    for (int d = 0; d < reduction.input->ndim; d++)
+        kernel_require(r, !has_dim(reduction.dims, d) || reduction.input->size[d] > 0,
+                       "dim %d of %s is reduced, but is empty", d, name_of(r, reduction.input));
+}
+
+void require_kernel_for(struct rule *r, const struct tensor *input, enum dtype dtype)
+{
+    decline_if(r, !dtype_in(dtype, r->row->dtypes) && numel(input) <= 1,
+               "no rule covers the dtype %s for a tensor this small", dtype_name(dtype));
+    require_kernel(r, dtype);
+}
+
+enum dtype requested_dtype(struct rule *r, enum dtype fallback)
+{
+    const struct value *dtype = named_arg(r, "dtype");
+    if (dtype->kind == VALUE_DTYPE)
+        return (enum dtype)dtype->integer;
+    const struct tensor *target = target_of(r, 0);
+    if (!target)
+        return fallback;
+
+    /* A generated out= form computes first, without looking at its target. */
+    bool generated = r->call->op->schema->flags & SCHEMA_GENERATED;
+    decline_if(r, follows_fake(r) && target->dtype != fallback,
+               "%s has another dtype than the result", name_of(r, target));
+    return generated ? fallback : target->dtype;
+}
+
+enum dtype widened_dtype(enum dtype dtype)
+{
+    return is_inexact(dtype) ? dtype : DTYPE_INT64;
+}
+
+static bool has_shards(struct rule *r, const struct tensor *input)
+{
+    for (int m = 0; m < mesh_of(r, input)->ndim; m++)
+        if (is_shard(input->spec.placements[m]))
+            return true;
+    return false;
+}
+
+bool misreads_empty_dims(const struct rule *r, struct reduction reduction)
+{
+    return reduction.listed_none && up_to(r, TORCH_2_15);
+}
+
+void offer_reduction(struct rule *r, struct reduction reduction, struct placement pending)
+{
+    if (!is_sharded(r))
+        return;
+
+    decline_if(r, target_of(r, 0) && (r->flags & OUT_NOT_SHARDED),
+               "DTensor's strategy fails for this form");
+
+    bool misread = misreads_empty_dims(r, reduction);
+    dim_set reduced = misread ? 0 : reduction.dims;
+    decline_if(r, misread && !reduction.keepdim && has_shards(r, reduction.input),
+               "DTensor shards the result of an empty 'dim' along a dimension that it lacks");
+
+    for (int d = 0, kept = 0; d < reduction.input->ndim; d++) {
+        struct placement result = has_dim(reduced, d) ? pending : split(kept);
+        kept += reduction.keepdim || !has_dim(reduced, d);
+        if (result.kind == PLACE_REPLICATE)
+            continue;
+        int candidate = OFFER(r, {reduction.input, split(d)});
+        for (int i = 0; i < r->output_count; i++)
+            place(r, candidate, r->outputs[i], result);
+    }
+}
+
+void offer_linear_reduction(struct rule *r, struct reduction reduction, enum reduce reduce)
+{
+    offer_reduction(r, reduction, partial(reduce));
+    if ((reduce != REDUCE_MAX && reduce != REDUCE_MIN) || up_to(r, TORCH_2_15))
+        offer_for_all(r, partial(reduce));
+}

@@ -1,0 +1,227 @@
+/* Mirrors expand_to_full_mesh_op_strategy and is_tensor_shardable. */
+#include "core/shard/combinations.h"
+
+#include "core/meta/mesh_placements.h"
+
+enum { NOT_OVERCUT = MAX_MESH_DIMS, SLOT_UNITS = 2, FILTER_UNITS = 20 };
+
+void combination_init(struct combination *combination, struct rule *r, const struct mesh *mesh,
+                      const struct options *options, struct budget *budget)
+{
+    *combination =
+        (struct combination){.rule = r, .mesh = mesh, .options = options, .budget = budget};
+    combination->overcut_at = NEW(r->scope, uint8_t, r->call->tensor_count);
+    combination->placements = NEW(r->scope, struct placement *, options->slot_count);
+    struct placement *all =
+        NEW(r->scope, struct placement, (size_t)options->slot_count * mesh->ndim);
+    for (int slot = 0; slot < options->slot_count; slot++)
+        if (has_spec(r, slot))
+            combination->placements[slot] = all + (size_t)slot * mesh->ndim;
+}
+
+bool is_in_place(const struct rule *r)
+{
+    /* DTensor goes by the name's last underscore, which __lshift__ has too. It does not ask when
+     * it shards through a decomposition. */
+    const struct schema *schema = r->call->op->schema;
+    return schema->flags & SCHEMA_INPLACE ||
+           (schema->flags & DTENSOR_STRATEGY && strstr(schema->name, "__."));
+}
+
+static bool may_stay_overcut(const struct combination *combination)
+{
+    return combination->rule->call->op->schema->flags & DTENSOR_UNEVEN;
+}
+
+/* Whether the shard's dimension is too short to give each of so many pieces an element. */
+static bool is_overcut(const struct tensor *tensor, struct placement shard, int64_t pieces)
+{
+    if (shard.kind == PLACE_STRIDED_SHARD &&
+        __builtin_mul_overflow(pieces, shard.split_factor, &pieces))
+        return true;
+    return shard.dim >= tensor->ndim || tensor->size[shard.dim] < pieces;
+}
+
+static bool keeps(const struct tensor *tensor, int m, struct placement placement)
+{
+    return equal_placement(tensor->spec.placements[m], placement);
+}
+
+/* What can be told from one mesh dimension alone. */
+static bool suits(const struct combination *combination, const struct placement *row, int m,
+                  int fixed_inputs, bool in_place)
+{
+    const struct rule *r = combination->rule;
+    int inputs = r->call->tensor_count;
+    for (int slot = 0; slot < inputs; slot++) {
+        const struct tensor *input = r->call->tensors[slot];
+        bool stays = keeps(input, m, row[slot]);
+        if (!stays && (slot < fixed_inputs || (slot == 0 && in_place)))
+            return false;
+        if (is_shard(row[slot]) && is_overcut(input, row[slot], combination->mesh->shape[m]) &&
+            !(stays && may_stay_overcut(combination)))
+            return false;
+    }
+    if (in_place && r->output_count && has_spec(r, inputs) &&
+        !keeps(r->call->tensors[0], m, row[inputs]))
+        return false;
+    for (int i = 0; i < r->output_count; i++) {
+        const struct tensor *out = out_argument(r, i);
+        if (out && !(has_spec(r, inputs + i) && keeps(out, m, row[inputs + i])))
+            return false;
+    }
+    return true;
+}
+
+void list_options(struct combination *combination, int fixed_inputs, struct option_list *lists)
+{
+    const struct options *options = combination->options;
+    size_t most_options = (size_t)options->count * combination->mesh->ndim;
+    budget_spend(combination->budget, (int64_t)most_options * options->slot_count);
+    struct ranked_option *at = NEW(combination->rule->scope, struct ranked_option, most_options);
+    bool in_place = is_in_place(combination->rule);
+    for (int m = 0; m < combination->mesh->ndim; m++) {
+        struct option_list list = {.at = at};
+        for (int option = 0; option < options->count; option++)
+            if (suits(combination, option_row(options, option), m, fixed_inputs, in_place))
+                list.at[list.count++].option = option;
+        lists[m] = list;
+        at += list.count;
+    }
+}
+
+static bool has_filter(const struct rule *r)
+{
+    return r->sharding.filter && r->call->op->schema->flags & DTENSOR_FILTERED;
+}
+
+static bool can_replace(const struct combination *combination, const struct placement *row,
+                        const struct placement *other, int m)
+{
+    const struct call *call = combination->rule->call;
+    int64_t devices = 1;
+    for (int outer = 0; outer <= m; outer++)
+        devices *= combination->mesh->shape[outer];
+    for (int slot = 0; slot < combination->options->slot_count; slot++) {
+        struct placement a = row[slot], b = other[slot];
+        if (equal_placement(a, b))
+            continue;
+        if (a.kind != PLACE_STRIDED_SHARD || b.kind != PLACE_STRIDED_SHARD || a.dim != b.dim)
+            return false;
+        if (slot >= call->tensor_count)
+            continue;
+        const struct tensor *input = call->tensors[slot];
+        if (keeps(input, m, a) || keeps(input, m, b) ||
+            (a.split_factor > b.split_factor && is_overcut(input, a, devices)))
+            return false;
+    }
+    return true;
+}
+
+void drop_later_split_factors(const struct combination *combination, struct option_list *list,
+                              int m)
+{
+    if (has_filter(combination->rule))
+        return;
+    int kept = 0;
+    for (int i = 0; i < list->count; i++) {
+        budget_spend(combination->budget,
+                     (int64_t)kept * SLOT_UNITS + combination->options->slot_count);
+        const struct placement *row = option_row(combination->options, list->at[i].option);
+        int earlier = 0;
+        while (earlier < kept &&
+               !can_replace(combination, option_row(combination->options, list->at[earlier].option),
+                            row, m))
+            earlier++;
+        if (earlier == kept)
+            list->at[kept++] = list->at[i];
+    }
+    list->count = kept;
+}
+
+static bool mixes_partials(const struct placement *placements, int m)
+{
+    for (int outer = 0; outer < m; outer++)
+        if (is_partial(placements[outer]) &&
+            (placements[outer].kind != placements[m].kind ||
+             !reductions_commute(placements[outer], placements[m])))
+            return true;
+    return false;
+}
+
+/* An input may have empty shards only if it does not move, and only for some ops. */
+static bool can_be_cut(struct combination *combination, int slot, int m)
+{
+    const struct tensor *input = combination->rule->call->tensors[slot];
+    const struct placement *placements = combination->placements[slot];
+    if (combination->overcut_at[slot] >= m) { /* else an outer mesh dimension has overcut it */
+        combination->overcut_at[slot] = NOT_OVERCUT;
+        if (!is_shard(placements[m]))
+            return true;
+        int64_t pieces = 1;
+        for (int outer = 0; outer <= m; outer++)
+            if (is_shard(placements[outer]) && placements[outer].dim == placements[m].dim)
+                pieces *= combination->mesh->shape[outer];
+        if (!is_overcut(input, placements[m], pieces))
+            return true;
+        combination->overcut_at[slot] = (uint8_t)m;
+    }
+    return may_stay_overcut(combination) &&
+           equal_placements(input->spec.placements, placements, m + 1);
+}
+
+/* Puts the chosen option on a mesh dimension. Returns whether it goes with the outer ones. */
+static bool put(struct combination *combination, int m)
+{
+    const struct placement *row = option_row(combination->options, combination->chosen[m]);
+    int slots = combination->options->slot_count, inputs = combination->rule->call->tensor_count;
+    budget_spend(combination->budget, (int64_t)slots * SLOT_UNITS);
+    for (int slot = 0; slot < slots; slot++) {
+        struct placement *placements = combination->placements[slot];
+        if (!placements)
+            continue;
+        placements[m] = row[slot];
+        if (is_partial(row[slot]) && mixes_partials(placements, m))
+            return false;
+        if (slot < inputs && !can_be_cut(combination, slot, m))
+            return false;
+    }
+    return true;
+}
+
+static bool passes_filter(struct combination *combination)
+{
+    struct rule *r = combination->rule;
+    if (!has_filter(r))
+        return true;
+    budget_spend(combination->budget, FILTER_UNITS);
+    return r->sharding.filter(r, combination->mesh,
+                              (const struct placement *const *)combination->placements);
+}
+
+bool visit_combinations(struct combination *combination, const struct option_list *lists,
+                        const struct visitor *visitor)
+{
+    int last = combination->mesh->ndim - 1;
+    for (int m = 0; m <= last; m++)
+        if (!lists[m].count)
+            return false;
+
+    int next[MAX_MESH_DIMS] = {0};
+    for (int m = 0; m >= 0;) {
+        if (next[m] == lists[m].count) {
+            next[m--] = 0;
+            continue;
+        }
+        const struct ranked_option *ranked = &lists[m].at[next[m]++];
+        budget_spend(combination->budget, 1);
+        combination->chosen[m] = ranked->option;
+        if ((visitor->skips && visitor->skips(visitor->context, m, ranked)) || !put(combination, m))
+            continue;
+        if (m < last)
+            m++;
+        else if (passes_filter(combination) && visitor->visit(visitor->context))
+            return true;
+    }
+    return false;
+}
