@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 RULES = Path(__file__).parent.parent / "core/ops"
-ROW = re.compile(r'^    (?:\{\{?|\{\.op = \{|[A-Z_]+\()"(\w+)(\.?)', re.MULTILINE)
+ROW = re.compile(r'^    (?:\{\{?|\{\.op = \{|\{?[A-Z_]+\()"(\w+)(\.?)', re.MULTILINE)
 TITLES = {
     "pointwise": "Pointwise ops",
     "reduce": "Reductions, norms and losses",

@@ -1,13 +1,19 @@
-"""Each folder includes only from itself and from the folders beneath it."""
+"""The layout that docs/architecture.md describes."""
 
+import graphlib
+import json
 import re
+import subprocess
+from collections import Counter
 from pathlib import Path
 
 import pytest
+import torch
 
-ROOT = Path(__file__).resolve().parent.parent
+from tests.conftest import BUILD, ROOT
 
-SHARED = ["core/meta", "core/shard", "core/foreach", "core", "proto"]
+ROOMS = ["base", "meta", "rule", "ops", "shard", "foreach", "explain"]
+SHARED = [*(f"core/{room}" for room in ROOMS), "core", "core/graph", "proto"]
 # Lowest first. The client and the daemon do not include each other.
 STACKS = [[*SHARED, "client"], [*SHARED, "daemon/rpc", "daemon"]]
 BENEATH = {layer: stack[: height + 1] for stack in STACKS for height, layer in enumerate(stack)}
@@ -52,3 +58,38 @@ def test_the_core_has_no_io_or_clock(layer):
     assert [
         (file, header) for file, _, header in includes if SYSTEM_HEADERS.fullmatch(header)
     ] == []
+
+
+CORE = sorted((ROOT / "core").rglob("*.[ch]"))
+
+
+def repeated(names):
+    return [name for name, count in Counter(names).items() if count > 1]
+
+
+def test_no_two_files_or_types_of_the_core_share_a_name():
+    assert repeated(stem.name for stem in {path.with_suffix("") for path in CORE}) == []
+    types = re.compile(r"^(?:struct|enum|union) (\w+) \{", re.MULTILINE)
+    assert repeated(name for path in CORE for name in types.findall(path.read_text())) == []
+
+
+def test_the_functions_that_files_mirror_are_dtensors():
+    folder = Path(torch.__file__).parent / "distributed/tensor"
+    source = "".join(path.read_text() for path in folder.rglob("*.py"))
+    defined = set(re.findall(r"(?:def|class) (\w+)", source))
+    tops = (path.read_text().partition("*/")[0].partition("Mirrors")[2] for path in CORE)
+    named = {name for top in tops for name in re.findall(r"\w*(?:_|[a-z][A-Z])\w*", top)}
+    assert len(named) > 50 and named - defined == set()
+
+
+def test_no_files_call_each_other_in_a_circle():
+    compiled = json.loads((BUILD / "compile_commands.json").read_text())
+    objects = [BUILD / one["output"] for one in compiled if "tests/" not in one["output"]]
+    listed = subprocess.check_output(["nm", "-gA", *filter(Path.exists, objects)], text=True)
+    symbols = [(line.split(":")[0], *line.split()[-2:]) for line in listed.splitlines()]
+    definer = {name: file for file, kind, name in symbols if kind != "U"}
+    order = graphlib.TopologicalSorter()
+    for file, kind, name in symbols:
+        if kind == "U" and name in definer:
+            order.add(file, definer[name])
+    assert len(list(order.static_order())) > 100  # raises at a circle

@@ -13,28 +13,15 @@ from tests.conftest import ROOT
 @pytest.mark.parametrize(
     ("figure", "cells"),
     [
-        (Figure("", 2e-6, 2.8e-3, gain=500), "2 µs|2.8 ms (stock)|1,400× faster|500× faster|yes"),
-        (Figure("", 0.1, 2.9, gain=30), "100 ms|2.9 s (stock)|29× faster|30× faster|**no**"),
-        (
-            Figure("", 5e5, 400, unit="per second", gain=500),
-            "500,000/s|400/s (stock)|1,250× faster|500× faster|yes",
-        ),
-        (
-            Figure("", 16e-6, 10e-6, "echo", within=1.5),
-            "16 µs|10 µs (echo)|1.6× the baseline|within 1.5×|**no**",
-        ),
-        (
-            Figure("", 6e-3, 15, under=5e-3, stopped=True),
-            "6 ms|more than 15 s (stock)|over 2,500× faster|under 5 ms|**no**",
-        ),
-        (
-            Figure("", 1e-3, 1, under=5e-3, fault="declined"),
-            "1 ms|1 s (stock)|1,000× faster|under 5 ms|**no**: declined",
-        ),
-        (Figure("", -1e-3, 0.2, gain=10), "-1 ms|200 ms (stock)|too small to tell|10× faster|yes"),
+        (Figure("", 2e-6, 2.8e-3), "2 µs|2.8 ms (stock)|1,400× faster"),
+        (Figure("", 5e5, 400, unit="per second"), "500,000/s|400/s (stock)|1,250× faster"),
+        (Figure("", 9e-6, 10e-6, "echo", is_overhead=True), "9 µs|10 µs (echo)|0.9× the baseline"),
+        (Figure("", 6e-3, 15, stopped=True), "6 ms|more than 15 s (stock)|over 2,500× faster"),
+        (Figure("", 1e-3, 1, fault="declined"), "1 ms|1 s (stock)|**void**: declined"),
+        (Figure("", -1e-3, 0.2), "-1 ms|200 ms (stock)|too small to tell"),
     ],
 )
-def test_a_figure_is_judged_by_its_target(figure, cells):
+def test_a_figure_stands_beside_its_baseline(figure, cells):
     assert "|".join(figure.cells()[1:]) == cells
 
 

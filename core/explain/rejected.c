@@ -2,10 +2,8 @@
 
 #include "core/meta/mesh_placements.h"
 #include "core/shard/combinations.h"
-#include "core/shard/input_costs.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 enum { REJECTED_BUDGET = SEARCH_BUDGET / 4 };
 
@@ -89,14 +87,6 @@ static bool consider(void *context)
     return false;
 }
 
-static int by_least_cost(const void *left, const void *right)
-{
-    const struct ranked_option *a = left, *b = right;
-    if (a->least_cost != b->least_cost)
-        return a->least_cost < b->least_cost ? -1 : 1;
-    return a->option - b->option;
-}
-
 static void rank(struct scope *scope, void *context)
 {
     (void)scope;
@@ -112,13 +102,8 @@ static void rank(struct scope *scope, void *context)
     list_options(&r->combination, 0, lists);
 
     for (int m = mesh->ndim - 1; m >= 0; m--) {
-        struct ranked_option *at = lists[m].at;
-        for (int i = 0; i < lists[m].count; i++)
-            for (int slot = 0; slot < call->tensor_count; slot++)
-                at[i].least_cost +=
-                    least_cost_on(&r->costs, slot, m, option_row(&options, at[i].option)[slot]);
-        qsort(at, lists[m].count, sizeof *at, by_least_cost);
-        r->least_from[m] = r->least_from[m + 1] + at[0].least_cost;
+        rank_options(&r->combination, &r->costs, &lists[m], m);
+        r->least_from[m] = r->least_from[m + 1] + lists[m].at[0].least_cost;
     }
     visit_combinations(&r->combination, lists, &(struct visitor){is_beaten, consider, r});
 }

@@ -192,7 +192,7 @@ static void answer_each(struct scope *scope, void *context)
 {
     struct element_loop *loop = context;
     struct memo memo;
-    memo_init(&memo, scope, loop->list->setting, loop->count, loop->list->call->given);
+    memo_init(&memo, scope, loop->list->setting, loop->list->call->given);
     for (loop->index = 0; loop->index < loop->count; loop->index++) {
         if (loop->plan->keeps_offset || writes_shared_memory(loop)) {
             loop->answers[loop->index] = answer_element(loop);

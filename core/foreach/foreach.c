@@ -2,7 +2,6 @@
 
 #include "core/foreach/elements.h"
 #include "core/foreach/lists.h"
-#include "core/foreach/optimizers.h"
 #include "core/ops/pointwise/pointwise.h"
 
 static bool is_op(const struct op *op, const char *name)

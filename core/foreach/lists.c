@@ -6,7 +6,7 @@ void require_length(struct rule *list, int position, int count)
 {
     int length = list_arg(list, position).count;
     require(list, length == count, "%s has %d entries, but must have %d",
-            list->call->op->schema->parameters[position].name, length, count);
+            parameter_at(list, position)->name, length, count);
 }
 
 static void copy_to_out(struct rule *list, const struct tensor *result, const struct tensor *out)

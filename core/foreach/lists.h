@@ -11,3 +11,6 @@ void copy_to_outs(struct rule *list, struct values results);
 
 /* A row for an element that only updates its first argument, on DTensor's pointwise strategy. */
 extern const struct op_row update_row;
+
+/* Fills in the reply's outputs and `inputs`. Resized outs are left in list->changed. */
+void optimizer_propagate(struct rule *list, struct reply *reply);

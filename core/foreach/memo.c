@@ -1,35 +1,14 @@
 #include "core/foreach/memo.h"
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
 enum {
     HEADER_BYTES = 8,
     MOST_PART_BYTES = HEADER_BYTES + sizeof(int64_t) * 2 * MAX_DIMS + sizeof(int) +
                       sizeof(struct placement) * MAX_MESH_DIMS,
-    MOST_PROBES = 8, /* so that keys made to collide cost no more than distinct ones */
 };
 
-struct memo_entry {
-    const char *key;
-    size_t key_length;
-    const void *answer;
-};
-
-void memo_init(struct memo *memo, struct scope *scope, const struct setting *setting, int count,
-               int parts)
+void memo_init(struct memo *memo, struct scope *scope, const struct setting *setting, int parts)
 {
-    size_t capacity = 2;
-    while (capacity < 2 * (size_t)count)
-        capacity *= 2;
-    *memo = (struct memo){
-        .scope = scope,
-        .setting = setting,
-        .entries = NEW(scope, struct memo_entry, count),
-        .slots = NEW(scope, uint32_t, capacity),
-        .mask = (uint32_t)capacity - 1,
-        .key = scope_alloc(scope, parts, MOST_PART_BYTES),
-    };
+    *memo = (struct memo){scope, setting, .key = scope_alloc(scope, parts, MOST_PART_BYTES)};
 }
 
 static void append(struct memo *memo, const void *bytes, size_t length)
@@ -69,23 +48,6 @@ void memo_add_to_key(struct memo *memo, const struct value *value)
 const void **memo_find(struct memo *memo)
 {
     size_t length = memo->key_length;
-    uint32_t hash = (uint32_t)XXH3_64bits(memo->key, length), tag = hash & ~memo->mask;
     memo->key_length = 0;
-    for (uint32_t probe = 0; probe < MOST_PROBES; probe++) {
-        uint32_t *slot = &memo->slots[(hash + probe) & memo->mask];
-        if (!*slot) {
-            struct memo_entry *entry = &memo->entries[memo->count];
-            entry->key = memcpy(scope_alloc(memo->scope, length, 1), memo->key, length);
-            entry->key_length = length;
-            *slot = tag | ++memo->count;
-            return &entry->answer;
-        }
-        if ((*slot & ~memo->mask) != tag)
-            continue;
-        struct memo_entry *entry = &memo->entries[(*slot & memo->mask) - 1];
-        if (entry->key_length == length && memcmp(entry->key, memo->key, length) == 0)
-            return &entry->answer;
-    }
-    memo->unlisted = NULL;
-    return &memo->unlisted;
+    return map_record(memo->scope, &memo->answers, memo->key, length, sizeof(void *));
 }

@@ -1,23 +1,17 @@
-#include "core/foreach/optimizers.h"
-
+/* The fused optimizers, and unscaling gradients. */
 #include "core/foreach/elements.h"
 #include "core/foreach/lists.h"
 #include "core/ops/pointwise/pointwise.h"
 
-static const char *parameter_name(const struct rule *list, int position)
-{
-    return list->call->op->schema->parameters[position].name;
-}
-
 static bool is_named(const struct rule *list, int position, const char *name)
 {
-    return strcmp(parameter_name(list, position), name) == 0;
+    return strcmp(parameter_at(list, position)->name, name) == 0;
 }
 
 static int list_count(const struct rule *list)
 {
     int count = 0;
-    while (list->call->op->schema->parameters[count].type == TYPE_TENSORS)
+    while (parameter_at(list, count)->type == TYPE_TENSORS)
         count++;
     return count;
 }
@@ -74,7 +68,7 @@ static void check_step(struct rule *list)
         struct values states = list_arg(list, position);
         int count = is_unused(list, position) ? 0 : selves.count;
         step_require(list, states.count == count, "%s has %d entries, but must have %d",
-                     parameter_name(list, position), states.count, count);
+                     parameter_at(list, position)->name, states.count, count);
         bool steps = is_named(list, position, "state_steps");
         for (int i = 0; i < count; i++) {
             const struct tensor *state = states.at[i].tensor;
@@ -102,9 +96,9 @@ static void check_unscaling(struct rule *list)
         require(list, numel(factor) == 1, "%s must have one element", name_of(list, factor));
         kernel_require(list, factor->dtype == DTYPE_FLOAT32, "%s is %s, not float32",
                        name_of(list, factor), dtype_name(factor->dtype));
-        check_factor(list, parameter_name(list, position), true);
+        check_factor(list, parameter_at(list, position)->name, true);
     }
-    bool in_place = list->call->op->schema->flags & SCHEMA_INPLACE;
+    bool in_place = schema_has(list, SCHEMA_INPLACE);
     for (int i = 0; i < grads.count; i++) {
         const struct tensor *grad = grads.at[i].tensor;
         decline_if(list, !same_device(grad->device, list->device),

@@ -156,7 +156,8 @@ static int compare_dims(const struct tensor *result, const struct tensor *const 
 }
 
 /* The comparison is no total order, so the result depends on this very sort. */
-void set_sorted(struct tensor *tensor, const struct tensor *const *operands, int count)
+/* Dense strides in the order of the operands' strides, the earlier operands deciding first. */
+static void set_sorted(struct tensor *tensor, const struct tensor *const *operands, int count)
 {
     int order[MAX_DIMS];
     format_order(tensor->ndim, FORMAT_CONTIGUOUS, order);

@@ -38,9 +38,6 @@ void set_column_major(struct tensor *tensor);
 /* The strides that torch.empty_like(like) has; the sizes must be the same. */
 void set_preserved(struct tensor *tensor, const struct tensor *like);
 
-/* Dense strides in the order of the operands' strides, the earlier operands deciding first. */
-void set_sorted(struct tensor *tensor, const struct tensor *const *operands, int count);
-
 /* The strides that TensorIterator gives a result that the operands broadcast to. A number among
  * them must be there too, as a 0-d tensor, and one that the kernel casts first as its copy. */
 void set_iterated(struct tensor *tensor, const struct tensor *const *operands, int count);

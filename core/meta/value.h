@@ -65,3 +65,8 @@ static inline double number_of(const struct value *value)
     bool whole = value->kind == VALUE_BOOL || value->kind == VALUE_INT;
     return whole ? (double)value->integer : value->real;
 }
+
+static inline bool number_is(const struct value *number, double real)
+{
+    return number_of(number) == real && (number->kind != VALUE_COMPLEX || number->imag == 0);
+}

@@ -97,9 +97,8 @@ int64_t checked_product(struct rule *r, struct ints factors)
 
 const struct tensor *tensor_arg(struct rule *r, int position)
 {
-    const char *name = r->call->op->schema->parameters[position].name;
-    if (!has_arg(r, position) &&
-        !(r->call->op->schema->parameters[position].flags & PARAMETER_OPTIONAL))
+    const char *name = parameter_at(r, position)->name;
+    if (!has_arg(r, position) && !(parameter_at(r, position)->flags & PARAMETER_OPTIONAL))
         scope_fail(r->scope, ERROR_BAD_REQUEST, "argument '%s' must be a tensor, but is nil", name);
     decline_if(r, arg(r, position)->kind != VALUE_TENSOR, "argument '%s' is not a tensor", name);
     return arg(r, position)->tensor;

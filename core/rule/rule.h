@@ -92,6 +92,8 @@ static inline bool up_to(const struct rule *r, enum release last)
     return r->setting->torch.release <= last;
 }
 
+#define parameter_at(r, position) (&(r)->call->op->schema->parameters[position])
+#define schema_has(r, flag) (((r)->call->op->schema->flags & (flag)) != 0)
 #define return_count(r) ((r)->call->op->schema->return_count)
 
 /* Checks */

@@ -49,7 +49,7 @@ static struct tensor *write_to(struct rule *r, const struct tensor *result,
     decline_if(r, !same_device(result->device, target->device),
                "%s is on another device than the result", name_of(r, target));
     bool resized = !same_size(result, target);
-    kernel_require(r, !resized || (r->call->op->schema->flags & SCHEMA_OUT),
+    kernel_require(r, !resized || schema_has(r, SCHEMA_OUT),
                    "%s has size %s, but the result has size %s", name_of(r, target),
                    ints_text(r, sizes_of(target)), ints_text(r, sizes_of(result)));
     check_dtype(r, result, target);

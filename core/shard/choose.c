@@ -4,7 +4,6 @@
 
 #include "core/meta/local.h"
 #include "core/meta/mesh_placements.h"
-#include "core/shard/input_costs.h"
 #include "core/shard/search.h"
 
 enum { BUDGET_PER_SLOT = 200 }; /* so that a long list alone does not exhaust the budget */

@@ -5,18 +5,17 @@
 
 enum { NOT_OVERCUT = MAX_MESH_DIMS, SLOT_UNITS = 2, FILTER_UNITS = 20 };
 
-void combination_init(struct combination *combination, struct rule *r, const struct mesh *mesh,
+void combination_init(struct combination *c, struct rule *r, const struct mesh *mesh,
                       const struct options *options, struct budget *budget)
 {
-    *combination =
-        (struct combination){.rule = r, .mesh = mesh, .options = options, .budget = budget};
-    combination->overcut_at = NEW(r->scope, uint8_t, r->call->tensor_count);
-    combination->placements = NEW(r->scope, struct placement *, options->slot_count);
+    *c = (struct combination){.rule = r, .mesh = mesh, .options = options, .budget = budget};
+    c->overcut_at = NEW(r->scope, uint8_t, r->call->tensor_count);
+    c->placements = NEW(r->scope, struct placement *, options->slot_count);
     struct placement *all =
         NEW(r->scope, struct placement, (size_t)options->slot_count * mesh->ndim);
     for (int slot = 0; slot < options->slot_count; slot++)
         if (has_spec(r, slot))
-            combination->placements[slot] = all + (size_t)slot * mesh->ndim;
+            c->placements[slot] = all + (size_t)slot * mesh->ndim;
 }
 
 bool is_in_place(const struct rule *r)
@@ -26,11 +25,6 @@ bool is_in_place(const struct rule *r)
     const struct schema *schema = r->call->op->schema;
     return schema->flags & SCHEMA_INPLACE ||
            (schema->flags & DTENSOR_STRATEGY && strstr(schema->name, "__."));
-}
-
-static bool may_stay_overcut(const struct combination *combination)
-{
-    return combination->rule->call->op->schema->flags & DTENSOR_UNEVEN;
 }
 
 /* Whether the shard's dimension is too short to give each of so many pieces an element. */
@@ -48,18 +42,18 @@ static bool keeps(const struct tensor *tensor, int m, struct placement placement
 }
 
 /* What can be told from one mesh dimension alone. */
-static bool suits(const struct combination *combination, const struct placement *row, int m,
-                  int fixed_inputs, bool in_place)
+static bool suits(const struct combination *c, const struct placement *row, int m, int fixed_inputs,
+                  bool in_place)
 {
-    const struct rule *r = combination->rule;
+    const struct rule *r = c->rule;
     int inputs = r->call->tensor_count;
     for (int slot = 0; slot < inputs; slot++) {
         const struct tensor *input = r->call->tensors[slot];
         bool stays = keeps(input, m, row[slot]);
         if (!stays && (slot < fixed_inputs || (slot == 0 && in_place)))
             return false;
-        if (is_shard(row[slot]) && is_overcut(input, row[slot], combination->mesh->shape[m]) &&
-            !(stays && may_stay_overcut(combination)))
+        if (is_shard(row[slot]) && is_overcut(input, row[slot], c->mesh->shape[m]) &&
+            !(stays && schema_has(c->rule, DTENSOR_UNEVEN)))
             return false;
     }
     if (in_place && r->output_count && has_spec(r, inputs) &&
@@ -73,17 +67,17 @@ static bool suits(const struct combination *combination, const struct placement 
     return true;
 }
 
-void list_options(struct combination *combination, int fixed_inputs, struct option_list *lists)
+void list_options(struct combination *c, int fixed_inputs, struct option_list *lists)
 {
-    const struct options *options = combination->options;
-    size_t most_options = (size_t)options->count * combination->mesh->ndim;
-    budget_spend(combination->budget, (int64_t)most_options * options->slot_count);
-    struct ranked_option *at = NEW(combination->rule->scope, struct ranked_option, most_options);
-    bool in_place = is_in_place(combination->rule);
-    for (int m = 0; m < combination->mesh->ndim; m++) {
+    const struct options *options = c->options;
+    size_t most_options = (size_t)options->count * c->mesh->ndim;
+    budget_spend(c->budget, (int64_t)most_options * options->slot_count);
+    struct ranked_option *at = NEW(c->rule->scope, struct ranked_option, most_options);
+    bool in_place = is_in_place(c->rule);
+    for (int m = 0; m < c->mesh->ndim; m++) {
         struct option_list list = {.at = at};
         for (int option = 0; option < options->count; option++)
-            if (suits(combination, option_row(options, option), m, fixed_inputs, in_place))
+            if (suits(c, option_row(options, option), m, fixed_inputs, in_place))
                 list.at[list.count++].option = option;
         lists[m] = list;
         at += list.count;
@@ -92,17 +86,17 @@ void list_options(struct combination *combination, int fixed_inputs, struct opti
 
 static bool has_filter(const struct rule *r)
 {
-    return r->sharding.filter && r->call->op->schema->flags & DTENSOR_FILTERED;
+    return r->sharding.filter && schema_has(r, DTENSOR_FILTERED);
 }
 
-static bool can_replace(const struct combination *combination, const struct placement *row,
+static bool can_replace(const struct combination *c, const struct placement *row,
                         const struct placement *other, int m)
 {
-    const struct call *call = combination->rule->call;
+    const struct call *call = c->rule->call;
     int64_t devices = 1;
     for (int outer = 0; outer <= m; outer++)
-        devices *= combination->mesh->shape[outer];
-    for (int slot = 0; slot < combination->options->slot_count; slot++) {
+        devices *= c->mesh->shape[outer];
+    for (int slot = 0; slot < c->options->slot_count; slot++) {
         struct placement a = row[slot], b = other[slot];
         if (equal_placement(a, b))
             continue;
@@ -118,20 +112,17 @@ static bool can_replace(const struct combination *combination, const struct plac
     return true;
 }
 
-void drop_later_split_factors(const struct combination *combination, struct option_list *list,
-                              int m)
+void drop_later_split_factors(const struct combination *c, struct option_list *list, int m)
 {
-    if (has_filter(combination->rule))
+    if (has_filter(c->rule))
         return;
     int kept = 0;
     for (int i = 0; i < list->count; i++) {
-        budget_spend(combination->budget,
-                     (int64_t)kept * SLOT_UNITS + combination->options->slot_count);
-        const struct placement *row = option_row(combination->options, list->at[i].option);
+        budget_spend(c->budget, (int64_t)kept * SLOT_UNITS + c->options->slot_count);
+        const struct placement *row = option_row(c->options, list->at[i].option);
         int earlier = 0;
         while (earlier < kept &&
-               !can_replace(combination, option_row(combination->options, list->at[earlier].option),
-                            row, m))
+               !can_replace(c, option_row(c->options, list->at[earlier].option), row, m))
             earlier++;
         if (earlier == kept)
             list->at[kept++] = list->at[i];
@@ -150,59 +141,58 @@ static bool mixes_partials(const struct placement *placements, int m)
 }
 
 /* An input may have empty shards only if it does not move, and only for some ops. */
-static bool can_be_cut(struct combination *combination, int slot, int m)
+static bool can_be_cut(struct combination *c, int slot, int m)
 {
-    const struct tensor *input = combination->rule->call->tensors[slot];
-    const struct placement *placements = combination->placements[slot];
-    if (combination->overcut_at[slot] >= m) { /* else an outer mesh dimension has overcut it */
-        combination->overcut_at[slot] = NOT_OVERCUT;
+    const struct tensor *input = c->rule->call->tensors[slot];
+    const struct placement *placements = c->placements[slot];
+    if (c->overcut_at[slot] >= m) { /* else an outer mesh dimension has overcut it */
+        c->overcut_at[slot] = NOT_OVERCUT;
         if (!is_shard(placements[m]))
             return true;
         int64_t pieces = 1;
         for (int outer = 0; outer <= m; outer++)
             if (is_shard(placements[outer]) && placements[outer].dim == placements[m].dim)
-                pieces *= combination->mesh->shape[outer];
+                pieces *= c->mesh->shape[outer];
         if (!is_overcut(input, placements[m], pieces))
             return true;
-        combination->overcut_at[slot] = (uint8_t)m;
+        c->overcut_at[slot] = (uint8_t)m;
     }
-    return may_stay_overcut(combination) &&
+    return schema_has(c->rule, DTENSOR_UNEVEN) &&
            equal_placements(input->spec.placements, placements, m + 1);
 }
 
 /* Puts the chosen option on a mesh dimension. Returns whether it goes with the outer ones. */
-static bool put(struct combination *combination, int m)
+static bool put(struct combination *c, int m)
 {
-    const struct placement *row = option_row(combination->options, combination->chosen[m]);
-    int slots = combination->options->slot_count, inputs = combination->rule->call->tensor_count;
-    budget_spend(combination->budget, (int64_t)slots * SLOT_UNITS);
+    const struct placement *row = option_row(c->options, c->chosen[m]);
+    int slots = c->options->slot_count, inputs = c->rule->call->tensor_count;
+    budget_spend(c->budget, (int64_t)slots * SLOT_UNITS);
     for (int slot = 0; slot < slots; slot++) {
-        struct placement *placements = combination->placements[slot];
+        struct placement *placements = c->placements[slot];
         if (!placements)
             continue;
         placements[m] = row[slot];
         if (is_partial(row[slot]) && mixes_partials(placements, m))
             return false;
-        if (slot < inputs && !can_be_cut(combination, slot, m))
+        if (slot < inputs && !can_be_cut(c, slot, m))
             return false;
     }
     return true;
 }
 
-static bool passes_filter(struct combination *combination)
+static bool passes_filter(struct combination *c)
 {
-    struct rule *r = combination->rule;
+    struct rule *r = c->rule;
     if (!has_filter(r))
         return true;
-    budget_spend(combination->budget, FILTER_UNITS);
-    return r->sharding.filter(r, combination->mesh,
-                              (const struct placement *const *)combination->placements);
+    budget_spend(c->budget, FILTER_UNITS);
+    return r->sharding.filter(r, c->mesh, (const struct placement *const *)c->placements);
 }
 
-bool visit_combinations(struct combination *combination, const struct option_list *lists,
+bool visit_combinations(struct combination *c, const struct option_list *lists,
                         const struct visitor *visitor)
 {
-    int last = combination->mesh->ndim - 1;
+    int last = c->mesh->ndim - 1;
     for (int m = 0; m <= last; m++)
         if (!lists[m].count)
             return false;
@@ -214,14 +204,34 @@ bool visit_combinations(struct combination *combination, const struct option_lis
             continue;
         }
         const struct ranked_option *ranked = &lists[m].at[next[m]++];
-        budget_spend(combination->budget, 1);
-        combination->chosen[m] = ranked->option;
-        if ((visitor->skips && visitor->skips(visitor->context, m, ranked)) || !put(combination, m))
+        budget_spend(c->budget, 1);
+        c->chosen[m] = ranked->option;
+        if ((visitor->skips && visitor->skips(visitor->context, m, ranked)) || !put(c, m))
             continue;
         if (m < last)
             m++;
-        else if (passes_filter(combination) && visitor->visit(visitor->context))
+        else if (passes_filter(c) && visitor->visit(visitor->context))
             return true;
     }
     return false;
+}
+
+void rank_options(struct combination *c, const struct input_costs *costs, struct option_list *list,
+                  int m)
+{
+    int inputs = c->rule->call->tensor_count;
+    for (int i = 0; i < list->count; i++) {
+        struct ranked_option ranked = list->at[i];
+        const struct placement *row = option_row(c->options, ranked.option);
+        ranked.patterns = costs->uses_shortest ? NEW(c->rule->scope, move_pattern, inputs) : NULL;
+        for (int slot = 0; slot < inputs; slot++) {
+            ranked.least_cost += least_cost_on(costs, slot, m, row[slot]);
+            if (ranked.patterns)
+                ranked.patterns[slot] = pattern_on(costs, slot, m, row[slot]);
+        }
+        int at = i;
+        for (; at > 0 && list->at[at - 1].least_cost > ranked.least_cost; at--)
+            list->at[at] = list->at[at - 1];
+        list->at[at] = ranked;
+    }
 }

@@ -1,12 +1,13 @@
 /* Goes through the combinations of one option for each mesh dimension that DTensor accepts. */
 #pragma once
 
+#include "core/shard/input_costs.h"
 #include "core/shard/options.h"
 
 struct ranked_option {
     int option;
     double least_cost;
-    const unsigned *patterns; /* by input, beside strided shards: see costs.h */
+    move_pattern *patterns; /* by input, beside strided shards */
 };
 
 /* The options to try on one mesh dimension, in the order in which to try them. */
@@ -28,10 +29,9 @@ struct combination {
 };
 
 struct visitor {
-    /* Whether to leave out all combinations that begin with combination->chosen[0..depth]. May be
-     * NULL. */
+    /* Whether to leave out all that begin with chosen[0..depth]. May be NULL. */
     bool (*skips)(void *context, int depth, const struct ranked_option *ranked);
-    /* Returns true to end the combination. */
+    /* Returns true to stop. */
     bool (*visit)(void *context);
     void *context;
 };
@@ -51,6 +51,10 @@ void list_options(struct combination *combination, int fixed_inputs, struct opti
 void drop_later_split_factors(const struct combination *combination, struct option_list *list,
                               int m);
 
-/* Returns whether the visitor ended it. */
+/* Gives each option its lower bound, and puts the promising ones first. */
+void rank_options(struct combination *combination, const struct input_costs *costs,
+                  struct option_list *list, int m);
+
+/* Returns whether the visitor stopped. */
 bool visit_combinations(struct combination *combination, const struct option_list *lists,
                         const struct visitor *visitor);

@@ -11,7 +11,7 @@ struct source {
     const struct placement *placements;
     double gib; /* of one piece */
     bool replicated, strided;
-    bool ordered; /* its strided shards stand for an order of cuts: DTensor will not cost a move */
+    bool ordered; /* its strided shards stand for an order of cuts: DTensor takes no move from it */
     struct path_source *path_source;
 };
 
@@ -33,7 +33,7 @@ void input_costs_init(struct input_costs *costs, struct budget *budget, const st
 /* Fails with ERROR_NO_SHARDING where DTensor finds no path. */
 double redistribute_cost(struct input_costs *costs, int slot, const struct placement *target);
 
-/* The cost, except that it may be finite where the cost is not. Quicker beside strided shards.
+/* The cost, relaxed: it may be finite where the true one is not. Quicker beside strided shards.
  * Unlike redistribute_cost(), it does not register the target: see register_target(). */
 double relaxed_cost(struct input_costs *costs, int slot, const struct placement *target);
 
@@ -54,7 +54,7 @@ typedef unsigned move_pattern;
 move_pattern pattern_on(const struct input_costs *costs, int slot, int mesh_dim,
                         struct placement target);
 
-/* No more than the cost of any target with this move_pattern. */
+/* No more than the cost of any target with this pattern. */
 double pattern_bound(struct input_costs *costs, int slot, move_pattern whole);
 
 /* DTensor's shortest paths may pass through every strided shard that was a target before, so a

@@ -39,5 +39,5 @@ static inline bool has_spec(const struct rule *r, int slot)
 /* The out= argument that takes this output, or NULL. */
 static inline const struct tensor *out_argument(const struct rule *r, int output)
 {
-    return r->call->op->schema->flags & SCHEMA_OUT ? target_of(r, output) : NULL;
+    return schema_has(r, SCHEMA_OUT) ? target_of(r, output) : NULL;
 }

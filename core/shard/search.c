@@ -222,33 +222,6 @@ static bool keep_if_best(void *context)
     return false;
 }
 
-static const move_pattern *patterns_of(struct search *s, const struct placement *row, int m)
-{
-    move_pattern *patterns = NEW(s->combination.rule->scope, move_pattern, s->inputs);
-    for (int slot = 0; slot < s->inputs; slot++)
-        patterns[slot] = pattern_on(s->costs, slot, m, row[slot]);
-    return patterns;
-}
-
-/* Gives each ranked its lower bound, and puts the promising ones first. */
-static void rank_options(struct search *s, struct option_list *list, int m)
-{
-    budget_spend(s->combination.budget,
-                 list->count * ((int64_t)s->inputs * BOUND_UNITS + list->count));
-    for (int i = 0; i < list->count; i++) {
-        struct ranked_option ranked = list->at[i];
-        const struct placement *row = option_row(s->combination.options, ranked.option);
-        for (int slot = 0; slot < s->inputs && !isinf(ranked.least_cost); slot++)
-            ranked.least_cost += least_cost_on(s->costs, slot, m, row[slot]);
-        if (s->costs->uses_shortest)
-            ranked.patterns = patterns_of(s, row, m);
-        int at = i;
-        for (; at > 0 && list->at[at - 1].least_cost > ranked.least_cost; at--)
-            list->at[at] = list->at[at - 1];
-        list->at[at] = ranked;
-    }
-}
-
 static void find_cheapest(struct search *s)
 {
     struct option_list lists[MAX_MESH_DIMS];
@@ -259,7 +232,9 @@ static void find_cheapest(struct search *s)
         /* A new strided shard's split factor changes a cost only by when it was registered. */
         if (s->costs->uses_shortest && !has_dim(s->registered_strided, m))
             drop_later_split_factors(&s->combination, &lists[m], m);
-        rank_options(s, &lists[m], m);
+        budget_spend(s->costs->budget,
+                     lists[m].count * ((int64_t)s->inputs * BOUND_UNITS + lists[m].count));
+        rank_options(&s->combination, s->costs, &lists[m], m);
         s->least_from[m] = s->least_from[m + 1] + lists[m].at[0].least_cost;
     }
     visit_combinations(&s->combination, lists, &(struct visitor){cannot_win, keep_if_best, s});
@@ -273,7 +248,7 @@ static _Noreturn void refuse_all(struct rule *r)
     if (is_in_place(r))
         refuse_sharding(r, "an in-place op cannot move its first argument, and DTensor has no way "
                            "to run it on that argument's placements");
-    if (r->call->op->schema->flags & SCHEMA_OUT)
+    if (schema_has(r, SCHEMA_OUT))
         refuse_sharding(r, "DTensor has no way to give the result the placements of out");
     refuse_sharding(r, "DTensor has no way to run it on this mesh");
 }

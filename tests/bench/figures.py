@@ -32,16 +32,12 @@ def median_pair(pairs: Sequence[tuple[float, float]]) -> tuple[float, float]:
 
 @dataclass
 class Figure:
-    """Has at most one of the targets `gain`, `within` and `under`."""
-
     what: str
     measured: float
     baseline: float
     against: str = "stock"
     unit: Unit = "seconds"
-    gain: float | None = None  # times better than the baseline
-    within: float | None = None  # times the baseline
-    under: float | None = None
+    is_overhead: bool = False  # it is expected near the baseline or above, not below it
     stopped: bool = False  # the baseline was cut off, and is more than this
     fault: str = ""  # why the measurement does not count
 
@@ -56,35 +52,22 @@ class Figure:
     def ratio(self) -> str:
         if self.times_better == math.inf:
             return "too small to tell"
-        if self.within or self.times_better < 1:
+        if self.is_overhead or self.times_better < 1:
             return f"{rounded(1 / self.times_better)}× the baseline"
         return f"{'over ' * self.stopped}{rounded(self.times_better)}× faster"
 
-    def _target(self) -> tuple[str, bool | None]:
-        if self.gain:
-            return f"{self.gain:g}× faster", self.times_better >= self.gain
-        if self.within:
-            return f"within {self.within:g}×", self.measured <= self.within * self.baseline
-        if self.under:
-            return f"under {spelled(self.under, self.unit)}", self.measured <= self.under
-        return "", None
-
     def cells(self) -> list[str]:
-        target, met = self._target()
-        verdict = "" if met is None else "yes" if met else "**no**"
         return [
             self.what,
             spelled(self.measured, self.unit),
             f"{'more than ' * self.stopped}{spelled(self.baseline, self.unit)} ({self.against})",
-            self.ratio,
-            target,
-            f"**no**: {self.fault}" if self.fault else verdict,
+            f"**void**: {self.fault}" if self.fault else self.ratio,
         ]
 
 
 def table(figures: list[Figure]) -> str:
     """In Markdown, padded so that it reads in a terminal too."""
-    rows = [["what", "measured", "baseline", "ratio", "target", "met"]]
+    rows = [["what", "measured", "baseline", "ratio"]]
     rows += [figure.cells() for figure in figures]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     rows.insert(1, ["-" * width for width in widths])

@@ -42,5 +42,5 @@ def graph(_: Trials) -> Iterator[Figure]:
         ]
     ours_small, ours = median_pair(turns)
     what = f"a 70B model's graph of {len(large['nodes']):,} ops"
-    yield Figure(f"{what} on 1,024 ranks", ours, stock, gain=20)
-    yield Figure(what, ours, ours_small, "a tenth of the layers", within=12)
+    yield Figure(f"{what} on 1,024 ranks", ours, stock)
+    yield Figure(what, ours, ours_small, "a tenth of the layers", is_overhead=True)

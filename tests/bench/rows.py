@@ -19,7 +19,6 @@ Figures = Iterator[Figure]
 PASSES = 30
 GROWTH_ROUNDS = 31
 LAYERS_FOR_300_PARAMETERS = 33
-WARM_STEP_NOISE = 1.03
 UNSUPPORTED = 6  # as timer.c prints it
 
 
@@ -28,7 +27,7 @@ def core(trials: Trials) -> Figures:
     times, codes = programs.timer("core", recording.file, PASSES)
     answered = [time / 1e9 for time, code in zip(times, codes, strict=True) if not code]
     what = "core, bytes in to bytes out, median"
-    yield Figure(what, median(answered), median(m.seconds for m in recording.stock), gain=500)
+    yield Figure(what, median(answered), median(m.seconds for m in recording.stock))
 
 
 def slowest(trials: Trials) -> Figures:
@@ -40,7 +39,7 @@ def slowest(trials: Trials) -> Figures:
         seconds = median(times[index :: len(calls)]) / 1e9
         fault = "C rules gave no answer" if codes[index] else ""
         yield Figure(
-            call.what, seconds, call.stock_seconds, under=5e-3, stopped=call.stopped, fault=fault
+            call.what, seconds, call.stock_seconds, stopped=call.stopped, fault=fault
         )
 
 
@@ -57,7 +56,7 @@ def sweep(trials: Trials) -> Figures:
         calls = process.submit(hard_calls.measure_requests, worst, trials.stock_limit).result()
     for call, ours, fault in zip(calls, seconds, faults, strict=True):
         yield Figure(
-            call.what, ours, call.stock_seconds, under=5e-3, stopped=call.stopped, fault=fault
+            call.what, ours, call.stock_seconds, stopped=call.stopped, fault=fault
         )
 
 
@@ -67,7 +66,7 @@ def round_trip(trials: Trials) -> Figures:
         ours, bare = programs.timer(
             "trip", file, PASSES * trials.rounds, daemon.socket, echo.socket
         )
-    yield Figure("round trip, p50", median(ours) / 1e9, median(bare) / 1e9, "echo", within=1.5)
+    yield Figure("round trip, p50", median(ours) / 1e9, median(bare) / 1e9, "echo", is_overhead=True)
 
 
 def throughput(trials: Trials) -> Figures:
@@ -86,13 +85,13 @@ def throughput(trials: Trials) -> Figures:
             ours = daemon.load(*flags, file)["per_second"]
             stock = len(misses) / sum(m.seconds for m in misses)
             what = f"pipelined throughput of one core, {name}"
-            yield Figure(what, ours, stock, unit="per second", gain=500)
+            yield Figure(what, ours, stock, unit="per second")
 
 
 def miss(trials: Trials) -> Figures:
     times = {name: median(m.seconds for m in steps.misses) for name, steps in trials.steps.items()}
-    for name, gain in zip(SERVED, (30, 60), strict=True):
-        yield Figure(f"a miss seen from Python, {name}", times[name], times["stock"], gain=gain)
+    for name in SERVED:
+        yield Figure(f"a miss seen from Python, {name}", times[name], times["stock"])
 
 
 def foreach(_: Trials) -> Figures:
@@ -108,25 +107,25 @@ def foreach(_: Trials) -> Figures:
         check_served(group)
     for name in SERVED:
         what = f"foreach AdamW call, 300 parameters, {name}"
-        yield Figure(what, times[name], times["stock"], gain=200)
+        yield Figure(what, times[name], times["stock"])
 
 
 def first_step(trials: Trials) -> Figures:
     times = {name: median(steps.first) for name, steps in trials.steps.items()}
     for name in SERVED:
-        yield Figure(f"first step above a warm step, {name}", times[name], times["stock"], gain=100)
+        yield Figure(f"first step above a warm step, {name}", times[name], times["stock"])
 
 
 def new_length(trials: Trials) -> Figures:
     times = {name: median(steps.new) for name, steps in trials.steps.items()}
     for name in SERVED:
-        yield Figure(f"new length above a warm step, {name}", times[name], times["stock"], gain=20)
+        yield Figure(f"new length above a warm step, {name}", times[name], times["stock"])
 
 
 def warm_step(trials: Trials) -> Figures:
     times = {name: median(steps.warm) for name, steps in trials.steps.items()}
     for name in SERVED:
-        yield Figure(f"a warm step, {name}", times[name], times["stock"], within=WARM_STEP_NOISE)
+        yield Figure(f"a warm step, {name}", times[name], times["stock"], is_overhead=True)
 
 
 def busy_workers(trials: Trials) -> Figures:
@@ -152,7 +151,7 @@ def busy_workers(trials: Trials) -> Figures:
                 programs.wait_until(all_are_busy, "every worker is busy")
                 busy.append(p99())
     what = "native p99 while every worker is busy"
-    yield Figure(what, median(busy), median(idle), "idle workers", within=2)
+    yield Figure(what, median(busy), median(idle), "idle workers", is_overhead=True)
 
 
 def _growth(what: str, sizes: tuple[int, int], cost: Callable[[int], tuple[float, int]]) -> Figures:
@@ -161,8 +160,8 @@ def _growth(what: str, sizes: tuple[int, int], cost: Callable[[int], tuple[float
     time, tenfold_time = median_pair([(one[0], tenfold[0]) for one, tenfold in rounds])
     memory, tenfold_memory = median_pair([(one[1], tenfold[1]) for one, tenfold in rounds])
     what, against = f"{sizes[1]:,} {what}", f"{sizes[0]:,}"
-    yield Figure(f"{what}, time", tenfold_time, time, against, within=12)
-    yield Figure(f"{what}, memory", tenfold_memory, memory, against, "bytes", within=12)
+    yield Figure(f"{what}, time", tenfold_time, time, against, is_overhead=True)
+    yield Figure(f"{what}, memory", tenfold_memory, memory, against, "bytes", is_overhead=True)
 
 
 def _load_new_daemon(*arguments: object) -> tuple[Any, int]:

@@ -1,4 +1,4 @@
-"""Calls that the seeded draws miss. A rule may decline these, but not get them wrong."""
+"""Calls that the seeded draws miss. Each is answered as PyTorch does, or declined."""
 
 import pytest
 import torch
@@ -41,7 +41,12 @@ EMPTY_IMAGES = ones(0, 1, 3, 0), indices(0, 3, 0), None, 2, -100
 ODD_IMAGE = ones(4, 1, 4, 2, stride=[8, 1, 2, 1]), ones(4, 1, 4, 2, stride=[2, 2, 0, 1])
 MARKED = ones(2, 1, 2, 5, 2, stride=[20, 1, 10, 2, 1])
 ONE_OF_THREE = torch.tensor([False, True, False])
-CORNERS = {
+ANSWERED = {
+    ask_kernel: [call("round.decimals", indices(2), decimals=0)],
+    ask_fake_cuda: [call("_log_softmax", MARKED, 0, False)],
+    last_sharded: [call("__or__.Tensor", indices(), indices(4))],
+}
+DECLINED = {
     ask_kernel: [
         call("arange.out", 6, out=ones(2, 3)),
         call("linspace.out", 0, 1, 6, out=ones(2, 3)),
@@ -53,7 +58,7 @@ CORNERS = {
             "binary_cross_entropy_with_logits",
             *(ones(1, 4, 1, 1), ones(1, 4, 1, 1, stride=[4, 1, 4, 8]), None, None, 0),
         ),
-        call("round.decimals", indices(2), decimals=0),
+        call("multinomial.out", ones(5, 2), 2, True, out=indices(5, 1).expand(5, 2)),
         call("logspace.Tensor_Scalar", ones(dtype=torch.float64) * 3, 2.0, 1, dtype=torch.int8),
         call("index.Tensor", ones(2, 1, 3, 2, stride=[6, 1, 2, 1]), [None, None, ONE_OF_THREE]),
         call(
@@ -74,7 +79,6 @@ CORNERS = {
             out=ones(5, 5),
         ),
         call("_foreach_zero", [ones(4, 5, 5, 1, stride=[25, 1, 5, 5])]),
-        call("_log_softmax", MARKED, 0, False),
         call("pow.Tensor_Scalar", ones(1, 3, 5, 1, stride=[12, 2, 12, 2], dtype=torch.bfloat16), 1),
         call("renorm", ones(1, 3, 1, 1, stride=[3, 1, 1, 3]), 2, 1, 1),
         call("huber_loss_backward", ones(), MARKED, MARKED, 1, 1.0),
@@ -112,7 +116,6 @@ CORNERS = {
         ),
     ],
     last_sharded: [
-        call("__or__.Tensor", indices(), indices(4)),
         call("_amp_foreach_non_finite_check_and_unscale_", [ones()], ones(), ones(1)),
         call(
             "native_group_norm",
@@ -122,12 +125,20 @@ CORNERS = {
 }
 
 
-@pytest.mark.parametrize(
-    ("ask", "drawn"),
-    [pytest.param(ask, one, id=str(one.op)) for ask, calls in CORNERS.items() for one in calls],
-)
-def test_it_is_right_or_declined(ask, drawn):
+def each_of(corners):
+    cases = [(ask, one) for ask, calls in corners.items() for one in calls]
+    return pytest.mark.parametrize(("ask", "drawn"), cases, ids=[str(one.op) for _, one in cases])
+
+
+@each_of(ANSWERED)
+def test_it_is_answered_as_pytorch_does(ask, drawn):
     request, expected = ask(drawn)
     (reply,) = ask_rules([request])
-    if reply.get("error", {}).get("code") != "unsupported":
-        assert first_difference(request, expected, reply) is None
+    assert first_difference(request, expected, reply) is None
+
+
+@each_of(DECLINED)
+def test_it_is_declined_by_its_rule(ask, drawn):
+    (reply,) = ask_rules([ask(drawn)[0]])
+    assert reply["error"]["code"] == "unsupported"
+    assert "no C rule" not in reply["error"]["message"]

@@ -162,7 +162,8 @@ def test_flat_indices_and_masks(draw):
     source = draw.tensor(draw.mostly(index.shape[::-1]), draw.mostly(self.dtype))
     mask = draw.tensor(draw.broadcastable(self.shape), draw.mostly(torch.bool))
     small = draw.tensor(draw.broadcastable(self.shape), self.dtype)
-    enough = draw.tensor([self.numel() + 1], draw.mostly(self.dtype))
+    # Whether a shorter source is enough depends on the mask's values.
+    enough = draw.tensor([small.numel() * mask.numel() + 1], draw.mostly(self.dtype))
     return draw.choice(
         (
             call("take", self, index),

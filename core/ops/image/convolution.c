@@ -1,5 +1,5 @@
-/* Convolutions in one to three dimensions, plain and transposed.
- * Mirrors convolution_single_dim_strategy. */
+/* Convolutions in one to three dimensions, plain and transposed. Mirrors
+ * convolution_single_dim_strategy. */
 #include "core/ops/image/convolution_backend.h"
 
 static void check_channels(struct rule *r, const struct convolution *c)
@@ -203,9 +203,9 @@ static void convolution_backward(struct rule *r)
 }
 
 static const struct op_row rows[] = {
-    {"convolution", convolution, SMALL_INTS | SHARDS | OUT, .dtypes = FLOATS | ONLY(INT64)},
-    {"_convolution", convolution, SMALL_INTS | OUT, .dtypes = FLOATS | ONLY(INT64)},
-    {"convolution_backward", convolution_backward, SMALL_INTS | SHARDS, .dtypes = FLOATS},
+    {"convolution", convolution, SMALL_INTS | SHARDS | OUT, FLOATS | ONLY(INT64)},
+    {"_convolution", convolution, SMALL_INTS | OUT, FLOATS | ONLY(INT64)},
+    {"convolution_backward", convolution_backward, SMALL_INTS | SHARDS, FLOATS},
 };
 
 FAMILY(convolution, rows);

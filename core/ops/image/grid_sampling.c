@@ -1,5 +1,5 @@
-/* Sampling images at the points of a grid, and making such a grid.
- * Mirrors grid_sampler_strategy. */
+/* Sampling images at the points of a grid, and making such a grid. Mirrors
+ * grid_sampler_strategy. */
 #include "core/ops/image/image.h"
 
 enum { BICUBIC = 2, MODE_COUNT = 3 };

@@ -1,6 +1,5 @@
 /* Padding with a constant, a reflection or the edge. The amounts come in pairs, from the last
- * dimension backwards, and a negative one crops.
- * Mirrors constant_pad_nd_single_dim_strategy. */
+ * dimension backwards, and a negative one crops. Mirrors constant_pad_nd_single_dim_strategy. */
 #include "core/ops/image/image.h"
 
 static struct ints padded_size(struct rule *r, const struct tensor *input, struct ints pad)
@@ -27,16 +26,11 @@ static const struct tensor *cropped(struct rule *r, const struct tensor *input, 
     return view;
 }
 
-static bool is_zero(const struct value *number)
-{
-    return number_of(number) == 0 && (number->kind != VALUE_COMPLEX || number->imag == 0);
-}
-
 static void offer_constant_pad(struct rule *r, dim_set padded)
 {
     const struct tensor *input = tensor_arg(r, 0);
     offer_splits(r, all_dims(input->ndim) & ~padded);
-    if (!padded || is_zero(arg(r, 2)))
+    if (!padded || number_is(arg(r, 2), 0))
         offer_for_all(r, partial(REDUCE_SUM));
     offer_partials(r, (struct reduces){3, {REDUCE_AVG, REDUCE_MAX, REDUCE_MIN}}, NULL, 0);
 }
@@ -91,7 +85,7 @@ static void edge_pad(struct rule *r)
     output_in(r, size, input->dtype, keeps ? kept_format(r, input) : FORMAT_CONTIGUOUS);
 }
 
-static void edge_pad_backward(struct rule *r)
+static void edge_backward(struct rule *r)
 {
     const struct tensor *grad = tensor_arg(r, 0), *input = tensor_arg(r, 1);
     decline_if(r, has_empty_images(input, rank_of(r)), "self has empty images");
@@ -101,7 +95,10 @@ static void edge_pad_backward(struct rule *r)
 }
 
 #define FLAGS (SMALL_INTS | OUT)
-#define INEXACT (FLOATS | COMPLEXES)
+#define BACKWARD(name)                                             \
+    {                                                              \
+        name "_backward", edge_backward, FLAGS, FLOATS | COMPLEXES \
+    }
 
 static const struct image_row rows[] = {
     {.op = {"constant_pad_nd", constant_pad, .flags = SHARDS | OUT}},
@@ -114,22 +111,12 @@ static const struct image_row rows[] = {
     {{"replication_pad1d", edge_pad, FLAGS, NUMBERS}, .rank = 1},
     {{"replication_pad2d", edge_pad, FLAGS, NUMBERS}, .rank = 2, .keeps = BOTH},
     {{"replication_pad3d", edge_pad, FLAGS, NUMBERS}, .rank = 3, .keeps = KERNEL_ONLY},
-    {{"reflection_pad1d_backward", edge_pad_backward, FLAGS, INEXACT}, .rank = 1, .reflects = true},
-    {{"reflection_pad2d_backward", edge_pad_backward, FLAGS, INEXACT},
-     .rank = 2,
-     .reflects = true,
-     .keeps = KERNEL_ONLY},
-    {{"reflection_pad3d_backward", edge_pad_backward, FLAGS, INEXACT},
-     .rank = 3,
-     .reflects = true,
-     .keeps = KERNEL_ONLY},
-    {{"replication_pad1d_backward", edge_pad_backward, FLAGS, INEXACT}, .rank = 1},
-    {{"replication_pad2d_backward", edge_pad_backward, FLAGS, INEXACT},
-     .rank = 2,
-     .keeps = KERNEL_ONLY},
-    {{"replication_pad3d_backward", edge_pad_backward, FLAGS, INEXACT},
-     .rank = 3,
-     .keeps = KERNEL_ONLY},
+    {BACKWARD("reflection_pad1d"), .rank = 1, .reflects = true},
+    {BACKWARD("reflection_pad2d"), .rank = 2, .reflects = true, .keeps = KERNEL_ONLY},
+    {BACKWARD("reflection_pad3d"), .rank = 3, .reflects = true, .keeps = KERNEL_ONLY},
+    {BACKWARD("replication_pad1d"), .rank = 1},
+    {BACKWARD("replication_pad2d"), .rank = 2, .keeps = KERNEL_ONLY},
+    {BACKWARD("replication_pad3d"), .rank = 3, .keeps = KERNEL_ONLY},
 };
 
 FAMILY(padding, rows);

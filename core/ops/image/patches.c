@@ -69,7 +69,7 @@ static int64_t check_shuffle(struct rule *r, const struct tensor *input)
     kernel_require(r, input->ndim >= 3, "self must have at least 3 dimensions, but has size %s",
                    ints_text(r, sizes_of(input)));
     kernel_require(r, int_arg(r, 1) > 0, "%s must be positive, but is %" PRId64,
-                   r->call->op->schema->parameters[1].name, int_arg(r, 1));
+                   parameter_at(r, 1)->name, int_arg(r, 1));
     return int_arg(r, 1);
 }
 
@@ -129,8 +129,8 @@ static void channel_shuffle(struct rule *r)
 #define FLAGS (SMALL_INTS | OUT)
 
 static const struct op_row rows[] = {
-    {"im2col", image_to_columns, FLAGS, .dtypes = FLOATS | COMPLEXES | BOOLS},
-    {"col2im", columns_to_image, FLAGS, .dtypes = FLOATS | COMPLEXES | BOOLS},
+    {"im2col", image_to_columns, FLAGS, FLOATS | COMPLEXES | BOOLS},
+    {"col2im", columns_to_image, FLAGS, FLOATS | COMPLEXES | BOOLS},
     {"pixel_shuffle", pixel_shuffle, .flags = FLAGS},
     {"pixel_unshuffle", pixel_unshuffle, .flags = FLAGS},
     {"channel_shuffle", channel_shuffle, .flags = FLAGS},

@@ -1,5 +1,5 @@
-/* Pooling over sliding, adaptive and fractional windows, and unpooling.
- * Mirrors pooling_single_dim_strategy and pool_backward_strategy. */
+/* Pooling over sliding, adaptive and fractional windows, and unpooling. Mirrors
+ * pooling_single_dim_strategy and pool_backward_strategy. */
 #include "core/ops/image/image.h"
 #include "core/ops/pointwise/elementwise.h"
 
@@ -260,57 +260,43 @@ static void unpool(struct rule *r)
 }
 
 #define FLAGS (SMALL_INTS | OUT)
+#define SUMMED (ONLY(INT64) | FLOATS)
+#define SUMMED_3D (ONLY(INT64) | FULL_FLOATS)
+#define POOLS (FLAGS | SHARDS)
+#define BACKWARD(name, rule, dtypes)                     \
+    {                                                    \
+        name "_backward", rule##_backward, POOLS, dtypes \
+    }
 
 static const struct image_row rows[] = {
-    {{"max_pool2d_with_indices", sliding, FLAGS | SHARDS, REALS}, .rank = 2, .keeps = BOTH},
-    {{"max_pool3d_with_indices", sliding, FLAGS | SHARDS, REALS}, .rank = 3, .keeps = BOTH},
-    {{"max_pool2d_with_indices_backward", sliding_backward, FLAGS | SHARDS, FLOATS},
-     .rank = 2,
-     .keeps = BOTH},
-    {{"max_pool3d_with_indices_backward", sliding_backward, FLAGS | SHARDS, FLOATS},
-     .rank = 3,
-     .keeps = BOTH},
-    {{"avg_pool2d", sliding, FLAGS | SHARDS, ONLY(INT64) | FLOATS},
-     .rank = 2,
-     .averages = true,
-     .keeps = BOTH},
-    {{"avg_pool3d", sliding, FLAGS | SHARDS, ONLY(INT64) | FULL_FLOATS},
-     .rank = 3,
-     .averages = true},
-    {{"avg_pool2d_backward", sliding_backward, FLAGS | SHARDS, ONLY(INT64) | FLOATS},
-     .rank = 2,
-     .averages = true,
-     .keeps = BOTH},
-    {{"avg_pool3d_backward", sliding_backward, FLAGS | SHARDS, ONLY(INT64) | FULL_FLOATS},
-     .rank = 3,
-     .averages = true},
+    {{"max_pool2d_with_indices", sliding, POOLS, REALS}, .rank = 2, .keeps = BOTH},
+    {{"max_pool3d_with_indices", sliding, POOLS, REALS}, .rank = 3, .keeps = BOTH},
+    {BACKWARD("max_pool2d_with_indices", sliding, FLOATS), .rank = 2, .keeps = BOTH},
+    {BACKWARD("max_pool3d_with_indices", sliding, FLOATS), .rank = 3, .keeps = BOTH},
+    {{"avg_pool2d", sliding, POOLS, SUMMED}, .rank = 2, .averages = true, .keeps = BOTH},
+    {{"avg_pool3d", sliding, POOLS, SUMMED_3D}, .rank = 3, .averages = true},
+    {BACKWARD("avg_pool2d", sliding, SUMMED), .rank = 2, .averages = true, .keeps = BOTH},
+    {BACKWARD("avg_pool3d", sliding, SUMMED_3D), .rank = 3, .averages = true},
 
-    {{"adaptive_max_pool2d", adaptive, FLAGS | SHARDS, FLOATS}, .rank = 2, .keeps = BOTH},
-    {{"adaptive_max_pool3d", adaptive, FLAGS | SHARDS, FLOATS}, .rank = 3},
-    {{"adaptive_max_pool2d_backward", adaptive_backward, FLAGS | SHARDS, FLOATS},
-     .rank = 2,
-     .keeps = BOTH},
-    {{"adaptive_max_pool3d_backward", adaptive_backward, FLAGS | SHARDS, FLOATS}, .rank = 3},
-    {{"_adaptive_avg_pool2d", adaptive, FLAGS | SHARDS, FLOATS},
-     .rank = 2,
-     .averages = true,
-     .keeps = BOTH},
-    {{"_adaptive_avg_pool3d", adaptive, FLAGS | SHARDS, FLOATS}, .rank = 3, .averages = true},
-    {{"_adaptive_avg_pool2d_backward", adaptive_backward, FLAGS | SHARDS, FLOATS},
-     .rank = 2,
-     .averages = true,
+    {{"adaptive_max_pool2d", adaptive, POOLS, FLOATS}, .rank = 2, .keeps = BOTH},
+    {{"adaptive_max_pool3d", adaptive, POOLS, FLOATS}, .rank = 3},
+    {BACKWARD("adaptive_max_pool2d", adaptive, FLOATS), .rank = 2, .keeps = BOTH},
+    {BACKWARD("adaptive_max_pool3d", adaptive, FLOATS), .rank = 3},
+    {{"_adaptive_avg_pool2d", adaptive, POOLS, FLOATS}, .rank = 2, .averages = true, .keeps = BOTH},
+    {{"_adaptive_avg_pool3d", adaptive, POOLS, FLOATS}, .rank = 3, .averages = true},
+    {BACKWARD("_adaptive_avg_pool2d", adaptive, FLOATS), .rank = 2, .averages = true,
      .keeps = BOTH},
     {{"_adaptive_avg_pool3d_backward", adaptive_backward, SMALL_INTS | SHARDS, FLOATS},
      .rank = 3,
      .averages = true},
 
-    {{"fractional_max_pool2d", fractional, FLAGS | SHARDS, FLOATS}, .rank = 2},
-    {{"fractional_max_pool3d", fractional, FLAGS | SHARDS, FLOATS}, .rank = 3},
+    {{"fractional_max_pool2d", fractional, POOLS, FLOATS}, .rank = 2},
+    {{"fractional_max_pool3d", fractional, POOLS, FLOATS}, .rank = 3},
     {{"fractional_max_pool2d_backward", fractional_backward, FLAGS, FLOATS}, .rank = 2},
     {{"fractional_max_pool3d_backward", fractional_backward, FLAGS, FLOATS}, .rank = 3},
 
-    {{"max_unpool2d", unpool, FLAGS | SHARDS, FLOATS}, .rank = 2, .keeps = BOTH},
-    {{"max_unpool3d", unpool, FLAGS | SHARDS, FLOATS}, .rank = 3},
+    {{"max_unpool2d", unpool, POOLS, FLOATS}, .rank = 2, .keeps = BOTH},
+    {{"max_unpool3d", unpool, POOLS, FLOATS}, .rank = 3},
 };
 
 FAMILY(pooling, rows);

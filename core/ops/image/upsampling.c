@@ -1,5 +1,4 @@
-/* Resizing a batch of images by interpolation.
- * Mirrors interp_upsample_1out_1in_strategy. */
+/* Resizing a batch of images by interpolation. Mirrors interp_upsample_1out_1in_strategy. */
 #include "core/ops/image/image.h"
 #include "core/ops/pointwise/elementwise.h"
 
@@ -98,7 +97,7 @@ static void average_areas(struct rule *r)
         offer_linear_per_image(r);
 }
 
-static void upsample_backward(struct rule *r)
+static void backward(struct rule *r)
 {
     const struct tensor *grad = tensor_arg(r, 0);
     struct ints input_size = exact_ints(r, "input_size", rank_of(r) + 2, 0);
@@ -110,7 +109,12 @@ static void upsample_backward(struct rule *r)
 }
 
 #define FLAGS (SMALL_INTS | SHARDS | OUT)
+#define FULL_PIXELS (FULL_FLOATS | ONLY(UINT8))
 #define PIXELS (FLOATS | ONLY(UINT8))
+#define BACKWARD(name, dtypes)                    \
+    {                                             \
+        name "_backward", backward, FLAGS, dtypes \
+    }
 
 static const struct image_row rows[] = {
     {{"upsample_nearest1d", upsample, FLAGS, PIXELS}, .rank = 1},
@@ -126,38 +130,24 @@ static const struct image_row rows[] = {
     {{"upsample_bilinear2d", upsample, FLAGS, PIXELS}, .rank = 2, .fake = LINEAR, .keeps = BOTH},
     {{"upsample_trilinear3d", upsample, FLAGS, FLOATS}, .rank = 3, .fake = LINEAR, .keeps = BOTH},
     {{"upsample_bicubic2d", upsample, FLAGS, PIXELS}, .rank = 2, .fake = DECOMPOSES, .keeps = BOTH},
-    {{"_upsample_bilinear2d_aa", upsample, FLAGS, FULL_FLOATS | ONLY(UINT8)},
-     .rank = 2,
-     .keeps = BOTH},
-    {{"_upsample_bicubic2d_aa", upsample, FLAGS, FULL_FLOATS | ONLY(UINT8)},
-     .rank = 2,
-     .keeps = BOTH},
-    {{"_upsample_lanczos2d_aa", upsample, FLAGS, FULL_FLOATS | ONLY(UINT8)},
-     .rank = 2,
-     .keeps = BOTH},
-    {{"_upsample_inter_area2d", average_areas, FLAGS, FULL_FLOATS | ONLY(UINT8)},
-     .rank = 2,
-     .keeps = BOTH},
+    {{"_upsample_bilinear2d_aa", upsample, FLAGS, FULL_PIXELS}, .rank = 2, .keeps = BOTH},
+    {{"_upsample_bicubic2d_aa", upsample, FLAGS, FULL_PIXELS}, .rank = 2, .keeps = BOTH},
+    {{"_upsample_lanczos2d_aa", upsample, FLAGS, FULL_PIXELS}, .rank = 2, .keeps = BOTH},
+    {{"_upsample_inter_area2d", average_areas, FLAGS, FULL_PIXELS}, .rank = 2, .keeps = BOTH},
 
-    {{"upsample_nearest1d_backward", upsample_backward, FLAGS, FLOATS}, .rank = 1},
-    {{"upsample_nearest2d_backward", upsample_backward, FLAGS, FLOATS}, .rank = 2, .keeps = BOTH},
-    {{"upsample_nearest3d_backward", upsample_backward, FLAGS, FLOATS}, .rank = 3},
-    {{"_upsample_nearest_exact1d_backward", upsample_backward, FLAGS, FLOATS}, .rank = 1},
-    {{"_upsample_nearest_exact2d_backward", upsample_backward, FLAGS, FLOATS},
-     .rank = 2,
-     .keeps = BOTH},
-    {{"_upsample_nearest_exact3d_backward", upsample_backward, FLAGS, FLOATS}, .rank = 3},
-    {{"upsample_linear1d_backward", upsample_backward, FLAGS, FLOATS}, .rank = 1},
-    {{"upsample_bilinear2d_backward", upsample_backward, FLAGS, FLOATS}, .rank = 2, .keeps = BOTH},
-    {{"upsample_trilinear3d_backward", upsample_backward, FLAGS, FLOATS}, .rank = 3, .keeps = BOTH},
-    {{"upsample_bicubic2d_backward", upsample_backward, FLAGS, FLOATS}, .rank = 2},
-    {{"_upsample_bilinear2d_aa_backward", upsample_backward, FLAGS, FULL_FLOATS},
-     .rank = 2,
-     .keeps = BOTH},
-    {{"_upsample_bicubic2d_aa_backward", upsample_backward, FLAGS, FULL_FLOATS}, .rank = 2},
-    {{"_upsample_lanczos2d_aa_backward", upsample_backward, FLAGS, FULL_FLOATS},
-     .rank = 2,
-     .keeps = FAKE_ONLY},
+    {BACKWARD("upsample_nearest1d", FLOATS), .rank = 1},
+    {BACKWARD("upsample_nearest2d", FLOATS), .rank = 2, .keeps = BOTH},
+    {BACKWARD("upsample_nearest3d", FLOATS), .rank = 3},
+    {BACKWARD("_upsample_nearest_exact1d", FLOATS), .rank = 1},
+    {BACKWARD("_upsample_nearest_exact2d", FLOATS), .rank = 2, .keeps = BOTH},
+    {BACKWARD("_upsample_nearest_exact3d", FLOATS), .rank = 3},
+    {BACKWARD("upsample_linear1d", FLOATS), .rank = 1},
+    {BACKWARD("upsample_bilinear2d", FLOATS), .rank = 2, .keeps = BOTH},
+    {BACKWARD("upsample_trilinear3d", FLOATS), .rank = 3, .keeps = BOTH},
+    {BACKWARD("upsample_bicubic2d", FLOATS), .rank = 2},
+    {BACKWARD("_upsample_bilinear2d_aa", FULL_FLOATS), .rank = 2, .keeps = BOTH},
+    {BACKWARD("_upsample_bicubic2d_aa", FULL_FLOATS), .rank = 2},
+    {BACKWARD("_upsample_lanczos2d_aa", FULL_FLOATS), .rank = 2, .keeps = FAKE_ONLY},
 };
 
 FAMILY(upsampling, rows);

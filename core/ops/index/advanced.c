@@ -1,5 +1,5 @@
-/* Indexing by a list of tensors: self[indices].
- * Mirrors index_single_dim_strategy and index_put_single_dim_strategy. */
+/* Indexing by a list of tensors: self[indices]. Mirrors index_single_dim_strategy and
+ * index_put_single_dim_strategy. */
 #include "core/ops/index/indexing.h"
 #include "core/ops/pointwise/elementwise.h"
 #include "core/rule/steps.h"

@@ -1,5 +1,5 @@
-/* Looking up rows of a table, and the gradient of that.
- * Mirrors embedding_strategy and embedding_dense_backward_strategy. */
+/* Looking up rows of a table, and the gradient of that. Mirrors embedding_strategy and
+ * embedding_dense_backward_strategy. */
 #include "core/rule/rule.h"
 
 static void require_row_indices(struct rule *r, const struct tensor *indices)
@@ -64,7 +64,7 @@ static void embedding_backward(struct rule *r)
 }
 
 static const struct op_row rows[] = {
-    {"embedding", embedding, SHARDS | OUT, .dtypes = ORDINARY_DTYPES},
+    {"embedding", embedding, SHARDS | OUT, ORDINARY_DTYPES},
     {"embedding_dense_backward", embedding_backward, .flags = SHARDS | OUT},
 };
 

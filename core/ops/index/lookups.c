@@ -1,7 +1,7 @@
-/* Ops that look values up, or draw positions.
- * Mirrors bucketize_single_dim_strategy. */
+/* Ops that look values up, or draw positions. Mirrors bucketize_single_dim_strategy. */
 #include "core/ops/index/indexing.h"
 #include "core/ops/pointwise/elementwise.h"
+#include "core/rule/targets.h"
 
 static const struct tensor *positions(struct rule *r, const struct tensor *sorted,
                                       const struct tensor *values)
@@ -84,6 +84,7 @@ static void multinomial(struct rule *r)
                    "num_samples cannot be %" PRId64, samples);
     kernel_require(r, categories <= MOST_CATEGORIES, "self has over 2^24 categories");
     decline_if(r, !numel(self), "self is empty");
+    decline_overlapping_targets(r);
     const struct tensor *out =
         output(r, self->ndim == 1 ? INTS(samples) : INTS(self->size[0], samples), DTYPE_INT64);
     if (self->ndim == 2)
@@ -91,14 +92,14 @@ static void multinomial(struct rule *r)
 }
 
 static const struct op_row rows[] = {
-    {"searchsorted.Tensor", searchsorted, OUT, .dtypes = REALS},
-    {"searchsorted.Scalar", searchsorted, OUT, .dtypes = REALS},
-    {"bucketize.Tensor", bucketize, SHARDS | OUT, .dtypes = REALS},
+    {"searchsorted.Tensor", searchsorted, OUT, REALS},
+    {"searchsorted.Scalar", searchsorted, OUT, REALS},
+    {"bucketize.Tensor", bucketize, SHARDS | OUT, REALS},
     {"bucketize.Scalar", bucketize, .dtypes = REALS},
     {"isin.Tensor_Tensor", isin, .dtypes = REALS},
     {"isin.Tensor_Scalar", isin, .dtypes = REALS},
     {"isin.Scalar_Tensor", isin, .dtypes = REALS},
-    {"multinomial", multinomial, SHARDS | OUT, .dtypes = FLOATS},
+    {"multinomial", multinomial, SHARDS | OUT, FLOATS},
 };
 
 FAMILY(lookups, rows);

@@ -1,5 +1,5 @@
-/* Ops that read or write single elements: gather, scatter, take, put and masked_scatter.
- * Mirrors gather_single_dim_strategy and scatter_single_dim_strategy. */
+/* Ops that read or write single elements: gather, scatter, take, put and masked_scatter. Mirrors
+ * gather_single_dim_strategy and scatter_single_dim_strategy. */
 #include "core/ops/index/indexing.h"
 
 struct scatter_row {

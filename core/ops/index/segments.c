@@ -124,12 +124,9 @@ static int64_t check_segments(struct rule *r, const struct tensor *data, int *ax
 static void segment_reduce(struct rule *r)
 {
     const struct tensor *data = tensor_arg(r, 0);
-    struct shape shape = {0};
     int axis;
     int64_t segments = check_segments(r, data, &axis);
-    shape_add_all(r, &shape, sizes_of(data));
-    shape.size[axis] = segments;
-    output(r, shape_sizes(&shape), data->dtype);
+    output(r, sizes_with(r, data, axis, segments), data->dtype);
 }
 
 static void segment_reduce_backward(struct rule *r)

@@ -1,5 +1,5 @@
-/* Ops that read or write whole slices along one dimension, chosen by a vector of indices.
- * Mirrors index_select_single_dim_strategy and its neighbours. */
+/* Ops that read or write whole slices along one dimension, chosen by a vector of indices. Mirrors
+ * index_select_single_dim_strategy and its neighbours. */
 #include "core/ops/index/indexing.h"
 
 struct slices_row {

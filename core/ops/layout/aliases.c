@@ -1,5 +1,5 @@
-/* Ops that look at the same memory anew: as it is, as another dtype, or under any strides.
- * Mirrors propagate_single_input_single_dim_strategy. */
+/* Ops that look at the same memory anew: as it is, as another dtype, or under any strides. Mirrors
+ * propagate_single_input_single_dim_strategy. */
 #include "core/ops/layout/dim_map.h"
 #include "core/ops/layout/tensor_options.h"
 #include "core/ops/layout/views.h"
@@ -78,8 +78,7 @@ static void place_real_view(struct rule *r, const struct tensor *self)
     int last = self->ndim - 1;
     if (last < 0)
         refuse_sharding(r, "DTensor cannot view a tensor with no dimensions as real");
-    struct dim_map map;
-    map.count = 0;
+    struct dim_map map = {0};
     for (int d = 0; d < last; d++)
         link_dim(&map, d, d);
     map.links[map.count++] = (struct dim_link){DIM(last), DIM(last) | DIM(last + 1), true};

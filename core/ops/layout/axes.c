@@ -1,5 +1,5 @@
-/* Views that reorder, add, drop or broadcast dimensions, and repeat().
- * Mirrors register_op_strategy_map. */
+/* Views that reorder, add, drop or broadcast dimensions, and repeat(). Mirrors
+ * register_op_strategy_map. */
 #include "core/ops/layout/dim_map.h"
 #include "core/ops/layout/views.h"
 #include "core/rule/steps.h"
@@ -12,8 +12,7 @@ static void permute(struct rule *r)
             ints_text(r, dims), self->ndim);
     wrap_dims(r, dims, self->ndim);
     struct tensor *view = whole_view(r, self);
-    struct dim_map map;
-    map.count = 0;
+    struct dim_map map = {0};
     for (int d = 0; d < dims.count; d++) {
         int from = wrap_dim(r, dims.at[d], self->ndim);
         view->size[d] = self->size[from];
@@ -28,8 +27,7 @@ static void place_transposed(struct rule *r, const struct tensor *self, int a, i
 {
     if (self->ndim == 0)
         refuse_sharding(r, "DTensor cannot transpose a tensor with no dimensions");
-    struct dim_map map;
-    map.count = 0;
+    struct dim_map map = {0};
     for (int d = 0; d < self->ndim; d++)
         link_dim(&map, d, d == a ? b : d == b ? a : d);
     follow_dims(r, &map, MAY_GATHER);
@@ -90,8 +88,7 @@ static bool name_global_ones(struct rule *r, const int64_t *const *local_sizes,
 
 static void place_squeezed(struct rule *r, const struct tensor *self, dim_set named)
 {
-    struct dim_map map;
-    map.count = 0;
+    struct dim_map map = {0};
     /* DTensor takes an empty dimension for a dropped one. */
     for (int d = 0; d < self->ndim; d++)
         if (!has_dim(named, d) || self->size[d] > 1)
@@ -113,8 +110,7 @@ static void unsqueeze(struct rule *r)
     const struct tensor *self = tensor_arg(r, 0);
     int dim = wrap_dim(r, int_arg(r, 1), self->ndim + 1);
     output_viewed(r, unsqueezed(r, self, dim));
-    struct dim_map map;
-    map.count = 0;
+    struct dim_map map = {0};
     for (int d = 0; d < self->ndim; d++)
         link_dim(&map, d, d + (d >= dim));
     follow_dims(r, &map, MAY_GATHER);
@@ -133,8 +129,7 @@ static void place_expanded(struct rule *r, const struct tensor *self, const stru
 {
     if (bool_arg(r, 2))
         refuse_sharding(r, "DTensor does not take the argument 'implicit'");
-    struct dim_map map;
-    map.count = self->ndim;
+    struct dim_map map = {.count = self->ndim};
     for (int own = 0, d = out->ndim - self->ndim; own < self->ndim; own++, d++)
         map.links[own] =
             (struct dim_link){DIM(own), out->size[d] == self->size[own] ? DIM(d) : 0, false};
@@ -168,8 +163,7 @@ static void repeat(struct rule *r)
     struct ints repeats = ints_arg(r, 1);
     int added = added_dims(r, self, repeats);
     struct shape shape = {0};
-    struct dim_map map;
-    map.count = 0;
+    struct dim_map map = {0};
     for (int d = 0; d < repeats.count; d++) {
         require(r, repeats.at[d] >= 0, "repeats %s has a negative entry", ints_text(r, repeats));
         shape_add(r, &shape, checked_mul(r, repeats.at[d], d < added ? 1 : self->size[d - added]));

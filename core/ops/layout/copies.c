@@ -1,10 +1,7 @@
-/* Copies, conversions and fills.
- * Mirrors _to_copy_single_dim_strategy. */
+/* Copies, conversions and fills. Mirrors _to_copy_single_dim_strategy. */
 #include "core/ops/layout/tensor_options.h"
 #include "core/ops/layout/views.h"
-#include "core/ops/pointwise/elementwise.h"
 #include "core/ops/pointwise/pointwise.h"
-#include "core/rule/steps.h"
 
 static struct tensor *cloned(struct rule *r, const struct tensor *self, enum dtype dtype,
                              enum memory_format format)
@@ -108,7 +105,7 @@ static void copy(struct rule *r)
     decline_if(r, source->device.type == DEVICE_META && self->device.type != DEVICE_META,
                "src is a meta tensor, and has no data to copy");
     r->device = self->device.type == DEVICE_CPU ? source->device : self->device;
-    bool in_place = r->call->op->schema->flags & SCHEMA_INPLACE;
+    bool in_place = schema_has(r, SCHEMA_INPLACE);
     kernel_require(r, expands_to(sizes_of(source), sizes_of(self)),
                    "src, of size %s, does not broadcast to the size of self, %s",
                    ints_text(r, sizes_of(source)), ints_text(r, sizes_of(self)));

@@ -11,7 +11,7 @@ struct dim_link {
     bool splits; /* the elements are dealt out over `to` */
 };
 
-/* An input dimension in no link cannot stay sharded. Start with count = 0. */
+/* An input dimension in no link cannot stay sharded. */
 struct dim_map {
     int count;
     struct dim_link links[MAX_DIMS];

@@ -1,7 +1,5 @@
-/* New tensors that are empty or hold one value: of a given size, or like another tensor.
- * Mirrors create_like_single_dim_strategy and new_factory_single_dim_strategy. */
-#include "core/ops/layout/factories.h"
-
+/* New tensors that are empty or hold one value: of a given size, or like another tensor. Mirrors
+ * create_like_single_dim_strategy and new_factory_single_dim_strategy. */
 #include "core/meta/local.h"
 #include "core/ops/layout/tensor_options.h"
 #include "core/ops/layout/views.h"

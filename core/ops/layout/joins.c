@@ -1,13 +1,13 @@
-/* Many tensors into one.
- * Mirrors cat_single_dim_strategy and stack_strategy. */
+/* Many tensors into one. Mirrors cat_single_dim_strategy and stack_strategy. */
 #include "core/ops/layout/joins.h"
 
 #include "core/ops/layout/views.h"
 #include "core/rule/steps.h"
 
-static struct operands listed(struct rule *r)
+static struct operands nonempty_list(struct rule *r)
 {
     struct values list = list_arg(r, 0);
+    require(r, list.count, "the list of tensors is empty");
     const struct tensor **tensors = NEW(r->scope, const struct tensor *, list.count);
     for (int i = 0; i < list.count; i++) {
         decline_if(r, list.at[i].kind != VALUE_TENSOR, "tensors[%d] is not a tensor", i);
@@ -16,12 +16,6 @@ static struct operands listed(struct rule *r)
         require_same_device(r, tensors[0], tensors[i]);
     }
     return (struct operands){list.count, tensors};
-}
-
-static struct operands nonempty_list(struct rule *r)
-{
-    require(r, list_arg(r, 0).count, "the list of tensors is empty");
-    return listed(r);
 }
 
 /* Size [0] was once the only empty size, so it joins any tensor. */
@@ -182,8 +176,8 @@ static void stack_padded(struct rule *r)
 
 static void block_diag(struct rule *r)
 {
-    struct operands blocks = listed(r);
-    decline_if(r, blocks.count == 0, "the list of tensors is empty");
+    decline_if(r, !list_arg(r, 0).count, "the list of tensors is empty");
+    struct operands blocks = nonempty_list(r);
     int64_t rows = 0, columns = 0;
     enum dtype dtype = blocks.at[0]->dtype;
     for (int i = 0; i < blocks.count; i++) {
@@ -201,19 +195,18 @@ static void block_diag(struct rule *r)
 static const struct tensor *in_chunks(struct rule *r, const struct tensor *part, int dim,
                                       int64_t chunks)
 {
-    struct shape shape = {0};
-    shape_add_all(r, &shape, (struct ints){dim, part->size});
     int64_t rows = (part->size[dim] - 1) / chunks + 1;
     struct ints inner = {part->ndim - dim - 1, part->size + dim + 1};
-    shape_add_all(r, &shape, INTS(chunks, rows * checked_product(r, inner)));
+    struct ints size = joined_sizes(r, (struct ints){dim, part->size},
+                                    INTS(chunks, rows * checked_product(r, inner)));
     if (part->size[dim] % chunks) {
         struct ints whole = sizes_with(r, part, dim, checked_mul(r, rows, chunks));
         struct tensor *padded = scratch(r, whole, part->dtype);
         set_format(padded, follows_fake(r) ? suggested_format(part) : FORMAT_CONTIGUOUS);
         part = padded;
     }
-    const struct tensor *view = viewed_as(r, part, shape_sizes(&shape));
-    return view ? view : scratch(r, shape_sizes(&shape), part->dtype);
+    const struct tensor *view = viewed_as(r, part, size);
+    return view ? view : scratch(r, size, part->dtype);
 }
 
 static void chunk_cat(struct rule *r)

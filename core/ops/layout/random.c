@@ -1,10 +1,6 @@
-/* Random tensors, new or filled in place.
- * Mirrors _random_inplace_single_dim_strategy. */
-#include "core/ops/layout/factories.h"
+/* Random tensors, new or filled in place. Mirrors _random_inplace_single_dim_strategy. */
 #include "core/ops/layout/tensor_options.h"
-#include "core/ops/pointwise/elementwise.h"
 #include "core/ops/pointwise/pointwise.h"
-#include "core/rule/steps.h"
 
 #include <math.h>
 
@@ -150,11 +146,8 @@ static void normal(struct rule *r)
     decline_if(r, std && (!is_floating(std->dtype) || std->dtype != model->dtype), "std is %s",
                dtype_name(std->dtype));
     decline_if(r, follows_fake(r) && is_complex(model->dtype), "FakeTensor may fail on this mean");
-    struct shape shape = {0};
-    shape_broadcast(r, &shape, sizes_of(model));
-    if (std)
-        shape_broadcast(r, &shape, sizes_of(std));
-    struct tensor *sample = scratch(r, shape_sizes(&shape), model->dtype);
+    struct ints size = broadcast_sizes(r, sizes_of(model), std ? sizes_of(std) : NO_INTS);
+    struct tensor *sample = scratch(r, size, model->dtype);
     /* FakeTensor scales and shifts a standard sample. */
     if (follows_fake(r))
         sample = promoted(r, OPERANDS(promoted(r, OPERANDS(std, sample)), mean));

@@ -1,6 +1,6 @@
 /* Regions of a tensor: slices, selections, diagonals and the like. Each kind has up to four ops,
- * which view it, copy it, write into it, or put a gradient into it among zeros.
- * Mirrors slice_single_dim_strategy and its neighbours. */
+ * which view it, copy it, write into it, or put a gradient into it among zeros. Mirrors
+ * slice_single_dim_strategy and its neighbours. */
 #include "core/ops/layout/views.h"
 
 struct region_row {

@@ -1,5 +1,4 @@
-/* The same elements in the same order, under other sizes.
- * Mirrors register_op_strategy_map. */
+/* The same elements in the same order, under other sizes. Mirrors register_op_strategy_map. */
 #include "core/ops/layout/dim_map.h"
 #include "core/ops/layout/views.h"
 #include "core/rule/steps.h"
@@ -49,8 +48,7 @@ static void place_reshaped(struct rule *r, const struct tensor *self, struct int
     bool may_copy = ROW(reshape_row, r)->may_copy;
     if (may_copy && !(r->flags & RETURNS_COPY) && size.count == 0)
         refuse_sharding(r, "DTensor cannot reshape to no dimensions");
-    struct dim_map map;
-    map.count = 0;
+    struct dim_map map = {0};
     link_reshaped(r, &map, sizes_of(self), size);
     follow_dims(r, &map, may_copy ? MAY_GATHER : MUST_STAY);
     localize_size_arg(r, 1);

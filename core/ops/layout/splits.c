@@ -1,5 +1,5 @@
-/* One tensor into many, along a dimension.
- * Mirrors split_single_dim_strategy and unbind_single_dim_strategy. */
+/* One tensor into many, along a dimension. Mirrors split_single_dim_strategy and
+ * unbind_single_dim_strategy. */
 #include "core/ops/layout/views.h"
 
 static int64_t divide_up(int64_t size, int64_t divisor)
@@ -24,7 +24,7 @@ static void output_piece(struct rule *r, int64_t index, int64_t count, struct te
     /* The pieces of PyTorch's own copy of a conjugate view would share a new storage. */
     decline_if(r, piece->storage < 0 && !is_sharded(r) && !(r->flags & RETURNS_COPY),
                "self is a conjugate or negative view");
-    if (!(r->call->op->schema->flags & SCHEMA_OUT)) {
+    if (!schema_has(r, SCHEMA_OUT)) {
         output_viewed(r, piece);
         return;
     }

@@ -1,8 +1,6 @@
 #include "core/ops/layout/tensor_options.h"
 #include "core/ops/pointwise/pointwise.h"
 
-#include "core/rule/steps.h"
-
 enum dtype chosen_dtype(const struct rule *r, enum dtype usual)
 {
     const struct value *dtype = named_arg(r, "dtype");

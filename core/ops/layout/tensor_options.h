@@ -25,3 +25,6 @@ struct tensor *output_chosen_like(struct rule *r, const struct tensor *like);
 
 /* Checks the number as the CPU kernel that fills the tensor with it does. */
 void require_fillable(struct rule *r, const struct tensor *tensor, const struct value *number);
+
+/* The ways to shard an op such as zeros_like, which reads only the size of its first argument. */
+void offer_for_like(struct rule *r);

@@ -1,6 +1,6 @@
 /* The fused kernels of scaled dot-product attention. Query, key and value have the dimensions
- * (batch, heads, sequence, width).
- * Mirrors scaled_dot_product_flash_attention_single_dim_strategy and its neighbours. */
+ * (batch, heads, sequence, width). Mirrors scaled_dot_product_flash_attention_single_dim_strategy
+ * and its neighbours. */
 #include "core/ops/matrix/matrix_checks.h"
 #include "core/ops/pointwise/pointwise.h"
 

@@ -94,7 +94,7 @@ void finish_batched(struct rule *r, struct ints batch)
 {
     offer_splits(r, all_dims(batch.count));
     decline_overlapping_targets(r);
-    if (!(r->call->op->schema->flags & SCHEMA_STRUCTURED))
+    if (!schema_has(r, SCHEMA_STRUCTURED))
         admit_unstructured_targets(r);
 }
 

@@ -96,11 +96,11 @@ static void pdist_backward(struct rule *r)
 }
 
 static const struct op_row rows[] = {
-    {"_cdist_forward", cdist, OUT, .dtypes = FLOATS},
-    {"_cdist_backward", cdist_backward, OUT, .dtypes = FULL_FLOATS},
-    {"_euclidean_dist", euclidean_distance, OUT, .dtypes = FLOATS},
-    {"_pdist_forward", pdist, OUT, .dtypes = FULL_FLOATS},
-    {"_pdist_backward", pdist_backward, OUT, .dtypes = FULL_FLOATS},
+    {"_cdist_forward", cdist, OUT, FLOATS},
+    {"_cdist_backward", cdist_backward, OUT, FULL_FLOATS},
+    {"_euclidean_dist", euclidean_distance, OUT, FLOATS},
+    {"_pdist_forward", pdist, OUT, FULL_FLOATS},
+    {"_pdist_backward", pdist_backward, OUT, FULL_FLOATS},
 };
 
 FAMILY(distance, rows);

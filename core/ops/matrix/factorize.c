@@ -5,14 +5,8 @@ static void cholesky_or_inverse(struct rule *r)
 {
     struct matrices a = squares_arg(r, 0);
     working_copy(r, a);
-    output_info(r, a);
-    finish_batched(r, a.batch);
-}
-
-static void cholesky_inverse(struct rule *r)
-{
-    struct matrices a = squares_arg(r, 0);
-    working_copy(r, a);
+    if (return_count(r) == 2)
+        output_info(r, a);
     finish_batched(r, a.batch);
 }
 
@@ -156,7 +150,7 @@ static void multiply_by_reflectors(struct rule *r)
 static const struct op_row rows[] = {
     {"linalg_cholesky_ex", cholesky_or_inverse, SHARDS | OUT, LAPACK_DTYPES},
     {"linalg_inv_ex", cholesky_or_inverse, SHARDS | OUT, LAPACK_DTYPES},
-    {"cholesky_inverse", cholesky_inverse, SHARDS | OUT, LAPACK_DTYPES},
+    {"cholesky_inverse", cholesky_or_inverse, SHARDS | OUT, LAPACK_DTYPES},
     {"linalg_ldl_factor_ex", ldl_factor, SHARDS | OUT, LAPACK_DTYPES},
     {"linalg_lu_factor_ex", lu_factor, SHARDS | OUT, LAPACK_DTYPES},
     {"linalg_lu", lu, SHARDS | OUT, LAPACK_DTYPES},

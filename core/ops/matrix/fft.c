@@ -1,6 +1,6 @@
 /* Fourier transforms, as MKL and cuFFT lay out their results. Both run in passes over some of the
- * dimensions. A pass puts those innermost, and keeps the memory order of the others.
- * Mirrors fft_single_dim_strategy. */
+ * dimensions. A pass puts those innermost, and keeps the memory order of the others. Mirrors
+ * fft_single_dim_strategy. */
 #include "core/ops/matrix/matrix_checks.h"
 
 enum {
@@ -183,9 +183,9 @@ static void complex_to_real(struct rule *r)
 enum { TRANSFORM = SHARDS | OUT | OUT_CONTIGUOUS | RARE_DTYPES };
 
 static const struct op_row rows[] = {
-    {"_fft_c2c", complex_to_complex, TRANSFORM, .dtypes = COMPLEXES},
-    {"_fft_r2c", real_to_complex, TRANSFORM, .dtypes = FULL_FLOATS},
-    {"_fft_c2r", complex_to_real, TRANSFORM, .dtypes = COMPLEXES},
+    {"_fft_c2c", complex_to_complex, TRANSFORM, COMPLEXES},
+    {"_fft_r2c", real_to_complex, TRANSFORM, FULL_FLOATS},
+    {"_fft_c2r", complex_to_real, TRANSFORM, COMPLEXES},
 };
 
 FAMILY(fft, rows);

@@ -1,6 +1,6 @@
 /* The grouped matrix product of mixture-of-experts layers. A 3-D operand holds one matrix for each
- * group; a 2-D operand is cut into groups at the offsets.
- * Mirrors grouped_mm_single_dim_strategy. */
+ * group; a 2-D operand is cut into groups at the offsets. Mirrors
+ * grouped_mm_single_dim_strategy. */
 #include "core/meta/local.h"
 #include "core/ops/matrix/matrix_checks.h"
 
@@ -126,8 +126,7 @@ static void grouped_matmul(struct rule *r)
 }
 
 static const struct op_row rows[] = {
-    {"_grouped_mm", grouped_matmul, SHARDS | OUT | SMALL_INTS,
-     .dtypes = HALF_FLOATS | ONLY(FLOAT32)},
+    {"_grouped_mm", grouped_matmul, SHARDS | OUT | SMALL_INTS, HALF_FLOATS | ONLY(FLOAT32)},
 };
 
 FAMILY(grouped, rows);

@@ -1,5 +1,5 @@
-/* Products of two matrices or vectors, alone or added to a third tensor.
- * Mirrors mm_single_dim_strategy and its neighbours. */
+/* Products of two matrices or vectors, alone or added to a third tensor. Mirrors
+ * mm_single_dim_strategy and its neighbours. */
 #include "core/ops/matrix/matmul.h"
 
 #include "core/rule/factors.h"

@@ -1,5 +1,5 @@
-/* The products that BLAS does not compute: outer, cross and trilinear.
- * Mirrors linalg_cross_strategy. */
+/* The products that BLAS does not compute: outer, cross and trilinear. Mirrors
+ * linalg_cross_strategy. */
 #include "core/ops/matrix/matrix_checks.h"
 #include "core/ops/pointwise/elementwise.h"
 #include "core/rule/steps.h"
@@ -18,8 +18,7 @@ static void require_coefficient_kind(struct rule *r, const char *name, enum dtyp
 static struct tensor *sum_of_terms(struct rule *r, const struct tensor *self, struct ints size)
 {
     struct tensor *outer = scratch(r, size, self->dtype);
-    const struct value *beta = named_arg(r, "beta");
-    if (number_of(beta) == 0 && (beta->kind != VALUE_COMPLEX || beta->imag == 0))
+    if (number_is(named_arg(r, "beta"), 0))
         return outer;
     const struct tensor *widened = expanded(r, converted(r, self, opmath_dtype(self->dtype)), size);
     const struct tensor *scaled = promoted(r, OPERANDS(number_operand(r, VALUE_INT), widened));
@@ -106,8 +105,8 @@ static void trilinear(struct rule *r)
 
 static const struct op_row rows[] = {
     {"addr", add_outer, .flags = INPLACE | OUT | CASTS},
-    {"linalg_cross", cross, SHARDS | OUT, .dtypes = NUMBERS},
-    {"_trilinear", trilinear, OUT, .dtypes = FLOATS | COMPLEXES | ONLY(INT64)},
+    {"linalg_cross", cross, SHARDS | OUT, NUMBERS},
+    {"_trilinear", trilinear, OUT, FLOATS | COMPLEXES | ONLY(INT64)},
 };
 
 FAMILY(multilinear, rows);

@@ -1,5 +1,5 @@
-/* The product of two 8-bit or 4-bit float matrices, each with its scales.
- * Mirrors scaled_mm_single_dim_strategy. */
+/* The product of two 8-bit or 4-bit float matrices, each with its scales. Mirrors
+ * scaled_mm_single_dim_strategy. */
 #include "core/ops/matrix/matrix_checks.h"
 
 #define NARROW_FLOATS ((FLOAT8S & ~ONLY(FLOAT8_E8M0FNU)) | ONLY(FLOAT4_E2M1FN_X2))

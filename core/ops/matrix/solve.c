@@ -187,12 +187,12 @@ static void check_errors(struct rule *r)
 }
 
 static const struct op_row rows[] = {
-    {"_linalg_solve_ex", solve, SHARDS | OUT, .dtypes = LAPACK_DTYPES},
-    {"linalg_lu_solve", lu_solve, SHARDS | OUT, .dtypes = LAPACK_DTYPES},
-    {"linalg_ldl_solve", ldl_solve, SHARDS | OUT, .dtypes = LAPACK_DTYPES},
-    {"cholesky_solve", cholesky_solve, SHARDS | OUT | OUT_CONTIGUOUS, .dtypes = LAPACK_DTYPES},
-    {"triangular_solve", triangular_solve, SHARDS | OUT, .dtypes = LAPACK_DTYPES},
-    {"linalg_solve_triangular", solve_triangular, SHARDS | OUT, .dtypes = LAPACK_DTYPES},
+    {"_linalg_solve_ex", solve, SHARDS | OUT, LAPACK_DTYPES},
+    {"linalg_lu_solve", lu_solve, SHARDS | OUT, LAPACK_DTYPES},
+    {"linalg_ldl_solve", ldl_solve, SHARDS | OUT, LAPACK_DTYPES},
+    {"cholesky_solve", cholesky_solve, SHARDS | OUT | OUT_CONTIGUOUS, LAPACK_DTYPES},
+    {"triangular_solve", triangular_solve, SHARDS | OUT, LAPACK_DTYPES},
+    {"linalg_solve_triangular", solve_triangular, SHARDS | OUT, LAPACK_DTYPES},
     {"linalg_lstsq", least_squares, .dtypes = LAPACK_DTYPES},
     {"_linalg_check_errors", check_errors, .flags = SHARDS},
 };

@@ -1,7 +1,7 @@
 /* Matrix products whose result has a wider dtype than their operands. */
 #include "core/ops/matrix/matmul.h"
 
-static enum dtype widened_dtype(struct rule *r, const struct tensor *a, const struct tensor *b)
+static enum dtype chosen_out_dtype(struct rule *r, const struct tensor *a, const struct tensor *b)
 {
     enum dtype wide = (enum dtype)named_arg(r, "out_dtype")->integer;
     decline_if(r, r->device.type != DEVICE_CUDA, "the rule covers only CUDA tensors");
@@ -14,13 +14,13 @@ static enum dtype widened_dtype(struct rule *r, const struct tensor *a, const st
 static void widening_matmul(struct rule *r)
 {
     const struct tensor *a = tensor_arg(r, 0), *b = tensor_arg(r, 1);
-    product(r, a, b, NULL, widened_dtype(r, a, b));
+    product(r, a, b, NULL, chosen_out_dtype(r, a, b));
 }
 
 static void widening_add_matmul(struct rule *r)
 {
     const struct tensor *addend = tensor_arg(r, 0), *a = tensor_arg(r, 1), *b = tensor_arg(r, 2);
-    enum dtype wide = widened_dtype(r, a, b);
+    enum dtype wide = chosen_out_dtype(r, a, b);
     admit_coefficients(r, wide);
     product(r, a, b, addend, wide);
 }

@@ -39,11 +39,10 @@ static void add_or_subtract(struct rule *r, enum addition addition)
         kernel_require(r, a->dtype != DTYPE_BOOL && b->dtype != DTYPE_BOOL,
                        "%s is bool, which cannot be subtracted",
                        a->dtype == DTYPE_BOOL ? "self" : "other");
-    decline_if(
-        r, follows_fake(r) && (r->call->op->schema->flags & SCHEMA_GENERATED) && r->call->given > 2,
-        "FakeTensor cannot take alpha with out");
+    decline_if(r, follows_fake(r) && schema_has(r, SCHEMA_GENERATED) && r->call->given > 2,
+               "FakeTensor cannot take alpha with out");
     bool scaled = number_arg(r, 2) != 1 || (addition == ADD && arg(r, 2)->kind != VALUE_INT);
-    if (addition != SUBTRACT_FROM && r->call->op->schema->parameters[1].type == TYPE_SCALAR)
+    if (addition != SUBTRACT_FROM && parameter_at(r, 1)->type == TYPE_SCALAR)
         check_alpha(r, addition, pointwise(r, OPERANDS(a, b), "=01"));
     else if (addition == SUBTRACT_FROM)
         check_alpha(r, addition, pointwise(r, OPERANDS(b, a), scaled ? "*0(1)" : NULL));
@@ -110,16 +109,11 @@ static void divide(struct rule *r)
 }
 
 /* fmax and fmin pass over a NaN, so a rank may not apply them to its part of a maximum. */
-static void fmax_rule(struct rule *r)
+static void extreme_of_numbers(struct rule *r)
 {
     binary(r);
-    offer_partial_candidates(r, up_to(r, TORCH_2_15) ? LARGER_OF_BOTH : NO_PARTIALS);
-}
-
-static void fmin_rule(struct rule *r)
-{
-    binary(r);
-    offer_partial_candidates(r, up_to(r, TORCH_2_15) ? SMALLER_OF_BOTH : NO_PARTIALS);
+    if (up_to(r, TORCH_2_15))
+        offer_partial_candidates(r, ROW(pointwise_row, r)->former_partials);
 }
 
 static void power_of_tensors(struct rule *r)
@@ -130,11 +124,6 @@ static void power_of_tensors(struct rule *r)
 }
 
 /* The kernels fill or copy for some numbers, and then take any dtype. */
-static bool is_trivial(const struct value *number, double trivial)
-{
-    return number_of(number) == trivial && (number->kind != VALUE_COMPLEX || number->imag == 0);
-}
-
 static void power_to_number(struct rule *r)
 {
     const struct tensor *base = tensor_arg(r, 0);
@@ -142,15 +131,14 @@ static void power_to_number(struct rule *r)
     kernel_require(r, is_inexact(base->dtype) || arg(r, 1)->kind != VALUE_INT || int_arg(r, 1) >= 0,
                    "self is %s, but exponent is a negative integer", dtype_name(base->dtype));
     if (dtype == DTYPE_BOOL && follows_fake(r)) {
-        require(r, !(r->call->op->schema->flags & SCHEMA_INPLACE),
-                "self is bool, but the result is not");
+        require(r, !schema_has(r, SCHEMA_INPLACE), "self is bool, but the result is not");
         dtype = DTYPE_INT64;
     }
-    if (!is_trivial(arg(r, 1), 0) && !is_trivial(arg(r, 1), 1))
+    if (!number_is(arg(r, 1), 0) && !number_is(arg(r, 1), 1))
         require_kernel(r, dtype);
-    if (is_trivial(arg(r, 1), 1) && !is_dense(base))
+    if (number_is(arg(r, 1), 1) && !is_dense(base))
         decline_uncertain_marks(r);
-    bool cloned = follows_fake(r) && is_trivial(arg(r, 1), 1) && is_dense(base);
+    bool cloned = follows_fake(r) && number_is(arg(r, 1), 1) && is_dense(base);
     output_pointwise(r, cloned ? scratch_like(r, base, dtype)
                                : elementwise(r, OPERANDS(base), dtype, dtype));
     if (dtype_in(dtype, INTEGERS | HALF_FLOATS))
@@ -167,7 +155,7 @@ static void power_of_number(struct rule *r)
         return;
     }
     enum dtype dtype = result_type(r, both_operands(r));
-    if (arg(r, 0)->kind != VALUE_BOOL && is_trivial(arg(r, 0), 1))
+    if (arg(r, 0)->kind != VALUE_BOOL && number_is(arg(r, 0), 1))
         decline_if(r, target_of(r, 0), "no rule covers filling out with ones");
     else
         require_kernel(r, dtype);
@@ -336,8 +324,8 @@ static const struct pointwise_row rows[] = {
     {{"minimum", binary, CASTING, ORDERED}, .partials = SMALLER_OF_BOTH},
     {.op = {"max.other", binary, CASTING, ORDERED}},
     {.op = {"min.other", binary, CASTING, ORDERED}},
-    {.op = {"fmax", fmax_rule, CASTING, ORDERED}},
-    {.op = {"fmin", fmin_rule, CASTING, ORDERED}},
+    {{"fmax", extreme_of_numbers, CASTING, ORDERED}, .former_partials = LARGER_OF_BOTH},
+    {{"fmin", extreme_of_numbers, CASTING, ORDERED}, .former_partials = SMALLER_OF_BOTH},
     {{"logaddexp", logaddexp, CASTING, INEXACT}, .partials = RISING_IN_BOTH},
     {{"logaddexp2", logaddexp, CASTING, FLOATS}, .partials = RISING_IN_BOTH},
     {.op = {"heaviside", heaviside, EXACT, ORDERED}},

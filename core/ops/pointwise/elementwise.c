@@ -20,7 +20,7 @@ const struct tensor *operand_arg(struct rule *r, int position)
 {
     if (is_number(arg(r, position)))
         return number_operand(r, arg(r, position)->kind);
-    bool optional = r->call->op->schema->parameters[position].flags & PARAMETER_OPTIONAL;
+    bool optional = parameter_at(r, position)->flags & PARAMETER_OPTIONAL;
     return optional ? optional_tensor_arg(r, position) : tensor_arg(r, position);
 }
 

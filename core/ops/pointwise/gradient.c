@@ -20,7 +20,7 @@ static const char SHRUNK[] = "~((1)(1))z0";
 static const struct tensor *second_tensor(struct rule *r)
 {
     int position = 1;
-    while (r->call->op->schema->parameters[position].type != TYPE_TENSOR)
+    while (parameter_at(r, position)->type != TYPE_TENSOR)
         position++;
     return tensor_arg(r, position);
 }

@@ -1,5 +1,4 @@
-/* DTensor's candidates for pointwise ops.
- * Mirrors _register_single_dim_pointwise. */
+/* DTensor's candidates for pointwise ops. Mirrors _register_single_dim_pointwise. */
 #include "core/ops/pointwise/pointwise.h"
 
 enum share { WHOLE, SUM, AVG, MAX, MIN };
@@ -125,7 +124,7 @@ void offer_pointwise(struct rule *r)
 {
     if (!is_sharded(r))
         return;
-    if (!(r->call->op->schema->flags & DTENSOR_STRATEGY))
+    if (!schema_has(r, DTENSOR_STRATEGY))
         decline_unless_settled(r);
     offer_broadcast_splits(r);
     offer_partial_candidates(r, ROW(pointwise_row, r)->partials);

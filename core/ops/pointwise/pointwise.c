@@ -96,8 +96,7 @@ void binary(struct rule *r)
 
 void unary_like_if_fake(struct rule *r)
 {
-    const struct tensor *self =
-        tensor_arg(r, r->call->op->schema->parameters[0].type != TYPE_TENSOR);
+    const struct tensor *self = tensor_arg(r, parameter_at(r, 0)->type != TYPE_TENSOR);
     enum dtype dtype = computing_dtype(r, OPERANDS(self));
     output_pointwise(r,
                      elementwise(r, OPERANDS(self), follows_fake(r) ? DTYPE_NONE : dtype, dtype));
@@ -120,7 +119,7 @@ void require_fit(struct rule *r, int position, enum dtype dtype)
 {
     if (number_fits(arg(r, position), follows_fake(r) ? opmath_dtype(dtype) : dtype))
         return;
-    const char *name = r->call->op->schema->parameters[position].name;
+    const char *name = parameter_at(r, position)->name;
     decline_if(r, numel(r->outputs[0]) == 0, "%s overflows %s", name, dtype_name(dtype));
     kernel_require(r, false, "%s overflows %s", name, dtype_name(dtype));
 }

@@ -38,8 +38,8 @@ enum partial_rule {
 struct pointwise_row {
     struct op_row op;
     enum promotion promotion;
-    enum partial_rule partials;
-    const char *steps; /* for stepwise(), where ops share a rule */
+    enum partial_rule partials, former_partials; /* the second are for its rule to offer */
+    const char *steps;                           /* for stepwise(), where ops share a rule */
 };
 
 /* FakeTensor computes many ops as several smaller ones, and each of these has a say in the strides.

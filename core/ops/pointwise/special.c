@@ -1,6 +1,8 @@
 /* torch.special. DTensor gives some of these partial rules, but not their out= forms. */
 #include "core/ops/pointwise/pointwise.h"
 
+#define UNARY(name, dtypes) {"special_" name, unary, CASTING, dtypes}, .promotion = TO_FLOAT
+
 /* A function of two arguments, either of which may be a number. */
 #define OF_FLOATS(name)                                                        \
     {                                                                          \
@@ -11,40 +13,30 @@
 #define POLYNOMIAL(name) BINARY(name, "x_scalar", "n_scalar")
 
 static const struct pointwise_row rows[] = {
-    {{"special_entr", unary, CASTING, FLOATS}, .promotion = TO_FLOAT},
-    {{"special_i0e", unary, CASTING, FLOATS}, .promotion = TO_FLOAT},
-    {{"special_i1", unary, CASTING, FLOATS}, .promotion = TO_FLOAT},
-    {{"special_i1e", unary, CASTING, FLOATS}, .promotion = TO_FLOAT},
-    {{"special_erfcx", unary, CASTING, FULL_FLOATS}, .promotion = TO_FLOAT, .partials = FALLING},
-    {{"special_ndtri", unary, CASTING, FULL_FLOATS}, .promotion = TO_FLOAT},
-    {{"special_log_ndtr", unary, CASTING, FULL_FLOATS}, .promotion = TO_FLOAT},
-    {{"special_airy_ai", unary, CASTING, FULL_FLOATS}, .promotion = TO_FLOAT},
-    {{"special_bessel_j0", unary, CASTING, FULL_FLOATS}, .promotion = TO_FLOAT},
-    {{"special_bessel_j1", unary, CASTING, FULL_FLOATS}, .promotion = TO_FLOAT},
-    {{"special_bessel_y0", unary, CASTING, FULL_FLOATS}, .promotion = TO_FLOAT},
-    {{"special_bessel_y1", unary, CASTING, FULL_FLOATS}, .promotion = TO_FLOAT},
-    {{"special_spherical_bessel_j0", unary, CASTING, FULL_FLOATS}, .promotion = TO_FLOAT},
-    {{"special_modified_bessel_i0", unary, CASTING, FULL_FLOATS}, .promotion = TO_FLOAT},
-    {{"special_modified_bessel_i1", unary, CASTING, FULL_FLOATS},
-     .promotion = TO_FLOAT,
-     .partials = RISING},
-    {{"special_modified_bessel_i1.out", unary, CASTING, FULL_FLOATS}, .promotion = TO_FLOAT},
-    {{"special_modified_bessel_k0", unary, CASTING, FULL_FLOATS},
-     .promotion = TO_FLOAT,
-     .partials = FALLING_FOR_POSITIVES},
-    {{"special_modified_bessel_k0.out", unary, CASTING, FULL_FLOATS}, .promotion = TO_FLOAT},
-    {{"special_modified_bessel_k1", unary, CASTING, FULL_FLOATS},
-     .promotion = TO_FLOAT,
-     .partials = FALLING_FOR_POSITIVES},
-    {{"special_modified_bessel_k1.out", unary, CASTING, FULL_FLOATS}, .promotion = TO_FLOAT},
-    {{"special_scaled_modified_bessel_k0", unary, CASTING, FULL_FLOATS},
-     .promotion = TO_FLOAT,
-     .partials = FALLING_FOR_POSITIVES},
-    {{"special_scaled_modified_bessel_k0.out", unary, CASTING, FULL_FLOATS}, .promotion = TO_FLOAT},
-    {{"special_scaled_modified_bessel_k1", unary, CASTING, FULL_FLOATS},
-     .promotion = TO_FLOAT,
-     .partials = FALLING_FOR_POSITIVES},
-    {{"special_scaled_modified_bessel_k1.out", unary, CASTING, FULL_FLOATS}, .promotion = TO_FLOAT},
+    {UNARY("entr", FLOATS)},
+    {UNARY("i0e", FLOATS)},
+    {UNARY("i1", FLOATS)},
+    {UNARY("i1e", FLOATS)},
+    {UNARY("erfcx", FULL_FLOATS), .partials = FALLING},
+    {UNARY("ndtri", FULL_FLOATS)},
+    {UNARY("log_ndtr", FULL_FLOATS)},
+    {UNARY("airy_ai", FULL_FLOATS)},
+    {UNARY("bessel_j0", FULL_FLOATS)},
+    {UNARY("bessel_j1", FULL_FLOATS)},
+    {UNARY("bessel_y0", FULL_FLOATS)},
+    {UNARY("bessel_y1", FULL_FLOATS)},
+    {UNARY("spherical_bessel_j0", FULL_FLOATS)},
+    {UNARY("modified_bessel_i0", FULL_FLOATS)},
+    {UNARY("modified_bessel_i1", FULL_FLOATS), .partials = RISING},
+    {UNARY("modified_bessel_i1.out", FULL_FLOATS)},
+    {UNARY("modified_bessel_k0", FULL_FLOATS), .partials = FALLING_FOR_POSITIVES},
+    {UNARY("modified_bessel_k0.out", FULL_FLOATS)},
+    {UNARY("modified_bessel_k1", FULL_FLOATS), .partials = FALLING_FOR_POSITIVES},
+    {UNARY("modified_bessel_k1.out", FULL_FLOATS)},
+    {UNARY("scaled_modified_bessel_k0", FULL_FLOATS), .partials = FALLING_FOR_POSITIVES},
+    {UNARY("scaled_modified_bessel_k0.out", FULL_FLOATS)},
+    {UNARY("scaled_modified_bessel_k1", FULL_FLOATS), .partials = FALLING_FOR_POSITIVES},
+    {UNARY("scaled_modified_bessel_k1.out", FULL_FLOATS)},
 
     BINARY("zeta", "self_scalar", "other_scalar"),
     POLYNOMIAL("chebyshev_polynomial_t"),

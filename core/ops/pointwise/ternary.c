@@ -22,7 +22,7 @@ static void masked_fill(struct rule *r)
     decline_if(r, is_complex(value->dtype) && !is_complex(self->dtype),
                "value is complex, but self is not");
     decline_if(r, !same_device(self->device, r->device), "self is on another device than mask");
-    r->flags |= r->call->op->schema->flags & SCHEMA_INPLACE ? MAY_OVERLAP : 0;
+    r->flags |= schema_has(r, SCHEMA_INPLACE) ? MAY_OVERLAP : 0;
 
     struct tensor *result = elementwise(r, OPERANDS(mask, scratch(r, NO_INTS, self->dtype), self),
                                         DTYPE_NONE, self->dtype);
@@ -33,8 +33,7 @@ static void masked_fill(struct rule *r)
         require_fit(r, 2, self->dtype);
 }
 
-#define bound_count(r) \
-    ((r)->call->op->schema->parameter_count - !!((r)->call->op->schema->flags & SCHEMA_OUT) - 1)
+#define bound_count(r) ((r)->call->op->schema->parameter_count - schema_has(r, SCHEMA_OUT) - 1)
 
 static struct operands self_and_bounds(struct rule *r)
 {

@@ -35,7 +35,7 @@ static void polar_part(struct rule *r)
         (ROW(pointwise_row, r)->promotion == TO_FLOAT ? unary_like_if_fake : unary)(r);
         return;
     }
-    require(r, !(r->call->op->schema->flags & SCHEMA_INPLACE) || follows_fake(r),
+    require(r, !schema_has(r, SCHEMA_INPLACE) || follows_fake(r),
             "self is complex, but the result is real");
     const struct tensor *out = target_of(r, 0);
     decline_if(r, out && (follows_fake(r) || out->dtype != real_dtype(self->dtype)),
@@ -147,7 +147,7 @@ static void mvlgamma(struct rule *r)
 {
     const struct tensor *self = tensor_arg(r, 0);
     kernel_require(r, self->dtype != DTYPE_BOOL, "self is bool");
-    kernel_require(r, !(r->call->op->schema->flags & SCHEMA_INPLACE) || is_floating(self->dtype),
+    kernel_require(r, !schema_has(r, SCHEMA_INPLACE) || is_floating(self->dtype),
                    "self is %s, not floating", dtype_name(self->dtype));
     kernel_require(r, int_arg(r, 1) >= 1, "p is less than 1");
     output_pointwise(r, scratch(r, sizes_of(self), computing_dtype(r, OPERANDS(self))));

@@ -1,5 +1,5 @@
-/* Reductions that pick an element: extremes, medians and modes, and where those are.
- * Mirrors argmax_argmin_single_dim_strategy. */
+/* Reductions that pick an element: extremes, medians and modes, and where those are. Mirrors
+ * argmax_argmin_single_dim_strategy. */
 #include "core/ops/reduce/reduction.h"
 
 /* The result of an op that has no identity, and no order for some dtypes. */

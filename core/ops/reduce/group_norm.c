@@ -1,7 +1,6 @@
-/* Group normalization. Its callers pass the input's sizes again, as N, C and HxW.
- * Mirrors group_norm_strategy and group_norm_backward_strategy. */
+/* Group normalization. Its callers pass the input's sizes again, as N, C and HxW. Mirrors
+ * group_norm_strategy and group_norm_backward_strategy. */
 #include "core/ops/reduce/normalization.h"
-#include "core/rule/steps.h"
 
 /* The position of N, which C, HxW and group follow. */
 #define sizes_at(r) ((int)(named_arg(r, "N") - arg(r, 0)))

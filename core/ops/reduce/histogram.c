@@ -1,5 +1,5 @@
-/* Histograms. Without a range they take it from the values, which are taken to be finite.
- * Mirrors histc_single_dim_strategy. */
+/* Histograms. Without a range they take it from the values, which are taken to be finite. Mirrors
+ * histc_single_dim_strategy. */
 #include "core/ops/reduce/reduction.h"
 
 #include <math.h>
@@ -105,7 +105,7 @@ static void histogramdd_edges(struct rule *r)
 }
 
 static const struct op_row rows[] = {
-    {"histc", histc, SHARDS | OUT, .dtypes = FLOATS},
+    {"histc", histc, SHARDS | OUT, FLOATS},
     {"histogram.bin_ct", histogram, .flags = 0},
     {"histogram.bins_tensor", histogram, .flags = 0},
     {"_histogramdd_from_bin_cts", histogramdd, .flags = 0},

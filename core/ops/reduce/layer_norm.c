@@ -1,5 +1,5 @@
-/* Normalization over the trailing dimensions: layer norm and RMS norm.
- * Mirrors layer_norm_single_dim_strategy and its neighbours. */
+/* Normalization over the trailing dimensions: layer norm and RMS norm. Mirrors
+ * layer_norm_single_dim_strategy and its neighbours. */
 #include "core/ops/reduce/normalization.h"
 #include "core/ops/reduce/reduction.h"
 

@@ -93,11 +93,10 @@ static void multilabel_margin_loss_backward(struct rule *r)
 }
 
 static const struct op_row rows[] = {
-    {"multi_margin_loss", multi_margin_loss, OUT, .dtypes = FULL_FLOATS},
-    {"multi_margin_loss_backward", multi_margin_loss_backward, OUT, .dtypes = FULL_FLOATS},
-    {"multilabel_margin_loss_forward", multilabel_margin_loss, OUT, .dtypes = FULL_FLOATS},
-    {"multilabel_margin_loss_backward", multilabel_margin_loss_backward, OUT,
-     .dtypes = FULL_FLOATS},
+    {"multi_margin_loss", multi_margin_loss, OUT, FULL_FLOATS},
+    {"multi_margin_loss_backward", multi_margin_loss_backward, OUT, FULL_FLOATS},
+    {"multilabel_margin_loss_forward", multilabel_margin_loss, OUT, FULL_FLOATS},
+    {"multilabel_margin_loss_backward", multilabel_margin_loss_backward, OUT, FULL_FLOATS},
 };
 
 FAMILY(margin_loss, rows);

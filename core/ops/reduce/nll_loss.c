@@ -1,5 +1,5 @@
-/* Negative log-likelihood, and connectionist temporal classification.
- * Mirrors nll_loss_forward_single_dim_strategy. */
+/* Negative log-likelihood, and connectionist temporal classification. Mirrors
+ * nll_loss_forward_single_dim_strategy. */
 #include "core/ops/reduce/loss.h"
 #include "core/ops/reduce/normalization.h"
 #include "core/ops/reduce/reduction.h"

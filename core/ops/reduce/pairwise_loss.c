@@ -258,21 +258,20 @@ static void cross_entropy_with_logits(struct rule *r)
     output_loss(r, losses);
 }
 
+#define LOSS (SHARDS | DECOMPOSED | OUT)
+
 static const struct op_row rows[] = {
-    {"mse_loss", mse_loss, SHARDS | DECOMPOSED | OUT, .dtypes = FLOATS},
-    {"smooth_l1_loss", smooth_l1_loss, SHARDS | DECOMPOSED | OUT, .dtypes = FLOATS},
-    {"huber_loss", huber_loss, SHARDS | DECOMPOSED | OUT, .dtypes = FLOATS},
-    {"soft_margin_loss", soft_margin_loss, SHARDS | DECOMPOSED | OUT, .dtypes = FLOATS},
-    {"binary_cross_entropy", cross_entropy, SHARDS | DECOMPOSED | OUT, .dtypes = FLOATS},
-    {"binary_cross_entropy_with_logits", cross_entropy_with_logits, SHARDS | DECOMPOSED | OUT,
-     .dtypes = FLOATS},
-    {"mse_loss_backward", difference_backward, SHARDS | DECOMPOSED | OUT, .dtypes = FLOATS},
-    {"smooth_l1_loss_backward", difference_backward, SHARDS | DECOMPOSED | OUT, .dtypes = FLOATS},
-    {"huber_loss_backward", difference_backward, SHARDS | DECOMPOSED | OUT, .dtypes = FLOATS},
-    {"soft_margin_loss_backward", soft_margin_loss_backward, SHARDS | DECOMPOSED | OUT,
-     .dtypes = FLOATS},
-    {"binary_cross_entropy_backward", cross_entropy_backward, SHARDS | DECOMPOSED | OUT,
-     .dtypes = FLOATS},
+    {"mse_loss", mse_loss, LOSS, FLOATS},
+    {"smooth_l1_loss", smooth_l1_loss, LOSS, FLOATS},
+    {"huber_loss", huber_loss, LOSS, FLOATS},
+    {"soft_margin_loss", soft_margin_loss, LOSS, FLOATS},
+    {"binary_cross_entropy", cross_entropy, LOSS, FLOATS},
+    {"binary_cross_entropy_with_logits", cross_entropy_with_logits, LOSS, FLOATS},
+    {"mse_loss_backward", difference_backward, LOSS, FLOATS},
+    {"smooth_l1_loss_backward", difference_backward, LOSS, FLOATS},
+    {"huber_loss_backward", difference_backward, LOSS, FLOATS},
+    {"soft_margin_loss_backward", soft_margin_loss_backward, LOSS, FLOATS},
+    {"binary_cross_entropy_backward", cross_entropy_backward, LOSS, FLOATS},
 };
 
 FAMILY(pairwise_loss, rows);

@@ -59,7 +59,7 @@ enum dtype requested_dtype(struct rule *r, enum dtype fallback)
         return fallback;
 
     /* A generated out= form computes first, without looking at its target. */
-    bool generated = r->call->op->schema->flags & SCHEMA_GENERATED;
+    bool generated = schema_has(r, SCHEMA_GENERATED);
     decline_if(r, follows_fake(r) && target->dtype != fallback,
                "%s has another dtype than the result", name_of(r, target));
     return generated ? fallback : target->dtype;

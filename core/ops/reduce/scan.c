@@ -1,5 +1,5 @@
-/* Ops that work along one dimension and keep it: cumulative ones, sorting, and top-k.
- * Mirrors scan_single_dim_strategy. */
+/* Ops that work along one dimension and keep it: cumulative ones, sorting, and top-k. Mirrors
+ * scan_single_dim_strategy. */
 #include "core/ops/reduce/reduction.h"
 
 struct scan_row {
@@ -19,11 +19,6 @@ static int scanned_dim(struct rule *r, const struct tensor *self)
     return wrap_dim(r, dim, self->ndim);
 }
 
-static void offer_other_dims(struct rule *r, const struct tensor *self, int dim)
-{
-    offer_splits(r, all_dims(self->ndim) & ~DIM(dim));
-}
-
 static void accumulate(struct rule *r)
 {
     const struct tensor *self = tensor_arg(r, 0);
@@ -31,28 +26,20 @@ static void accumulate(struct rule *r)
     enum dtype dtype = requested_dtype(r, widened_dtype(self->dtype));
     require_kernel_for(r, self, dtype);
     output(r, sizes_of(self), dtype);
-    offer_other_dims(r, self, dim);
+    offer_splits(r, all_dims(self->ndim) & ~DIM(dim));
     if (ROW(scan_row, r)->is_linear)
         offer_partials(r, SUM_AVG, NULL, 0);
 }
 
-static void logcumsumexp(struct rule *r)
+static void running_value(struct rule *r)
 {
     const struct tensor *self = tensor_arg(r, 0);
     int dim = scanned_dim(r, self);
     require_kernel_for(r, self, self->dtype);
     output(r, sizes_of(self), self->dtype);
-    offer_other_dims(r, self, dim);
-}
-
-static void running_extreme(struct rule *r)
-{
-    const struct tensor *self = tensor_arg(r, 0);
-    int dim = scanned_dim(r, self);
-    require_kernel_for(r, self, self->dtype);
-    output(r, sizes_of(self), self->dtype);
-    output(r, sizes_of(self), DTYPE_INT64);
-    offer_other_dims(r, self, dim);
+    if (return_count(r) == 2)
+        output(r, sizes_of(self), DTYPE_INT64);
+    offer_splits(r, all_dims(self->ndim) & ~DIM(dim));
 }
 
 static void sort(struct rule *r)
@@ -63,7 +50,7 @@ static void sort(struct rule *r)
     decline_if(r, follows_fake(r) && target_of(r, 0), "FakeTensor gives the outs new strides");
     output_like(r, self, self->dtype);
     output_like(r, self, DTYPE_INT64);
-    offer_other_dims(r, self, dim);
+    offer_splits(r, all_dims(self->ndim) & ~DIM(dim));
 }
 
 static void topk(struct rule *r)
@@ -78,16 +65,16 @@ static void topk(struct rule *r)
     struct ints size = sizes_with(r, self, dim, k);
     output(r, size, self->dtype);
     output(r, size, DTYPE_INT64);
-    offer_other_dims(r, self, dim);
+    offer_splits(r, all_dims(self->ndim) & ~DIM(dim));
 }
 
 static const struct scan_row rows[] = {
     {{"cumsum", accumulate, SHARDS | OUT | INPLACE, NUMBERS}, .is_linear = true},
     {.op = {"cumprod", accumulate, SHARDS | OUT | INPLACE, NUMBERS}},
-    {.op = {"logcumsumexp", logcumsumexp, SHARDS | OUT, FLOATS | COMPLEXES}},
-    {.op = {"_logcumsumexp", logcumsumexp, SHARDS | OUT, FLOATS | COMPLEXES}},
-    {{"cummax", running_extreme, SHARDS | OUT, REALS | BOOLS}, .lazy_dim = true},
-    {{"cummin", running_extreme, SHARDS | OUT, REALS | BOOLS}, .lazy_dim = true},
+    {.op = {"logcumsumexp", running_value, SHARDS | OUT, FLOATS | COMPLEXES}},
+    {.op = {"_logcumsumexp", running_value, SHARDS | OUT, FLOATS | COMPLEXES}},
+    {{"cummax", running_value, SHARDS | OUT, REALS | BOOLS}, .lazy_dim = true},
+    {{"cummin", running_value, SHARDS | OUT, REALS | BOOLS}, .lazy_dim = true},
     {.op = {"sort", sort, SHARDS | OUT, REALS | BOOLS}},
     {.op = {"sort.stable", sort, SHARDS | OUT, REALS | BOOLS}},
     {.op = {"topk", topk, SHARDS | OUT, REALS}},

@@ -1,5 +1,4 @@
-/* Softmax, its logarithm, and their gradients.
- * Mirrors softmax_single_dim_strategy. */
+/* Softmax, its logarithm, and their gradients. Mirrors softmax_single_dim_strategy. */
 #include "core/ops/pointwise/elementwise.h"
 #include "core/ops/reduce/reduction.h"
 

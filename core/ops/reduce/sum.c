@@ -1,5 +1,5 @@
-/* Reductions that accumulate: sums, products, means, variances, and logical ones.
- * Mirrors mean_single_dim_strategy and its neighbours. */
+/* Reductions that accumulate: sums, products, means, variances, and logical ones. Mirrors
+ * mean_single_dim_strategy and its neighbours. */
 #include "core/ops/pointwise/elementwise.h"
 #include "core/ops/reduce/reduction.h"
 

@@ -1,5 +1,4 @@
-/* Vector norms, and the ops that scale by one.
- * Mirrors vector_norm_single_dim_strategy. */
+/* Vector norms, and the ops that scale by one. Mirrors vector_norm_single_dim_strategy. */
 #include "core/ops/pointwise/elementwise.h"
 #include "core/ops/reduce/reduction.h"
 

@@ -75,8 +75,8 @@ static void weight_norm_backward(struct rule *r)
 }
 
 static const struct op_row rows[] = {
-    {"_weight_norm_interface", weight_norm, SHARDS | DECOMPOSED | OUT, .dtypes = FLOATS},
-    {"_weight_norm_interface_backward", weight_norm_backward, OUT, .dtypes = FLOATS},
+    {"_weight_norm_interface", weight_norm, SHARDS | DECOMPOSED | OUT, FLOATS},
+    {"_weight_norm_interface_backward", weight_norm_backward, OUT, FLOATS},
 };
 
 FAMILY(weight_norm, rows);

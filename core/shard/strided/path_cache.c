@@ -1,11 +1,10 @@
 /* Split factors do not shape a path. A strided shard that it makes only for a while is the first
  * that DTensor knows on its dimension, and one that it makes for good is made as soon as it can be.
- * So the search knows one new strided shard for each dimension, with the split factor ANY.
- * Mirrors the caches of get_redistribute_planner and _gen_transform_infos. */
+ * So the search knows one new strided shard for each dimension, with the split factor ANY. Mirrors
+ * the caches of get_redistribute_planner and _gen_transform_infos. */
 #include "core/shard/strided/path_cache.h"
 
 #include "core/meta/mesh_placements.h"
-#include "core/shard/set_order.h"
 #include "core/shard/strided/dijkstra.h"
 
 enum { ANY = 0, LOOKUP_UNITS = 8, PATH_UNITS = 40, RECORD_UNITS = 100 };
@@ -249,7 +248,7 @@ static struct dijkstra *search_for(struct input_costs *costs, const struct sourc
     return *search;
 }
 
-/* A problem is slow to make, and a path_source's many targets share a few. */
+/* A problem is slow to make, and a source's many targets share a few. */
 static struct dijkstra *relaxed_search(struct input_costs *costs, const struct source *source,
                                        const struct placement *target,
                                        const struct shard_order *order)

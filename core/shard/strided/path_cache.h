@@ -10,7 +10,7 @@ struct cached_path {
 
     int round; /* the last in which one of its targets was registered */
     const struct shard_order *order;
-    double relaxed_cost; /* with that order */
+    double relaxed_cost; /* with those strided shards */
 };
 
 struct cached_path *cached_path_to(struct input_costs *costs, struct source *source,
@@ -24,12 +24,12 @@ bool knows_shard(struct input_costs *costs, struct source *source, struct placem
 /* A path can keep a norm's or a mask's partial, but cannot make one. */
 bool cannot_be_made(struct placement from, struct placement to);
 
-/* Whether the cached's relaxed cost is this target's. */
+/* Whether its relaxed cost is this target's. */
 bool has_cached_cost(struct input_costs *costs, struct source *source,
                      const struct cached_path *cached, const struct placement *target);
 
 double cached_path_cost(struct input_costs *costs, struct source *source,
                         const struct placement *target, bool relaxed);
 
-/* Room for a bound for each move_pattern, 0 at first, which inputs with the same costs share. */
+/* Room for a bound for each pattern, 0 at first, which inputs with the same costs share. */
 double *pattern_bounds_of(struct input_costs *costs, struct source *source);

@@ -21,8 +21,7 @@ struct path_problem {
     int strided_count;
     struct arrangement start;
     uint8_t reductions[MAX_MESH_DIMS]; /* bit r: Replicate may become partial(r) there */
-    dim_set
-        free_sums; /* the mesh dimensions on which a plain shard may become P(sum) for nothing */
+    dim_set free_sums; /* mesh dimensions on which a plain shard becomes P(sum) for nothing */
     struct placement strided[MAX_SET_SIZE]; /* those that a path may make, in Python's order */
 };
 

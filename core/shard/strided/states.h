@@ -1,6 +1,6 @@
-/* Numbers the ways in which a tensor can lie in a problem, densely enough to index a table.
+/* Numbers the ways in which a tensor can lie in a path problem, densely enough to index a table.
  *
- * Each mesh dimension is in one of a few labels. The label of a cut names the cut just before it in
+ * Each mesh dimension has one of a few labels. The label of a cut names the cut just before it in
  * the same tensor dimension, and only the first cut's label names that dimension. Spare dimensions
  * share one name: of two states that differ only in which is which, the later leads nowhere first.
  */

@@ -1,5 +1,6 @@
 """Random meshes and placements, and DTensor's answer under them."""
 
+import contextlib
 import math
 from dataclasses import dataclass
 from functools import cache
@@ -113,16 +114,21 @@ def described_output(spec, meshes):
     return described(spec, meshes) | {"local_size": list(local)}
 
 
-def decide(call, meshes):
-    """Returns the specs that the call's inputs must have, and DTensor's OutputSharding."""
-    # The planner keeps the strided shards that it has seen, which can change its answer.
+@contextlib.contextmanager
+def as_fresh_process(mesh):
+    """The planner keeps the strided shards that it has seen, which can change its answer."""
     _redistribute.clear_redistribute_planner_cache()
     _redistribute._gen_transform_infos.cache_clear()
+    with mock.patch.object(_mesh_resources, "num_devices_per_host", lambda _: mesh.devices_per_host):
+        yield
+
+
+def decide(call, meshes):
+    """Returns the specs that the call's inputs must have, and DTensor's OutputSharding."""
     info = PROPAGATOR.op_to_schema_info.get(call.op)
     info = info or PROPAGATOR.op_to_schema_info_for_single_dim_strategy.get(call.op)
     schema = OpSchema(call.op, call.args, call.kwargs, schema_info=info)
-    per_host = meshes[0].devices_per_host
-    with mock.patch.object(_mesh_resources, "num_devices_per_host", lambda _: per_host):
+    with as_fresh_process(meshes[0]):
         sharding = PROPAGATOR.propagate_op_sharding_non_cached(schema)
     wanted = sharding.redistribute_schema if sharding.needs_redistribute else schema
     return specs_in(wanted.args_schema), sharding
