@@ -57,6 +57,7 @@ cli_library = static_library(
     'cli/describe.c',
     'cli/devices.c',
     'cli/dialect.c',
+    'cli/explain/composite.c',
     'cli/explain/explain.c',
     'cli/explain/print.c',
     'cli/explain/typed.c',

@@ -52,8 +52,9 @@ static void propagate_one(struct scope *scope, const struct setting *setting,
         reply->inputs = choice.inputs;
         reply->input_count = call->positional_tensor_count;
         reply->local_call = choice.local_call;
+        reply->correction = r.correction;
         if (setting->explain)
-            reply->rejections = list_rejected(&r, choice.inputs);
+            reply->rejections = list_rejected(&r, &choice);
     }
     reply->outputs = (struct values){r.output_count, NEW(scope, struct value, r.output_count)};
     for (int i = 0; i < r.output_count; i++)
@@ -106,9 +107,10 @@ static void answer(struct scope *scope, void *context)
 
     struct call call;
     call_bind(scope, q->op, q->request, &call);
-    if (sharded && !(q->op->schema->flags & (DTENSOR_STRATEGY | DTENSOR_DECOMPOSES)))
+    bool covered = op_covered(q->op, sharded);
+    if (!covered && sharded && !(q->op->schema->flags & (DTENSOR_STRATEGY | DTENSOR_DECOMPOSES)))
         scope_fail(scope, ERROR_NO_SHARDING, "DTensor has no strategy for this op");
-    if (!op_covered(q->op, sharded))
+    if (!covered)
         scope_fail(scope, ERROR_UNSUPPORTED, "no C rule gives this op's %s",
                    sharded ? "sharding" : "metadata");
     admit_tensors(scope, setting, &call);

@@ -11,7 +11,7 @@ static const struct error no_room[] = {
     [ROOM_NEVER] = {ERROR_LIMIT,
                     "the graph and its answer need over half of the daemon's --buffer-memory"},
 };
-static const struct error CLIENT_LEFT = {ERROR_BUSY, "the client has left"};
+static const struct error CLIENT_LEFT = {ERROR_BUSY, .message = "the client has left"};
 
 /* It lives in its deferred call. */
 struct graph_job {

@@ -1,5 +1,7 @@
 #include "daemon/options.h"
 
+#include "proto/text/size.h"
+
 #include "core/meta/schema.h"
 
 #include <ctype.h>
@@ -24,24 +26,6 @@ static bool parse_text(const char *text, void *field)
 {
     *(const char **)field = text;
     return *text;
-}
-
-/* Takes 512M, 1.5G, 512Mi, 512MB and "512 MiB"; every unit is a power of 1024. */
-static bool read_size(const char *text, double least, size_t *size)
-{
-    static const char prefixes[] = "KMGT";
-    char *unit;
-    double bytes = strtod(text, &unit);
-    unit += strspn(unit, " ");
-    const char *prefix = *unit ? strchr(prefixes, toupper((unsigned char)*unit)) : NULL;
-    if (prefix) {
-        bytes *= (double)(1ULL << (10 * (prefix - prefixes + 1)));
-        unit += unit[1] == 'i' || unit[1] == 'I' ? 2 : 1;
-    }
-    if ((*unit && strcasecmp(unit, "B") != 0) || !(bytes >= least && bytes < 0x1p62))
-        return false;
-    *size = (size_t)bytes;
-    return true;
 }
 
 static bool parse_size(const char *text, void *field)

@@ -170,13 +170,15 @@ static void conclude(struct service *service, struct responder *responder, enum 
     }
     if (progress == ANSWERED) {
         stats->answers[TIER_NATIVE] += !code;
+        if (!code || responder->scope.error.corrected)
+            stats->corrections[code ? DTENSOR_ERRS : responder->reply.correction.departure]++;
         record_time(stats, code ? RESULT_ERROR : TIER_NATIVE, started);
     }
 }
 
 /* Long calls */
 
-static const struct error NO_MEMORY = {ERROR_BUSY, "the daemon is out of memory"};
+static const struct error NO_MEMORY = {ERROR_BUSY, .message = "the daemon is out of memory"};
 
 static void run_long_call(struct computation *computation, struct responder *responder)
 {

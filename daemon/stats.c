@@ -159,7 +159,7 @@ static void pack_fallbacks(struct buffer *out, const struct usage *usage)
 void stats_encode(struct buffer *out, const struct stats *stats, const struct rpc_counters *rpc,
                   const struct pool *pool)
 {
-    pack_map(out, 12);
+    pack_map(out, 13);
 
     pack_section(out, "requests", COUNTED_METHODS);
     for (int i = 0; i < COUNTED_METHODS; i++)
@@ -168,6 +168,10 @@ void stats_encode(struct buffer *out, const struct stats *stats, const struct rp
     pack_section(out, "answers", TIER_COUNT);
     for (enum tier tier = 0; tier < TIER_COUNT; tier++)
         pack_count(out, tier_names[tier], stats->answers[tier]);
+
+    pack_section(out, "corrections", DEPARTURE_COUNT - 1);
+    for (enum departure kind = SAME_AS_DTENSOR + 1; kind < DEPARTURE_COUNT; kind++)
+        pack_count(out, departure_name(kind), stats->corrections[kind]);
 
     pack_error_counts(out, stats->errors);
     pack_latency(out, stats->latency);

@@ -16,6 +16,7 @@ struct stats {
     size_t buffer_limit;
     uint64_t requests[COUNTED_METHODS];
     uint64_t answers[TIER_COUNT];
+    uint64_t corrections[DEPARTURE_COUNT]; /* of `propagate` calls */
     uint64_t errors[ERROR_CODE_COUNT];
     struct latency latency[RESULT_COUNT];
     struct {

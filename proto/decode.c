@@ -154,6 +154,9 @@ inline void decode_setting(const struct decoder *decoder, const struct members *
     setting->default_dtype = read_default_dtype(decoder, MEMBER(members, KEY_DEFAULT_DTYPE));
     setting->torch = read_torch(decoder, MEMBER(members, KEY_TORCH));
     setting->explain = read_bool_or(decoder, MEMBER(members, KEY_EXPLAIN), false);
+    setting->has_gather_limit = members->found[KEY_GATHER_LIMIT];
+    if (setting->has_gather_limit)
+        setting->gather_limit = read_count(decoder, MEMBER(members, KEY_GATHER_LIMIT));
     if (members->found[KEY_MESHES])
         decode_meshes(decoder, MEMBER(members, KEY_MESHES), setting);
 }

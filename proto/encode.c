@@ -191,6 +191,13 @@ static void encode_sharding(struct encoder encoder, struct small_map map, const 
         encoder.tensors_as_nil = true;
         encode_values(&encoder, reply->local_call.args);
     }
+    const struct correction *correction = &reply->correction;
+    if (correction->departure) {
+        pack_string(key(map, "corrected"), correction->why);
+        pack_string(key(map, "correction"), departure_name(correction->departure));
+    }
+    if (correction->departure == RUNS_REPLICATED)
+        pack_int(key(map, "gathered_bytes"), correction->gathered_bytes);
 }
 
 struct small_map encode_tier_reply(struct buffer *out, const struct setting *setting,

@@ -36,13 +36,19 @@ static void encode_slots(struct buffer *out, const struct rejections *all,
     }
 }
 
+static void encode_choice(struct small_map map, const struct rejections *all,
+                          const struct rejection *one)
+{
+    encode_slots(key(map, "inputs"), all, one, 0, all->input_count);
+    encode_slots(key(map, "outputs"), all, one, all->first_output, all->slot_count);
+}
+
 static void encode_rejections(struct buffer *out, const struct rejections *all)
 {
     pack_array(out, all->count);
     for (int i = 0; i < all->count; i++) {
         struct small_map map = begin_map(out);
-        encode_slots(key(map, "inputs"), all, &all->at[i], 0, all->input_count);
-        encode_slots(key(map, "outputs"), all, &all->at[i], all->first_output, all->slot_count);
+        encode_choice(map, all, &all->at[i]);
         pack_double(key(map, "time_us"), all->at[i].cost);
     }
 }
@@ -62,6 +68,10 @@ void encode_explanation(struct buffer *out, const struct reply *reply)
         for (int i = 0; i < reply->input_count; i++)
             encode_ints(out, explanation->local_sizes[i]);
         encode_rejections(key(map, "rejected"), rejections);
+        if (rejections->dtensors.placements) {
+            struct small_map theirs = begin_map(key(map, "dtensor"));
+            encode_choice(theirs, rejections, &rejections->dtensors);
+        }
         if (!rejections->complete)
             pack_bool(key(map, "rejected_complete"), false);
     }

@@ -17,12 +17,14 @@ enum {
     KEY_DEFAULT_DTYPE,
     KEY_TORCH,
     KEY_EXPLAIN,
+    KEY_GATHER_LIMIT,
     REQUEST_KEY_COUNT,
 };
 
 static const struct text request_keys[REQUEST_KEY_COUNT] = {
-    KEY("op"),    KEY("args"),          KEY("kwargs"), KEY("meshes"),
-    KEY("tiers"), KEY("default_dtype"), KEY("torch"),  KEY("explain"),
+    KEY("op"),     KEY("args"),    KEY("kwargs"),
+    KEY("meshes"), KEY("tiers"),   KEY("default_dtype"),
+    KEY("torch"),  KEY("explain"), KEY("gather_limit"),
 };
 
 enum {

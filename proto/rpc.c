@@ -130,11 +130,15 @@ void pack_errors(struct buffer *out, const struct error *errors, int count)
 {
     for (int i = 0; i < count; i++) {
         bool has_cause = i + 1 < count;
-        pack_map(out, 2 + has_cause);
+        pack_map(out, 2 + has_cause + !!errors[i].corrected);
         pack_string(out, "code");
         pack_string(out, error_code_name(errors[i].code));
         pack_string(out, "message");
         pack_text(out, TEXT(errors[i].message));
+        if (errors[i].corrected) {
+            pack_string(out, "corrected");
+            pack_string(out, errors[i].corrected);
+        }
         if (has_cause)
             pack_string(out, "cause");
     }

@@ -72,7 +72,7 @@ static json_t *error_output(json_t *error, long line, const char *hint)
         snprintf(located, sizeof located, "%s%s%s%s", place, message, *hint ? "; " : "", hint);
         json_object_set_new(error, "message", text_json(located));
     }
-    return json_pack("{so}", "error", error);
+    return json_pack("{sosO*}", "error", error, "corrected", json_object_get(error, "corrected"));
 }
 
 json_t *rejection(long line, const char *problem)

@@ -3,7 +3,9 @@
 #include "client/cli/private_daemon.h"
 #include "proto/paths/install_path.h"
 #include "proto/paths/socket_path.h"
+#include "proto/text/size.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -86,6 +88,18 @@ static bool set_switches(const struct invocation *invocation, bool embedded)
     return set_joined("_SHARDPROP_SWITCHES", switches, "", "");
 }
 
+static bool set_gather_limit(const char *given)
+{
+    size_t limit;
+    if (!given)
+        return unsetenv("_SHARDPROP_GATHER_LIMIT") == 0;
+    if (!isdigit((unsigned char)*given) || !read_size(given, 0, &limit))
+        return !complain("--gather-limit takes a size, such as 0, 512M or 2G, not '%s'", given);
+    char bytes[32];
+    snprintf(bytes, sizeof bytes, "%zu", limit);
+    return set_joined("_SHARDPROP_GATHER_LIMIT", bytes, "", "");
+}
+
 /* So signals and the exit status are the command's own. Returns only on failure. */
 static int become(char **command)
 {
@@ -138,7 +152,8 @@ static bool set_socket(const char *path)
 
 static int launch(const struct invocation *invocation)
 {
-    if (!may_write_output(invocation, "record", "a recording", is_recording))
+    if (!may_write_output(invocation, "record", "a recording", is_recording) ||
+        !set_gather_limit(flag_value(invocation, "gather-limit")))
         return EXIT_USAGE;
     if (!set_python_path() || !set_record(flag_value(invocation, "record")) ||
         !set_switches(invocation, invocation->embedded))
@@ -162,9 +177,12 @@ const struct command run_command = {
     .shared_flags = TAKES_SOCKET | TAKES_EMBEDDED,
     .flags =
         {
-            {"verify", NULL, "also let DTensor decide, use its answers, and report differences"},
+            {"verify", NULL,
+             "also let DTensor decide, and report where an uncorrected answer differs"},
             {"summary", NULL, "print at exit how many misses were answered"},
             {"record", "FILE", "save the misses as JSON Lines, which `query` reads"},
+            {"gather-limit", "SIZE",
+             "the most that a call may gather for want of a strategy; 256M"},
         },
     .operands = A_COMMAND,
     .usage = "[--socket PATH | --embedded] [FLAGS] -- COMMAND...",

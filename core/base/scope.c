@@ -68,7 +68,10 @@ void scope_refail(struct scope *scope, const char *prefix_format, ...)
     va_start(values, prefix_format);
     vsnprintf(prefix, sizeof prefix, prefix_format, values);
     va_end(values);
-    scope_fail(scope, scope->error.code, "%s%s", prefix, scope->error.message);
+    struct error error = scope->error;
+    snprintf(scope->error.message, sizeof error.message, "%s%.*s", prefix,
+             (int)(sizeof error.message - 1 - strlen(prefix)), error.message);
+    longjmp(*scope->escape, 1);
 }
 
 void scope_charge(struct scope *scope, size_t units)

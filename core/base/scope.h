@@ -28,7 +28,8 @@ enum error_code {
 
 struct error {
     enum error_code code;
-    char message[512]; /* may end in a cut UTF-8 sequence of the caller's text */
+    char message[512];     /* may end in a cut UTF-8 sequence of the caller's text */
+    const char *corrected; /* a constant: why PyTorch, which does not refuse, would go wrong */
 };
 
 /* All zeros is an empty scope. */

@@ -96,19 +96,21 @@ static void rank(struct scope *scope, void *context)
     struct options options;
     struct option_list lists[MAX_MESH_DIMS];
     input_costs_init(&r->costs, &r->budget, mesh, call);
-    expand_options(r->rule, find_shard_kinds(r->rule, mesh->ndim, &r->budget), &r->budget,
-                   &options);
+    expand_options(r->rule, TRUE_OFFERS, find_shard_kinds(r->rule, mesh->ndim, &r->budget),
+                   &r->budget, &options);
     combination_init(&r->combination, r->rule, mesh, &options, &r->budget);
     list_options(&r->combination, 0, lists);
 
     for (int m = mesh->ndim - 1; m >= 0; m--) {
         rank_options(&r->combination, &r->costs, &lists[m], m);
+        if (!lists[m].count)
+            return;
         r->least_from[m] = r->least_from[m + 1] + lists[m].at[0].least_cost;
     }
     visit_combinations(&r->combination, lists, &(struct visitor){is_beaten, consider, r});
 }
 
-const struct rejections *list_rejected(struct rule *r, const struct spec *chosen)
+const struct rejections *list_rejected(struct rule *r, const struct choice *choice)
 {
     const struct call *call = r->call;
     struct rejections *kept = NEW(r->scope, struct rejections, 1);
@@ -116,7 +118,9 @@ const struct rejections *list_rejected(struct rule *r, const struct spec *chosen
     kept->input_count = call->positional_tensor_count;
     kept->first_output = call->tensor_count;
     kept->slot_count = call->tensor_count + r->output_count;
-    struct ranking ranking = {r, chosen, kept, .budget = {r->scope, REJECTED_BUDGET}};
+    if (choice->untrue)
+        kept->dtensors.placements = placements_by_slot(r, choice->untrue);
+    struct ranking ranking = {r, choice->inputs, kept, .budget = {r->scope, REJECTED_BUDGET}};
     kept->complete = r->sharding.decided || scope_try(r->scope, rank, &ranking);
     bool out_of_memory = r->scope->error.code == ERROR_LIMIT && ranking.budget.left >= 0;
     if (!kept->complete && out_of_memory)

@@ -1,7 +1,7 @@
 /* The runners-up of DTensor's choice. */
 #pragma once
 
-#include "core/rule/rule.h"
+#include "core/shard/choose.h"
 
 enum { MOST_REJECTED = 5 };
 
@@ -15,8 +15,8 @@ struct rejections {
     int first_output, slot_count;
     int count;
     struct rejection at[MOST_REJECTED]; /* the cheapest first */
+    struct rejection dtensors;          /* its choice, where that is untrue; else no placements */
     bool complete; /* else the budget ended before cheaper ones were ruled out */
 };
 
-/* After shard_choose(), which gave `chosen` by slot. */
-const struct rejections *list_rejected(struct rule *r, const struct spec *chosen);
+const struct rejections *list_rejected(struct rule *r, const struct choice *choice);

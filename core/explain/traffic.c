@@ -45,12 +45,19 @@ struct dispatch {
     struct redistribution *inputs; /* each starts as staying where it is */
     struct traffic *traffic;
     struct planner *planner;
+    const struct reply *reply;
 };
 
 static void move_input(const struct dispatch *d, int input, struct spec target)
 {
     d->inputs[input] = redistribute(d->planner, d->setting, d->arguments->tensors[input], target,
                                     input, d->traffic);
+}
+
+static void move_inputs(const struct dispatch *d)
+{
+    for (int i = 0; i < d->reply->input_count; i++)
+        move_input(d, i, d->reply->inputs[i]);
 }
 
 static const struct mesh *mesh_of_first(const struct dispatch *d)
@@ -80,10 +87,13 @@ static void run_arg_extremum(const struct dispatch *d)
 {
     const struct tensor *self = d->arguments->tensors[0];
     const struct mesh *mesh = mesh_of_first(d);
+    if (has_strided_shard(self->spec.placements, mesh->ndim) ||
+        has_empty_shard(mesh, self->spec.placements, sizes_of(self), ~(dim_set)0)) {
+        move_inputs(d);
+        return;
+    }
     struct placement *placements = NEW(d->scope, struct placement, mesh->ndim);
     for (int m = 0; m < mesh->ndim; m++) {
-        if (self->spec.placements[m].kind == PLACE_STRIDED_SHARD)
-            scope_fail(d->scope, ERROR_NO_SHARDING, "DTensor cannot run it on a strided shard");
         if (is_shard(self->spec.placements[m]))
             placements[m] = self->spec.placements[m];
     }
@@ -104,20 +114,6 @@ static void run_arg_extremum(const struct dispatch *d)
                  times(d, winners, dtype_bytes(self->dtype)));
         exchange(d, COLLECTIVE_ALL_GATHER, m, placements[m], times(d, winners, sizeof(int64_t)));
     }
-}
-
-/* No input moves, whatever the strategy says. Neighbours swap edges, which is no collective. */
-static void run_convolution(const struct dispatch *d)
-{
-    (void)d;
-}
-
-/* Only the gradient moves, to where the input is. */
-static void run_convolution_backward(const struct dispatch *d)
-{
-    struct tensor *const *tensors = d->arguments->tensors;
-    if (d->arguments->count > 1 && tensors[0]->ndim == tensors[1]->ndim)
-        move_input(d, 0, tensors[1]->spec);
 }
 
 /* The ranks that hold different parts of the first gradient agree on whether any overflowed. */
@@ -146,8 +142,6 @@ static const struct handler {
 } handlers[] = {
     {"aten.argmax.default", run_arg_extremum},
     {"aten.argmin.default", run_arg_extremum},
-    {"aten.convolution.default", run_convolution},
-    {"aten.convolution_backward.default", run_convolution_backward},
     {"aten._amp_foreach_non_finite_check_and_unscale_.default", run_overflow_check},
 };
 
@@ -158,7 +152,8 @@ struct redistribution *dispatch_call(struct scope *scope, const struct arguments
     struct planner planner = new_planner(scope);
     struct dispatch d = {scope,     &request->setting,
                          arguments, NEW(scope, struct redistribution, reply->input_count),
-                         traffic,   &planner};
+                         traffic,   &planner,
+                         reply};
     if (!reply->input_count)
         return d.inputs;
     for (int i = 0; i < reply->input_count; i++)
@@ -169,8 +164,7 @@ struct redistribution *dispatch_call(struct scope *scope, const struct arguments
             return d.inputs;
         }
     }
-    for (int i = 0; i < reply->input_count; i++)
-        move_input(&d, i, reply->inputs[i]);
+    move_inputs(&d);
     if (text_is(request->op, "aten.equal.default"))
         agree_on_equality(&d);
     return d.inputs;

@@ -108,8 +108,17 @@ static void run_element(struct scope *work, void *context)
     struct element_loop *loop = context;
     bind_element(loop);
     rule_apply(&loop->rule, work, loop->list->setting, &loop->call);
-    if (is_sharded(&loop->rule))
+    if (is_sharded(&loop->rule)) {
+        const struct element_plan *plan = loop->plan;
+        if (plan->fault)
+            depart(&loop->rule, DTENSOR_ERRS, plan->fault);
+        if (plan->replicated_arg)
+            untrue_unless(&loop->rule,
+                          tensor_arg(&loop->rule, loop->position_of[plan->replicated_arg]),
+                          REPLICATED_ONLY, 0, plan->fault);
         shard_choose(&loop->rule, FIRST_CHEAPEST, &loop->choice);
+        add_correction(&loop->list->correction, loop->rule.correction);
+    }
     decline_if(&loop->rule, !loop->rule.outputs[0], "there is no result");
 }
 
@@ -158,11 +167,11 @@ static const struct element_answer *answer_element(struct element_loop *loop)
 {
     scope_reset(&loop->work);
     if (!scope_try(&loop->work, run_element, loop)) {
-        enum error_code code = loop->work.error.code;
-        scope_fail(loop->list->scope,
-                   code == ERROR_OP && loop->plan->refusals_are_unsure ? ERROR_UNSUPPORTED : code,
-                   "element %d, as %s: %s", loop->index, loop->schema.name,
-                   loop->work.error.message);
+        struct error *error = &loop->list->scope->error;
+        *error = loop->work.error;
+        if (error->code == ERROR_OP && loop->plan->refusals_are_unsure)
+            error->code = ERROR_UNSUPPORTED;
+        scope_refail(loop->list->scope, "element %d, as %s: ", loop->index, loop->schema.name);
     }
     struct element_answer *answer = NEW(loop->list->scope, struct element_answer, 1);
     if (!(loop->schema.flags & SCHEMA_INPLACE))

@@ -9,6 +9,8 @@ struct element_plan {
     const struct op_row *row;
     const struct value *args; /* the list op's; element i takes entry i of each list */
     int free_mesh_arg;        /* one that may lie on a mesh of its own if replicated, or -1 */
+    const char *fault;        /* why DTensor errs on every element, or NULL */
+    int replicated_arg;       /* one tensor for all elements that must be replicated, or 0 */
     bool keeps_offset;        /* the result has its input's storage offset */
     bool refusals_are_unsure; /* the list op checks less than the rule, so these are declined */
 };

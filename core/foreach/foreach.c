@@ -2,6 +2,7 @@
 
 #include "core/foreach/elements.h"
 #include "core/foreach/lists.h"
+#include "core/meta/mesh_placements.h"
 #include "core/ops/pointwise/pointwise.h"
 
 static bool is_op(const struct op *op, const char *name)
@@ -22,7 +23,9 @@ bool foreach_covers(const struct op *op, bool sharded)
     if (!sharded)
         return !op->element || op->element->row;
     const struct op_row *row = sharding_row(op);
-    return (op->schema->flags & DTENSOR_STRATEGY) && row && (row->flags & SHARDS);
+    bool returns_or_updates =
+        !(op->schema->flags & SCHEMA_OUT) || (op->schema->flags & DTENSOR_STRATEGY);
+    return returns_or_updates && row && (row->flags & SHARDS);
 }
 
 static int element_count(struct rule *list)
@@ -76,8 +79,6 @@ static const struct op_row *element_row(struct rule *list)
     const struct op *op = list->call->op;
     if (!is_sharded(list))
         return op->element->row;
-    decline_if(list, up_to(list, TORCH_2_15) && named_arg(list, "dtype")->kind != VALUE_NIL,
-               "DTensor takes dtype for a dim");
     if (!is_op(op, "aten._foreach_clamp_min_.Scalar") &&
         !is_op(op, "aten._foreach_clamp_max_.Scalar"))
         return sharding_row(op);
@@ -99,12 +100,25 @@ static struct values results_of(struct rule *list, const struct element_answer *
     return results;
 }
 
+/* The position of a tensor beside the lists that elements want in different places, or 0. */
+static int disputed_arg(struct rule *list, const struct element_answer *const *answers, int count)
+{
+    for (int i = 1; i < list->call->given; i++) {
+        const struct tensor *shared = optional_tensor_arg(list, i);
+        for (int e = 1; shared && e < count; e++)
+            if (!equal_placements(answers[0]->inputs[i].placements,
+                                  answers[e]->inputs[i].placements, mesh_of(list, shared)->ndim))
+                return i;
+    }
+    return 0;
+}
+
 static void map_elements(struct rule *list, struct reply *reply)
 {
     const struct op *op = list->call->op;
     int count = element_count(list);
     if (is_op(op, "aten._foreach_zero.default"))
-        decline_uncertain_marks(list); /* FakeTensor clones, where zero() does not */
+        layout_varies_unless_plain(list);
     struct element_plan plan = {
         .schema = op->element->schema,
         .row = element_row(list),
@@ -112,9 +126,16 @@ static void map_elements(struct rule *list, struct reply *reply)
         .free_mesh_arg = -1,
         .keeps_offset = is_op(op->element, "aten.copy.default"),
         .refusals_are_unsure =
-            follows_fake(list) && is_op(op->element, "aten.linalg_vector_norm.default"),
+            fake_checks(list) && is_op(op->element, "aten.linalg_vector_norm.default"),
     };
+    if (up_to(list, TORCH_2_15) && named_arg(list, "dtype")->kind != VALUE_NIL)
+        plan.fault = "dtype would be taken for a dimension";
     const struct element_answer *const *answers = answer_elements(list, &plan, count);
+    plan.replicated_arg = is_sharded(list) ? disputed_arg(list, answers, count) : 0;
+    if (plan.replicated_arg) {
+        plan.fault = "one tensor serves all elements, but they need it under different placements";
+        answers = answer_elements(list, &plan, count);
+    }
     if (op->schema->flags & SCHEMA_OUT)
         copy_to_outs(list, results_of(list, answers, count));
     else if (!(op->schema->flags & SCHEMA_INPLACE))
@@ -136,4 +157,5 @@ void foreach_propagate(struct scope *scope, const struct setting *setting, const
     else
         optimizer_propagate(&list, reply);
     reply->changed = list.changed;
+    reply->correction = list.correction;
 }

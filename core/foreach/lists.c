@@ -45,6 +45,14 @@ static void update(struct rule *r)
 {
     output_input(r, tensor_arg(r, 0));
     offer_broadcast_splits(r);
+    r->sharding.takes_empty_shards = true;
+    for (int i = 1; i < r->call->given; i++) {
+        const struct parameter *parameter = parameter_at(r, i);
+        if (parameter->type == TYPE_TENSORS && (parameter->flags & PARAMETER_WRITTEN) &&
+            strcmp(parameter->name, "grads") != 0)
+            untrue_unless(r, optional_tensor_arg(r, i), STAYS, 0,
+                          "a redistributed copy of the optimizer's state would be updated");
+    }
 }
 
 const struct op_row update_row = {"update", update, .flags = SHARDS | RARE_DTYPES | MIXED_DEVICES};

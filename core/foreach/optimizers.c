@@ -33,8 +33,11 @@ static void check_factor(struct rule *list, const char *name, bool must_be_float
                value->tensor->device.type != DEVICE_CPU &&
                    !same_device(value->tensor->device, list->device),
                "%s is on another device than self", name);
-    for (int m = 0; is_sharded(list) && m < mesh_of(list, value->tensor)->ndim; m++)
-        decline_if(list, is_shard(value->tensor->spec.placements[m]), "%s is sharded", name);
+    if (is_sharded_along(list, value->tensor, ~(dim_set)0) || has_partial(list, value->tensor))
+        refuse_untrue(list, "each rank would use its own part of a factor",
+                      scope_format(list->scope,
+                                   "%s is not replicated; redistribute it to Replicate first",
+                                   name));
     kernel_require(list, !must_be_float32 || value->tensor->dtype == DTYPE_FLOAT32,
                    "%s is %s, not float32", name, dtype_name(value->tensor->dtype));
 }
@@ -111,15 +114,12 @@ static void check_unscaling(struct rule *list)
     }
 }
 
-/* The functional forms update clones. Only Adam's has a meta kernel, which makes them otherwise. */
+/* The functional forms update clones. */
 static struct value cloned(struct rule *list, const struct value *value)
 {
     if (value->kind == VALUE_TENSOR) {
         const struct tensor *input = value->tensor;
-        bool by_meta = strcmp(list->call->op->schema->name, "aten._fused_adam.default") == 0;
-        struct tensor *clone = by_meta || !is_dense(input)
-                                   ? empty_like(list, input, input->dtype)
-                                   : scratch_like(list, input, input->dtype);
+        struct tensor *clone = scratch_like(list, input, input->dtype);
         clone->device = input->device;
         return tensor_value(clone);
     }

@@ -51,3 +51,33 @@ void local_stride(struct ints global_stride, const int64_t *local_size, int64_t 
                 local[d] *= local_size[inner];
     }
 }
+
+bool has_even_shards(const struct mesh *mesh, const struct placement *placements, struct ints size,
+                     dim_set dims)
+{
+    int64_t left[MAX_DIMS];
+    for (int d = 0; d < size.count; d++)
+        left[d] = size.at[d];
+    for (int m = 0; m < mesh->ndim; m++) {
+        struct placement p = placements[m];
+        if (!is_shard(p) || !has_dim(dims, p.dim) || mesh->shape[m] == 1)
+            continue;
+        int64_t factor = p.kind == PLACE_STRIDED_SHARD ? p.split_factor : 1;
+        if (left[p.dim] % mesh->shape[m] || left[p.dim] / mesh->shape[m] % factor)
+            return false;
+        left[p.dim] /= mesh->shape[m];
+    }
+    return true;
+}
+
+/* The last rank's parts are the shortest. */
+bool has_empty_shard(const struct mesh *mesh, const struct placement *placements, struct ints size,
+                     dim_set dims)
+{
+    struct mesh last = *mesh;
+    for (int m = 0; m < mesh->ndim; m++)
+        last.coordinate[m] = mesh->shape[m] - 1;
+    int64_t local[MAX_DIMS];
+    local_size(&last, placements, size, local);
+    return dims & dims_of_size((struct ints){size.count, local}, 0) & ~dims_of_size(size, 0);
+}

@@ -26,6 +26,8 @@ struct setting {
     struct torch_build torch;
     enum dtype default_dtype;
     bool explain;
+    bool has_gather_limit;
+    int64_t gather_limit; /* in bytes, for a call that runs replicated for want of a strategy */
     struct choice_observer *observer; /* or NULL; no request can name one */
 };
 
@@ -59,6 +61,37 @@ struct local_call {
     struct values args; /* bound values; a tensor is written as nil */
 };
 
+/* How an answer departs from DTensor's. Where several apply, the later one is told. */
+enum departure {
+    SAME_AS_DTENSOR,
+    OTHER_LAYOUT, /* the kernel's, which FakeTensor's may not be */
+    OTHER_CHOICE, /* DTensor's own is not certain */
+    DTENSOR_REFUSES,
+    DTENSOR_ERRS,    /* it would give a wrong result, or fail on some ranks */
+    RUNS_REPLICATED, /* it refuses, and the inputs are gathered for want of a strategy */
+    DEPARTURE_COUNT,
+};
+
+/* The protocol's name, such as "fault". */
+static inline const char *departure_name(enum departure departure)
+{
+    static const char *const names[DEPARTURE_COUNT] = {NULL,      "layout", "choice",
+                                                       "refusal", "fault",  "replicated"};
+    return names[departure];
+}
+
+struct correction {
+    enum departure departure;
+    const char *why;        /* a constant */
+    int64_t gathered_bytes; /* RUNS_REPLICATED */
+};
+
+static inline void add_correction(struct correction *so_far, struct correction correction)
+{
+    if (correction.departure > so_far->departure)
+        *so_far = correction;
+}
+
 struct reply {
     struct values outputs; /* nil, tensors, and lists of tensors */
     int symbol_count;
@@ -73,6 +106,7 @@ struct reply {
     int input_count;
     struct spec *inputs;
     struct local_call local_call;
+    struct correction correction;
 
     /* With `explain` only: see core/explain. */
     const struct explanation *explanation;

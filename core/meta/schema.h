@@ -48,6 +48,9 @@ enum schema_flag {
     SCHEMA_SEES_CONJ = 1 << 5,    /* the kernel gets a conjugate view as it is, not a copy */
     SCHEMA_SEES_NEG = 1 << 6,     /* the same for a negative view */
     SCHEMA_RETURNS_LIST = 1 << 7, /* returns exactly one Tensor[] */
+    SCHEMA_COMPOSITE = 1 << 12,   /* PyTorch runs it as other ops */
+    SCHEMA_RANDOM = 1 << 13,
+    SCHEMA_VIEW = 1 << 14,
 
     DTENSOR_STRATEGY = 1 << 8,   /* DTensor has a strategy for it */
     DTENSOR_DECOMPOSES = 1 << 9, /* it has none, but tries the op's decomposition */

@@ -155,8 +155,8 @@ static int compare_dims(const struct tensor *result, const struct tensor *const 
     return 0;
 }
 
-/* The comparison is no total order, so the result depends on this very sort. */
-/* Dense strides in the order of the operands' strides, the earlier operands deciding first. */
+/* Dense strides in the order of the operands' strides, the earlier operands deciding first. The
+ * comparison is no total order, so the result depends on this very sort. */
 static void set_sorted(struct tensor *tensor, const struct tensor *const *operands, int count)
 {
     int order[MAX_DIMS];
@@ -205,33 +205,6 @@ void set_iterated(struct tensor *tensor, const struct tensor *const *operands, i
         set_format(tensor, contiguous ? FORMAT_CONTIGUOUS : FORMAT_CHANNELS_LAST);
     else if (alike && is_dense(operands[0]))
         copy_strides(tensor, operands[0]);
-    else
-        set_sorted(tensor, operands, count);
-}
-
-static bool broadcast_is_contiguous_in(const struct tensor *operand, const struct tensor *result,
-                                       enum memory_format format)
-{
-    int64_t stride[MAX_DIMS];
-    for (int d = 0; d < result->ndim; d++)
-        stride[d] = broadcast_stride(operand, result, d);
-    struct tensor expanded = {.ndim = result->ndim, .size = result->size, .stride = stride};
-    return is_contiguous_in(&expanded, format);
-}
-
-void set_iterated_by_refs(struct tensor *tensor, const struct tensor *const *operands, int count)
-{
-    bool contiguous = true, channels_last = true;
-    for (int i = 0; i < count; i++) {
-        if (operands[i]->ndim == 0 && operands[i]->device.type == DEVICE_CPU)
-            continue;
-        contiguous =
-            contiguous && broadcast_is_contiguous_in(operands[i], tensor, FORMAT_CONTIGUOUS);
-        channels_last =
-            channels_last && broadcast_is_contiguous_in(operands[i], tensor, FORMAT_CHANNELS_LAST);
-    }
-    if (contiguous != channels_last)
-        set_format(tensor, contiguous ? FORMAT_CONTIGUOUS : FORMAT_CHANNELS_LAST);
     else
         set_sorted(tensor, operands, count);
 }

@@ -41,6 +41,3 @@ void set_preserved(struct tensor *tensor, const struct tensor *like);
 /* The strides that TensorIterator gives a result that the operands broadcast to. A number among
  * them must be there too, as a 0-d tensor, and one that the kernel casts first as its copy. */
 void set_iterated(struct tensor *tensor, const struct tensor *const *operands, int count);
-
-/* The same as PyTorch's Python references work it out, which FakeTensor uses for many ops. */
-void set_iterated_by_refs(struct tensor *tensor, const struct tensor *const *operands, int count);

@@ -4,11 +4,28 @@
 
 enum { SMALL_INT_LIMIT = 1 << 30 };
 
+/* Gathering must change no random draw, and part no view from its base. */
+static bool may_run_replicated(const struct schema *schema)
+{
+    bool has_effect = schema->return_count || (schema->flags & (SCHEMA_INPLACE | SCHEMA_OUT));
+    return has_effect && !(schema->flags & (DTENSOR_DECOMPOSES | SCHEMA_VIEW)) &&
+           schema->parameter_count && schema->parameters[0].type <= TYPE_TENSORS;
+}
+
 bool op_shards(const struct op *op)
 {
-    if (!op->row || !(op->row->flags & SHARDS))
+    unsigned facts = op->schema->flags, flags = op->row ? op->row->flags : 0;
+    if (!op->row || (facts & DTENSOR_STRATEGY))
+        return flags & SHARDS;
+    if ((flags & DECOMPOSED) && (facts & DTENSOR_DECOMPOSES))
+        return !(op->base && (facts & SCHEMA_COMPOSITE));
+    /* DTensor may well shard these, by their parts. */
+    if ((facts & SCHEMA_COMPOSITE) || ((facts & SCHEMA_OUT) && (facts & DTENSOR_DECOMPOSES)))
         return false;
-    return (op->schema->flags & DTENSOR_STRATEGY) || ((op->row->flags & DECOMPOSED) && !op->base);
+    if (((facts & SCHEMA_RANDOM) && !(flags & DRAWS_NOTHING)) || (flags & CHANGES_INPUT) ||
+        ((facts & SCHEMA_OUT) && !op->schema->return_count))
+        return false;
+    return (flags & SHARDS) || may_run_replicated(op->schema);
 }
 
 static void decline_rare_dtype(struct rule *r, enum dtype dtype)
@@ -100,6 +117,24 @@ static bool has_symbols(const struct tensor *tensor)
     return false;
 }
 
+/* In an image, the strides of dimensions of size 1 mark channels-last. FakeTensor's steps may or
+ * may not pass on an input's unusual ones. */
+static void note_uncertain_marks(struct rule *r, const struct tensor *out)
+{
+    if ((out->ndim != 4 && out->ndim != 5) || out->storage != NEW_STORAGE || out->is_input ||
+        schema_has(r, SCHEMA_VIEW) || !dims_of_size(sizes_of(out), 1))
+        return;
+    bool may_be_marked = out->stride[1] == 1, unusual = false;
+    for (int i = 0; i < r->call->tensor_count; i++) {
+        const struct tensor *input = r->call->tensors[i];
+        int channels = input->ndim - out->ndim + 1;
+        unusual |= !has_plain_strides(input);
+        may_be_marked |= channels >= 0 && channels < input->ndim && input->stride[channels] <= 1;
+        may_be_marked |= out->size[1] == 1 && !is_contiguous(input);
+    }
+    fake_may_differ_if(r, may_be_marked && unusual);
+}
+
 void rule_apply(struct rule *r, struct scope *scope, const struct setting *setting,
                 const struct call *call)
 {
@@ -108,13 +143,18 @@ void rule_apply(struct rule *r, struct scope *scope, const struct setting *setti
     find_device(r);
     admit_arguments(r);
     row->rule(r);
+    if (!(row->flags & SHARDS))
+        r->sharding = (struct sharding){0};
     for (int i = 0; i < r->output_count; i++) {
         const struct tensor *out = r->outputs[i];
         if (out && r->symbol_count && has_symbols(out))
-            decline_if(r, is_sharded(r) || target_of(r, i), "the result's size depends on values");
+            decline_if(r, (is_sharded(r) && r->sharding.candidate_count) || target_of(r, i),
+                       "the result's size depends on values");
         else if (out)
             require(r, tensor_fits(out), "the result's size %s, strides or offset are out of range",
                     ints_text(r, sizes_of(out)));
+        if (out && is_sharded(r) && !r->symbol_count)
+            note_uncertain_marks(r, out);
     }
     if (call->op->schema->flags & (SCHEMA_INPLACE | SCHEMA_OUT))
         write_to_targets(r);

@@ -8,5 +8,5 @@
 void rule_apply(struct rule *r, struct scope *scope, const struct setting *setting,
                 const struct call *call);
 
-/* Whether the op's row gives DTensor's decisions. */
+/* Whether the op's row answers sharded requests. */
 bool op_shards(const struct op *op);

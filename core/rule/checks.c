@@ -12,18 +12,35 @@ void decline_rocm(struct rule *r)
     decline_if(r, r->setting->torch.is_rocm, "the outputs differ in a ROCm build of PyTorch");
 }
 
-void decline_uncertain_marks(struct rule *r)
+bool has_plain_strides(const struct tensor *tensor)
 {
-    bool ambiguous = false, unusual = false;
-    for (int i = 0; i < r->call->tensor_count && follows_fake(r); i++) {
+    int64_t usual = 1;
+    for (int d = tensor->ndim - 1; d >= 0 && numel(tensor); usual *= tensor->size[d--])
+        if (tensor->stride[d] != usual)
+            return false;
+    return true;
+}
+
+void fake_may_differ_if(struct rule *r, bool condition)
+{
+    if (condition && !target_of(r, 0))
+        depart(r, OTHER_LAYOUT, "the layout is the real kernel's, and FakeTensor's may differ");
+}
+
+void layout_varies_if(struct rule *r, bool condition)
+{
+    decline_if(r, condition && off_cpu(r) && !is_sharded(r) && !schema_has(r, SCHEMA_INPLACE),
+               "the result's layout on this device is not certain");
+    fake_may_differ_if(r, condition);
+}
+
+void layout_varies_unless_plain(struct rule *r)
+{
+    for (int i = 0; i < r->call->positional_tensor_count && (is_sharded(r) || off_cpu(r)); i++) {
         const struct tensor *input = r->call->tensors[i];
-        int64_t usual = 1;
-        for (int d = input->ndim - 1; d >= 0 && numel(input); usual *= input->size[d--]) {
-            ambiguous |= (input->ndim == 4 || input->ndim == 5) && d && input->size[d] == 1;
-            unusual |= input->stride[d] != usual;
-        }
+        bool has_marks = input->ndim == 4 || input->ndim == 5;
+        layout_varies_if(r, has_marks ? !has_plain_strides(input) : !is_contiguous(input));
     }
-    decline_if(r, ambiguous && unusual, "the strides of dimensions of size 1 are not certain");
 }
 
 void require_same_device(struct rule *r, const struct tensor *a, const struct tensor *b)

@@ -23,6 +23,14 @@ int offer(struct rule *r, const struct placed *parts, size_t count)
     return candidate;
 }
 
+void place_broadcast(struct rule *r, int candidate, const struct tensor *tensor, struct ints size,
+                     int dim)
+{
+    int own = tensor ? dim - (size.count - tensor->ndim) : -1;
+    if (own >= 0 && tensor->size[own] == size.at[dim])
+        place(r, candidate, tensor, split(own));
+}
+
 int offer_for_all(struct rule *r, struct placement placement)
 {
     if (!is_sharded(r))
@@ -35,21 +43,25 @@ int offer_for_all(struct rule *r, struct placement placement)
     return candidate;
 }
 
-void offer_splits(struct rule *r, dim_set dims)
+int offer_splits(struct rule *r, dim_set dims)
 {
+    int first = r->sharding.candidate_count;
     for (; dims && is_sharded(r); dims &= dims - 1)
         offer_for_all(r, split(__builtin_ctzll(dims)));
+    return first;
 }
 
-void offer_partials(struct rule *r, struct reduces reduces, const struct tensor *const *tensors,
-                    size_t count)
+int offer_partials(struct rule *r, struct reduces reduces, const struct tensor *const *tensors,
+                   size_t count)
 {
+    int first = r->sharding.candidate_count;
     for (int i = 0; i < reduces.count && is_sharded(r); i++) {
         struct placement placement = partial(reduces.at[i]);
         int candidate = count ? offer(r, NULL, 0) : offer_for_all(r, placement);
         for (size_t t = 0; t < count; t++)
             place(r, candidate, tensors[t], placement);
     }
+    return first;
 }
 
 void leave_unplaced(struct rule *r, const struct tensor *output)
@@ -91,8 +103,9 @@ static bool pass_local_size(struct rule *r, const int64_t *const *local_sizes,
 
 void localize_size_arg(struct rule *r, int position)
 {
-    /* DTensor rewrites only the functional form. */
-    if (target_of(r, 0))
+    if (target_of(r, 0) && is_sharded_along(r, target_of(r, 0), ~(dim_set)0))
+        depart(r, DTENSOR_ERRS, "beside out=, each rank would be given the global size");
+    else if (target_of(r, 0))
         return;
     r->sharding.size_arg = position;
     r->sharding.rewrite = pass_local_size;

@@ -72,16 +72,7 @@ struct tensor *output(struct rule *r, struct ints size, enum dtype dtype)
 
 struct tensor *output_like(struct rule *r, const struct tensor *like, enum dtype dtype)
 {
-    struct tensor *out = output_scratch(r, scratch_like(r, like, dtype));
-    if (follows_fake(r) && (like->ndim == 4 || like->ndim == 5)) {
-        /* A meta kernel in Python may mark the result otherwise than one in C++. */
-        struct tensor *other = scratch(r, sizes_of(like), dtype);
-        set_iterated_by_refs(other, &like, 1);
-        bool marked = numel(out) && (marks_channels_last(out) || marks_channels_last(other));
-        decline_if(r, marked && !ints_equal(strides_of(out), strides_of(other)),
-                   "the strides of dimensions of size 1 are not certain");
-    }
-    return out;
+    return output_scratch(r, scratch_like(r, like, dtype));
 }
 
 struct tensor *output_view(struct rule *r, const struct tensor *base, struct ints size,

@@ -1,7 +1,7 @@
 /* What a rule is written with: its row, the call's arguments, checks and outputs.
  *
  * A rule is one function that checks a call, makes its outputs and, in a sharded request, offers
- * the ways to shard it (sharding.h, factors.h). It describes the functional op only: apply.c
+ * the ways to shard it (offers.h, factors.h). It describes the functional op only: apply.c
  * derives the in-place and out= forms, and core/foreach the list forms. A failed check does not
  * return. */
 #pragma once
@@ -15,7 +15,7 @@
 struct rule;
 
 enum row_flag {
-    SHARDS = 1 << 0,  /* the rule offers DTensor's candidates */
+    SHARDS = 1 << 0,  /* the rule makes offers; without, a deterministic op may run replicated */
     INPLACE = 1 << 1, /* the row also serves the in-place form, unless that has its own row */
     OUT = 1 << 2,     /* the same for the out= form */
 
@@ -30,8 +30,11 @@ enum row_flag {
     MIXED_DEVICES = 1 << 9, /* the rule checks devices itself, and sets rule->device */
     SMALL_INTS = 1 << 10,   /* sizes and integer arguments over 2^30 are declined, so that the
                                rule's sums of products of two cannot overflow */
-    DECOMPOSED = 1 << 11,   /* SHARDS holds although DTensor goes through a decomposition */
+    DECOMPOSED = 1 << 11,   /* lacking a strategy, DTensor finds the offers by decomposing the op */
     OUT_NOT_SHARDED = 1 << 12, /* DTensor's strategy for the out= form forgets out, and fails */
+
+    DRAWS_NOTHING = 1 << 15, /* PyTorch tags the op as random, but the rule admits no such call */
+    ONE_STEP = 1 << 16,      /* FakeTensor too takes it as one elementwise step */
 
     /* What a view op does with its view, other than return it. */
     RETURNS_COPY = 1 << 13,  /* view_copy and its like: a contiguous copy */
@@ -71,6 +74,7 @@ struct rule {
     struct symbol *symbols;
     struct values changed;
     struct sharding sharding;
+    struct correction correction;
     struct factor *last_factor;
 };
 
@@ -79,10 +83,27 @@ static inline bool is_sharded(const struct rule *r)
     return r->setting->mesh_count > 0;
 }
 
-/* Whether the answer must be FakeTensor's rather than the CPU kernel's. */
-static inline bool follows_fake(const struct rule *r)
+static inline bool off_cpu(const struct rule *r)
 {
-    return is_sharded(r) || r->device.type != DEVICE_CPU;
+    return r->device.type != DEVICE_CPU;
+}
+
+/* Whether DTensor gets its candidates by tracing the op's decomposition. */
+static inline bool is_decomposed(const struct rule *r)
+{
+    return (r->flags & DECOMPOSED) && (r->call->op->schema->flags & DTENSOR_DECOMPOSES);
+}
+
+static inline bool dtensor_has_candidates(const struct rule *r)
+{
+    return (r->call->op->schema->flags & DTENSOR_STRATEGY) || is_decomposed(r);
+}
+
+/* Whether it is FakeTensor's checks, not the CPU kernel's, that decide whether the call is valid.
+ * The outputs are the kernel's either way. */
+static inline bool fake_checks(const struct rule *r)
+{
+    return off_cpu(r) || (is_sharded(r) && dtensor_has_candidates(r));
 }
 
 /* Whether the answer is for this release or an older one. Old behaviour goes under this test, so
@@ -110,7 +131,7 @@ static inline bool up_to(const struct rule *r, enum release last)
 #define kernel_require(r, condition, ...) \
     ((condition)                          \
          ? (void)0                        \
-         : scope_fail((r)->scope, follows_fake(r) ? ERROR_UNSUPPORTED : ERROR_OP, __VA_ARGS__))
+         : scope_fail((r)->scope, fake_checks(r) ? ERROR_UNSUPPORTED : ERROR_OP, __VA_ARGS__))
 
 /* kernel_require() that the dtype is among the row's. */
 void require_kernel(struct rule *r, enum dtype dtype);
@@ -123,10 +144,15 @@ void require_same_dtype(struct rule *r, const struct tensor *a, const struct ten
 /* For an op whose outputs differ on AMD's GPUs, which PyTorch also calls cuda. */
 void decline_rocm(struct rule *r);
 
-/* For a rule that does not follow each of FakeTensor's steps. In an image, the strides of
- * dimensions of size 1 mark channels-last, and a step may or may not pass on an input's unusual
- * ones. */
-void decline_uncertain_marks(struct rule *r);
+/* DTensor takes its layouts from FakeTensor, which may not give the kernel's. */
+void fake_may_differ_if(struct rule *r, bool condition);
+
+/* The same where other devices' kernels may differ too: an unsharded call on those is declined. */
+void layout_varies_if(struct rule *r, bool condition);
+void layout_varies_unless_plain(struct rule *r);
+
+/* Whether it is contiguous, down to its strides for sizes of 1. */
+bool has_plain_strides(const struct tensor *tensor);
 
 /* These fail with ERROR_LIMIT. Making outputs checks both; ask first to spare the work. */
 void require_ndim_limit(struct rule *r, int ndim);

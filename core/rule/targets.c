@@ -35,10 +35,8 @@ static void resize(struct rule *r, struct tensor *out, const struct tensor *resu
     if (r->flags & OUT_CONTIGUOUS)
         set_format(out, FORMAT_CONTIGUOUS);
 
-    /* FakeTensor resizes in either way, depending on how the op's meta kernel is written. */
-    decline_if(r,
-               follows_fake(r) &&
-                   !ints_equal(strides_of(out), strides_of(scratch(r, sizes_of(out), out->dtype))),
+    /* Other devices' kernels may resize in either way. */
+    decline_if(r, off_cpu(r) && !has_plain_strides(out),
                "the strides of the resized %s are not certain", name_of(r, out->is_input));
 }
 

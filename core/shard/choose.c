@@ -5,7 +5,9 @@
 #include "core/meta/local.h"
 #include "core/meta/mesh_placements.h"
 #include "core/shard/search.h"
+#include "core/shard/truth.h"
 
+enum { USUAL_GATHER_LIMIT = 256 << 20 };
 enum { BUDGET_PER_SLOT = 200 }; /* so that a long list alone does not exhaust the budget */
 
 static int slot_count(const struct rule *r)
@@ -41,32 +43,120 @@ static void require_one_mesh(struct rule *r)
                    "%s is on another mesh", name_of(r, call->tensors[slot]));
 }
 
-static struct spec *choose_specs(struct rule *r, enum tie_break tie_break, struct budget *budget)
+const struct placement **placements_by_slot(const struct rule *r, const struct spec *specs)
 {
+    const struct placement **placements = NEW(r->scope, const struct placement *, slot_count(r));
+    for (int slot = 0; slot < slot_count(r); slot++)
+        placements[slot] = has_spec(r, slot) ? specs[slot].placements : NULL;
+    return placements;
+}
+
+/* One search among a set of offers. */
+struct attempt {
+    struct rule *r;
+    enum offer_set set;
+    enum tie_break tie_break;
+    struct budget *budget;
+    struct spec *specs; /* NULL if there is no choice */
+    const char *fault;
+};
+
+static bool hashes_vary(const struct rule *r)
+{
+    for (int slot = 0; slot < r->call->tensor_count; slot++)
+        if (has_partial(r, r->call->tensors[slot]) || is_strided(r, r->call->tensors[slot]->spec))
+            return true;
+    return false;
+}
+
+/* DTensor goes through Python sets, whose order can differ between ranks. */
+static void note_other_orders(struct attempt *a, const struct shard_kinds *kinds,
+                              const struct placement *winner, struct input_costs *costs)
+{
+    struct rule *r = a->r;
+    const struct mesh *mesh = mesh_of(r, r->call->tensors[0]);
+    bool reverses = is_decomposed(r) && hashes_vary(r);
+    for (kinds = reverses ? kinds : kinds->next; kinds; kinds = reverses ? NULL : kinds->next) {
+        forget_targets(costs);
+        struct options options;
+        expand_options(r, a->set, kinds, a->budget, &options);
+        if (reverses)
+            reverse_options(&options);
+        const char *fault = NULL;
+        const struct placement *other =
+            search_options(r, mesh, &options, a->tie_break, costs, &fault);
+        if (!other || !equal_placements(winner, other, slot_count(r) * mesh->ndim))
+            depart(r, OTHER_CHOICE, "DTensor's choice may depend on Python's hash seed");
+    }
+}
+
+static void choose_among_offers(struct scope *scope, void *context)
+{
+    struct attempt *a = context;
+    struct rule *r = a->r;
     struct spec spec = r->call->tensors[0]->spec;
     const struct mesh *mesh = mesh_at(r, spec);
     struct input_costs costs;
-    input_costs_init(&costs, budget, mesh, r->call);
+    input_costs_init(&costs, a->budget, mesh, r->call);
+    const struct shard_kinds *kinds = find_shard_kinds(r, mesh->ndim, a->budget);
+    struct options options;
+    expand_options(r, a->set, kinds, a->budget, &options);
+    const struct placement *winner =
+        search_options(r, mesh, &options, a->tie_break, &costs, &a->fault);
+    if (!winner)
+        return;
+    if (a->set == DTENSORS_OFFERS)
+        note_other_orders(a, kinds, winner, &costs);
 
-    const struct placement *winner = NULL;
-    for (const struct shard_kinds *kinds = find_shard_kinds(r, mesh->ndim, budget); kinds;
-         kinds = kinds->next) {
-        if (winner)
-            forget_targets(&costs);
-        struct options options;
-        expand_options(r, kinds, budget, &options);
-        const struct placement *best = search_options(r, mesh, &options, tie_break, &costs);
-        decline_if(r, winner && !equal_placements(winner, best, slot_count(r) * mesh->ndim),
-                   "DTensor's choice depends on Python's hash seed");
-        winner = best;
-    }
-
-    struct spec *specs = NEW(r->scope, struct spec, slot_count(r));
+    a->specs = NEW(scope, struct spec, slot_count(r));
     spec.strided_as_order = costs.targets_ordered;
     for (int slot = 0; slot < slot_count(r); slot++) {
         spec.placements = winner + (size_t)slot * mesh->ndim;
-        specs[slot] = spec;
+        a->specs[slot] = spec;
     }
+    if (!a->fault)
+        a->fault = mesh_fault(r, mesh, placements_by_slot(r, a->specs));
+}
+
+static void attempt(struct attempt *a, void (*choose)(struct scope *, void *))
+{
+    if (!scope_try(a->r->scope, choose, a) && a->r->scope->error.code != ERROR_NO_SHARDING)
+        scope_refail(a->r->scope, "%s", "");
+}
+
+static _Noreturn void refuse_all(struct rule *r)
+{
+    const char *fault = r->correction.departure == DTENSOR_ERRS ? r->correction.why : NULL;
+    if (schema_has(r, SCHEMA_INPLACE))
+        refuse_untrue(
+            r, fault,
+            "an in-place op cannot move what it writes to, and no way of running it there gives "
+            "the right result; redistribute that to Replicate first, or use the functional op");
+    if (schema_has(r, SCHEMA_OUT))
+        refuse_untrue(r, fault,
+                      "no way of running it gives the result the placements of out; redistribute "
+                      "out to Replicate first, or leave it out");
+    refuse_untrue(
+        r, fault,
+        "no way of running it on these placements gives the right result; redistribute the "
+        "arguments that it writes to, and those given by keyword, to Replicate first");
+}
+
+/* A path beside a strided shard may not exist, but every tensor can be gathered. */
+static struct spec *replicated_specs(struct rule *r)
+{
+    const struct tensor *first = r->call->tensors[0];
+    const struct mesh *mesh = mesh_of(r, first);
+    struct spec whole = {NEW(r->scope, struct placement, mesh->ndim), first->spec.mesh, true};
+    struct spec *specs = NEW(r->scope, struct spec, slot_count(r));
+    for (int slot = 0; slot < slot_count(r); slot++)
+        specs[slot] = whole;
+    for (int slot = 0; slot < r->call->tensor_count; slot++)
+        for (int m = 0; m < mesh->ndim; m++)
+            if (move_fault(r, r->call->tensors[slot], m, replicate()))
+                refuse_all(r);
+    if (mesh_fault(r, mesh, placements_by_slot(r, specs)))
+        refuse_all(r);
     return specs;
 }
 
@@ -79,8 +169,11 @@ static bool gains_partial(const struct placement *from, const struct placement *
 }
 
 /* DTensor costs even its only answer, which fails if a new partial cannot be reached. */
-static struct spec *decided_specs(struct rule *r, struct budget *budget)
+static void check_decided(struct scope *scope, void *context)
 {
+    struct attempt *a = context;
+    struct rule *r = a->r;
+    (void)scope;
     struct spec *specs = r->sharding.decided;
     for (int slot = 0; slot < slot_count(r); slot++)
         decline_if(r, has_spec(r, slot) && !specs[slot].placements,
@@ -91,15 +184,121 @@ static struct spec *decided_specs(struct rule *r, struct budget *budget)
     bool has_pricing = false;
     for (int slot = 0; slot < r->call->tensor_count; slot++) {
         const struct placement *target = specs[slot].placements;
+        for (int m = 0; m < mesh->ndim && !a->fault; m++)
+            a->fault =
+                mesh->shape[m] > 1 ? move_fault(r, r->call->tensors[slot], m, target[m]) : NULL;
         if (!gains_partial(r->call->tensors[slot]->spec.placements, target, mesh->ndim))
             continue;
         if (!has_pricing)
-            input_costs_init(&costs, budget, mesh, r->call);
+            input_costs_init(&costs, a->budget, mesh, r->call);
         has_pricing = true;
         costs.targets_ordered = specs[slot].strided_as_order;
         redistribute_cost(&costs, slot, target);
     }
-    return specs;
+    a->specs = specs;
+    if (!a->fault)
+        a->fault = mesh_fault(r, mesh, placements_by_slot(r, specs));
+}
+
+static struct spec *choose_specs(struct rule *r, enum tie_break tie_break, struct budget *budget)
+{
+    if (!dtensor_has_candidates(r)) {
+        depart(r, DTENSOR_REFUSES, "DTensor has no strategy for this op");
+        for (int slot = 0; slot < r->call->tensor_count && !r->sharding.takes_empty_shards; slot++)
+            kernel_needs_elements(r, r->call->tensors[slot], ~(dim_set)0);
+    }
+    struct attempt theirs = {r, DTENSORS_OFFERS, tie_break, .budget = budget}, ours = theirs;
+    if (r->sharding.decided || !r->sharding.is_past_dtensor) {
+        attempt(&theirs, r->sharding.decided ? check_decided : choose_among_offers);
+        if (theirs.specs && !theirs.fault)
+            return theirs.specs;
+        r->sharding.untrue = r->sharding.untrue ? r->sharding.untrue : theirs.specs;
+        if (theirs.specs)
+            depart(r, DTENSOR_ERRS, theirs.fault);
+        else
+            depart(r, DTENSOR_REFUSES, "DTensor finds no way to run it on these placements");
+    }
+    ours.set = TRUE_OFFERS;
+    if (!r->sharding.decided)
+        attempt(&ours, choose_among_offers);
+    return ours.specs ? ours.specs : replicated_specs(r);
+}
+
+static bool offers_shards(const struct rule *r)
+{
+    for (int i = 0; i < r->sharding.candidate_count; i++) {
+        const struct candidate *candidate = &r->sharding.candidates[i];
+        for (const struct cell *c = candidate->cells; c < candidate->cells + candidate->cell_count;
+             c++)
+            if (c->placement.kind == PLACE_SPLIT || is_shard(c->placement))
+                return true;
+    }
+    return false;
+}
+
+static bool has_shards(const struct rule *r, const struct spec *specs)
+{
+    for (int slot = 0; slot < r->call->tensor_count; slot++)
+        for (int m = 0; m < mesh_at(r, specs[slot])->ndim; m++)
+            if (is_shard(specs[slot].placements[m]))
+                return true;
+    return false;
+}
+
+static int64_t gathered_bytes(const struct rule *r, const struct spec *specs)
+{
+    int64_t bytes = 0;
+    for (int slot = 0; slot < r->call->tensor_count; slot++) {
+        const struct tensor *input = r->call->tensors[slot];
+        const struct mesh *mesh = mesh_of(r, input);
+        int64_t own = numel(input) * dtype_bytes(input->dtype);
+        bool moves = false;
+        for (int m = 0; m < mesh->ndim; m++) {
+            own /= is_shard(specs[slot].placements[m]) ? mesh->shape[m] : 1;
+            moves |= mesh->shape[m] > 1 &&
+                     !equal_placement(input->spec.placements[m], specs[slot].placements[m]);
+        }
+        if (moves && __builtin_add_overflow(bytes, own, &bytes))
+            return INT64_MAX;
+    }
+    return bytes;
+}
+
+/* Where DTensor refuses and nothing can be offered, the answer is to gather. That has a limit. */
+static void limit_gathering(struct rule *r, const struct spec *specs)
+{
+    if (r->correction.departure != DTENSOR_REFUSES)
+        return;
+    int64_t bytes = gathered_bytes(r, specs);
+    if (offers_shards(r) && (!bytes || has_shards(r, specs)))
+        return;
+    int64_t limit = r->setting->has_gather_limit ? r->setting->gather_limit : USUAL_GATHER_LIMIT;
+    if (bytes > limit || (!limit && !r->sharding.decided))
+        refuse_sharding(r,
+                        "%s, and to run it replicated would gather %" PRId64
+                        " bytes; gather_limit is %" PRId64,
+                        r->correction.why, bytes, limit);
+    if (bytes)
+        r->correction = (struct correction){RUNS_REPLICATED, r->correction.why, bytes};
+}
+
+/* Where the offers are not just the decomposition's, DTensor is sure to agree only if nothing
+ * moves. */
+static void note_traced_choice(struct rule *r, const struct spec *specs)
+{
+    if (!is_decomposed(r) ||
+        !(r->sharding.decided || r->sharding.is_approximate || schema_has(r, SCHEMA_OUT)))
+        return;
+    bool is_settled = !hashes_vary(r);
+    for (int slot = 0; slot < r->call->tensor_count; slot++) {
+        const struct tensor *input = r->call->tensors[slot];
+        const struct mesh *mesh = mesh_of(r, input);
+        is_settled = is_settled &&
+                     equal_placements(input->spec.placements, specs[slot].placements, mesh->ndim) &&
+                     has_even_shards(mesh, input->spec.placements, sizes_of(input), ~(dim_set)0);
+    }
+    if (!is_settled)
+        depart(r, OTHER_CHOICE, "DTensor decomposes the op, and may choose otherwise");
 }
 
 enum strided_meaning strided_meaning(const struct setting *setting, const struct call *call)
@@ -144,12 +343,6 @@ static const int64_t *local_size_under(struct rule *r, const struct tensor *tens
                                        struct spec spec)
 {
     const struct mesh *mesh = mesh_at(r, spec);
-    for (int m = 0; m < mesh->ndim; m++) {
-        struct placement placement = spec.placements[m];
-        decline_if(r, is_shard(placement) && (placement.dim < 0 || placement.dim >= tensor->ndim),
-                   "DTensor would shard dimension %d of a %d-d tensor", placement.dim,
-                   tensor->ndim);
-    }
     int64_t *local = NEW(r->scope, int64_t, tensor->ndim);
     local_size(mesh, spec.placements, sizes_of(tensor), local);
     return local;
@@ -199,8 +392,9 @@ void shard_choose(struct rule *r, enum tie_break tie_break, struct choice *choic
     require_one_mesh(r);
     int64_t allowance = SEARCH_BUDGET + (int64_t)BUDGET_PER_SLOT * slot_count(r);
     struct budget budget = {r->scope, allowance};
-    struct spec *specs =
-        r->sharding.decided ? decided_specs(r, &budget) : choose_specs(r, tie_break, &budget);
+    struct spec *specs = choose_specs(r, tie_break, &budget);
+    limit_gathering(r, specs);
+    note_traced_choice(r, specs);
     if (r->setting->observer)
         r->setting->observer->after_choice(r->setting->observer, r);
     apply_meaning(r, specs);
@@ -208,7 +402,8 @@ void shard_choose(struct rule *r, enum tie_break tie_break, struct choice *choic
         keep_unmoved_inputs(r, specs);
     place_outputs(r, specs);
 
-    *choice = (struct choice){.inputs = specs, .spent = allowance - budget.left};
+    *choice = (struct choice){
+        .inputs = specs, .untrue = r->sharding.untrue, .spent = allowance - budget.left};
     scope_charge(r->scope, (size_t)choice->spent);
     if (r->sharding.rewrite)
         choice->local_call = rewritten_call(r, specs);

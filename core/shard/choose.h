@@ -1,4 +1,4 @@
-/* DTensor's choice among a rule's candidates. */
+/* DTensor's choice among a rule's candidates or, where that is untrue, the cheapest true one. */
 #pragma once
 
 #include "core/rule/rule.h"
@@ -9,7 +9,8 @@ enum tie_break {
 };
 
 struct choice {
-    struct spec *inputs; /* what each input must have before the op runs, by slot */
+    struct spec *inputs;       /* what each input must have before the op runs, by slot */
+    const struct spec *untrue; /* DTensor's choice by slot, if it was corrected; else NULL */
     struct local_call local_call;
     int64_t spent; /* of the search budget (budget.h), so that a list op can bound its total */
 };
@@ -17,6 +18,9 @@ struct choice {
 /* Chooses for a rule that has been applied to a sharded call. Gives each output its spec and local
  * size, or makes it NULL where DTensor makes no spec. */
 void shard_choose(struct rule *r, enum tie_break tie_break, struct choice *choice);
+
+/* As a mesh_filter takes them. */
+const struct placement **placements_by_slot(const struct rule *r, const struct spec *specs);
 
 /* What a call's positional inputs make of strided_as_order, for all its specs that have a strided
  * shard. shard_choose() applies it; for a list op, DTensor lets the whole call vote. */

@@ -2,6 +2,7 @@
 #include "core/shard/combinations.h"
 
 #include "core/meta/mesh_placements.h"
+#include "core/shard/truth.h"
 
 enum { NOT_OVERCUT = MAX_MESH_DIMS, SLOT_UNITS = 2, FILTER_UNITS = 20 };
 
@@ -18,13 +19,29 @@ void combination_init(struct combination *c, struct rule *r, const struct mesh *
             c->placements[slot] = all + (size_t)slot * mesh->ndim;
 }
 
-bool is_in_place(const struct rule *r)
+static bool only_true(const struct combination *c)
 {
-    /* DTensor goes by the name's last underscore, which __lshift__ has too. It does not ask when
-     * it shards through a decomposition. */
-    const struct schema *schema = r->call->op->schema;
-    return schema->flags & SCHEMA_INPLACE ||
-           (schema->flags & DTENSOR_STRATEGY && strstr(schema->name, "__."));
+    return c->options->set == TRUE_OFFERS;
+}
+
+/* Whether the op's first argument, and its result, stay where that argument is. DTensor goes by the
+ * name's last underscore, which __lshift__ has too, and does not ask in a decomposition. */
+static bool is_in_place(const struct combination *c)
+{
+    const struct schema *schema = c->rule->call->op->schema;
+    if (only_true(c))
+        return schema->flags & SCHEMA_INPLACE;
+    return schema->flags & DTENSOR_STRATEGY &&
+           (schema->flags & SCHEMA_INPLACE || strstr(schema->name, "__."));
+}
+
+/* On shards of which some are empty. A tensor that is written has nowhere else to go. */
+static bool may_stay_overcut(const struct combination *c)
+{
+    const struct rule *r = c->rule;
+    return schema_has(r, DTENSOR_UNEVEN) ||
+           (only_true(c) &&
+            (r->sharding.takes_empty_shards || schema_has(r, SCHEMA_INPLACE | SCHEMA_OUT)));
 }
 
 /* Whether the shard's dimension is too short to give each of so many pieces an element. */
@@ -53,7 +70,7 @@ static bool suits(const struct combination *c, const struct placement *row, int 
         if (!stays && (slot < fixed_inputs || (slot == 0 && in_place)))
             return false;
         if (is_shard(row[slot]) && is_overcut(input, row[slot], c->mesh->shape[m]) &&
-            !(stays && schema_has(c->rule, DTENSOR_UNEVEN)))
+            !(stays && may_stay_overcut(c)))
             return false;
     }
     if (in_place && r->output_count && has_spec(r, inputs) &&
@@ -67,17 +84,29 @@ static bool suits(const struct combination *c, const struct placement *row, int 
     return true;
 }
 
+const char *option_fault(const struct rule *r, const struct options *options, int option, int m)
+{
+    const struct placement *row = option_row(options, option);
+    if (mesh_of(r, r->call->tensors[0])->shape[m] == 1)
+        return NULL;
+    const char *fault = options->faults[option];
+    for (int slot = 0; slot < r->call->tensor_count && !fault; slot++)
+        fault = move_fault(r, r->call->tensors[slot], m, row[slot]);
+    return fault;
+}
+
 void list_options(struct combination *c, int fixed_inputs, struct option_list *lists)
 {
     const struct options *options = c->options;
     size_t most_options = (size_t)options->count * c->mesh->ndim;
     budget_spend(c->budget, (int64_t)most_options * options->slot_count);
     struct ranked_option *at = NEW(c->rule->scope, struct ranked_option, most_options);
-    bool in_place = is_in_place(c->rule);
+    bool in_place = is_in_place(c);
     for (int m = 0; m < c->mesh->ndim; m++) {
         struct option_list list = {.at = at};
         for (int option = 0; option < options->count; option++)
-            if (suits(c, option_row(options, option), m, fixed_inputs, in_place))
+            if (suits(c, option_row(options, option), m, fixed_inputs, in_place) &&
+                !(only_true(c) && option_fault(c->rule, options, option, m)))
                 list.at[list.count++].option = option;
         lists[m] = list;
         at += list.count;
@@ -114,7 +143,8 @@ static bool can_replace(const struct combination *c, const struct placement *row
 
 void drop_later_split_factors(const struct combination *c, struct option_list *list, int m)
 {
-    if (has_filter(c->rule))
+    if (has_filter(c->rule) ||
+        (only_true(c) && (c->rule->sharding.need_count || c->rule->sharding.truth)))
         return;
     int kept = 0;
     for (int i = 0; i < list->count; i++) {
@@ -157,8 +187,7 @@ static bool can_be_cut(struct combination *c, int slot, int m)
             return true;
         c->overcut_at[slot] = (uint8_t)m;
     }
-    return schema_has(c->rule, DTENSOR_UNEVEN) &&
-           equal_placements(input->spec.placements, placements, m + 1);
+    return may_stay_overcut(c) && equal_placements(input->spec.placements, placements, m + 1);
 }
 
 /* Puts the chosen option on a mesh dimension. Returns whether it goes with the outer ones. */
@@ -183,10 +212,12 @@ static bool put(struct combination *c, int m)
 static bool passes_filter(struct combination *c)
 {
     struct rule *r = c->rule;
-    if (!has_filter(r))
-        return true;
-    budget_spend(c->budget, FILTER_UNITS);
-    return r->sharding.filter(r, c->mesh, (const struct placement *const *)c->placements);
+    const struct placement *const *placements = (const struct placement *const *)c->placements;
+    if (only_true(c) || has_filter(r))
+        budget_spend(c->budget, FILTER_UNITS);
+    if (only_true(c) && mesh_fault(r, c->mesh, placements))
+        return false;
+    return !has_filter(r) || r->sharding.filter(r, c->mesh, placements);
 }
 
 bool visit_combinations(struct combination *c, const struct option_list *lists,

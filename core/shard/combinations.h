@@ -39,8 +39,8 @@ struct visitor {
 void combination_init(struct combination *combination, struct rule *r, const struct mesh *mesh,
                       const struct options *options, struct budget *budget);
 
-/* Whether DTensor keeps the op's first argument, and its result, where that argument is. */
-bool is_in_place(const struct rule *r);
+/* Why the option does not give the unsharded result on this mesh dimension, or NULL. */
+const char *option_fault(const struct rule *r, const struct options *options, int option, int m);
 
 /* Makes a list for each mesh dimension, in DTensor's order, of the options that can be accepted
  * there. The first `fixed_inputs` inputs must keep their placements. */

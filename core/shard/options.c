@@ -100,28 +100,103 @@ static void expand_splits(struct placement *row, int slot_count, const struct sh
         memset(row, 0, slot_count * sizeof *row);
 }
 
-void expand_options(struct rule *r, const struct shard_kinds *kinds, struct budget *budget,
-                    struct options *options)
+static bool some_input_has(const struct rule *r, struct placement placement)
+{
+    for (int slot = 0; slot < r->call->tensor_count; slot++) {
+        const struct tensor *input = r->call->tensors[slot];
+        for (int m = 0; m < mesh_of(r, input)->ndim; m++)
+            if (same_placement(input->spec.placements[m], placement))
+                return true;
+    }
+    return false;
+}
+
+/* DTensor traces a decomposition only with the partials that the inputs have. */
+static bool is_traced(const struct rule *r, const struct placement *row)
+{
+    for (int slot = 0; slot < r->call->tensor_count; slot++)
+        if (is_partial(row[slot]) && !some_input_has(r, row[slot]))
+            return false;
+    return true;
+}
+
+static void swap_options(struct options *options, int a, int b)
+{
+    struct placement *first = options->table + (size_t)a * options->slot_count;
+    struct placement *second = options->table + (size_t)b * options->slot_count;
+    for (int slot = 0; slot < options->slot_count; slot++) {
+        struct placement kept = first[slot];
+        first[slot] = second[slot];
+        second[slot] = kept;
+    }
+    const char *fault = options->faults[a];
+    options->faults[a] = options->faults[b];
+    options->faults[b] = fault;
+}
+
+void reverse_options(struct options *options)
+{
+    for (int a = 0, b = options->count - 1; a < b; a++, b--)
+        swap_options(options, a, b);
+}
+
+/* The place in a Python set of plain shards and Replicate. The others' is not certain. */
+static int set_position(struct placement placement)
+{
+    return placement.kind == PLACE_SHARD ? placement.dim : MAX_DIMS + placement.kind;
+}
+
+/* Mirrors DecompShardingStrategy._get_candidate_placements: a product of one set for each input. */
+static void sort_as_traced(const struct rule *r, struct options *options)
+{
+    for (int i = 1; i < options->count; i++) {
+        for (int at = i; at > 0; at--) {
+            const struct placement *a = option_row(options, at - 1), *b = option_row(options, at);
+            int lead = 0;
+            for (int slot = 0; slot < r->call->tensor_count && !lead; slot++)
+                lead = set_position(a[slot]) - set_position(b[slot]);
+            if (lead <= 0)
+                break;
+            swap_options(options, at - 1, at);
+        }
+    }
+}
+
+void expand_options(struct rule *r, enum offer_set set, const struct shard_kinds *kinds,
+                    struct budget *budget, struct options *options)
 {
     int slots = r->call->tensor_count + r->output_count;
     int64_t most_rows =
         1 + (int64_t)r->sharding.candidate_count * (kinds->count ? kinds->count : 1);
     budget_spend(budget, most_rows * slots * CELL_UNITS);
+    bool as_traced = set == DTENSORS_OFFERS && is_decomposed(r);
 
     /* The first row is the all-replicated one, unless the rule has its own. */
     struct placement *table = NEW(r->scope, struct placement, most_rows * slots);
+    const char **faults = NEW(r->scope, const char *, most_rows);
     int first = 0, end = 1;
     for (int i = 0; i < r->sharding.candidate_count; i++) {
+        const struct candidate *candidate = &r->sharding.candidates[i];
+        if (candidate->is_added && set == DTENSORS_OFFERS)
+            continue;
         struct placement *row = table + (size_t)end * slots;
-        unsigned in_row = fill_row(r, &r->sharding.candidates[i], row);
-        if (in_row == 1U << PLACE_REPLICATE)
-            first = 1;
-        if (in_row & 1U << PLACE_SPLIT) {
-            expand_splits(row, slots, kinds);
-            end += kinds->count;
-        } else {
-            end++;
+        unsigned in_row = fill_row(r, candidate, row);
+        if (as_traced && !is_traced(r, row)) {
+            memset(row, 0, slots * sizeof *row);
+            continue;
         }
+        if (in_row == 1U << PLACE_REPLICATE && !candidate->fault)
+            first = 1;
+        bool splits = in_row & 1U << PLACE_SPLIT;
+        if (splits)
+            expand_splits(row, slots, kinds);
+        for (int k = 0; k < (splits ? kinds->count : 1); k++)
+            faults[end++] = candidate->fault;
     }
-    *options = (struct options){end - first, slots, table + (size_t)first * slots};
+    *options =
+        (struct options){set, end - first, slots, table + (size_t)first * slots, faults + first};
+    if (as_traced) {
+        budget_spend(budget, (int64_t)end * end * slots);
+        sort_as_traced(r, options);
+    }
 }

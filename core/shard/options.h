@@ -14,14 +14,23 @@ struct shard_kinds {
 
 const struct shard_kinds *find_shard_kinds(struct rule *r, int mesh_ndim, struct budget *budget);
 
+enum offer_set {
+    DTENSORS_OFFERS,
+    TRUE_OFFERS, /* those that DTensor lacks too */
+};
+
 struct options {
+    enum offer_set set;
     int count;
     int slot_count;
     struct placement *table; /* a row for each option; an output with no spec is replicated */
+    const char **faults;     /* by option */
 };
 
-void expand_options(struct rule *r, const struct shard_kinds *kinds, struct budget *budget,
-                    struct options *options);
+void expand_options(struct rule *r, enum offer_set set, const struct shard_kinds *kinds,
+                    struct budget *budget, struct options *options);
+
+void reverse_options(struct options *options);
 
 static inline const struct placement *option_row(const struct options *options, int option)
 {

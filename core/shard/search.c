@@ -239,23 +239,14 @@ static void find_cheapest(struct search *s)
     }
     visit_combinations(&s->combination, lists, &(struct visitor){cannot_win, keep_if_best, s});
     decline_if(s->combination.rule,
-               memcmp(s->best.chosen, s->best_uncompensated.chosen, sizeof s->best.chosen) != 0,
+               s->combination.options->set == DTENSORS_OFFERS &&
+                   memcmp(s->best.chosen, s->best_uncompensated.chosen, sizeof s->best.chosen) != 0,
                "DTensor's choice depends on how the version of Python rounds a sum");
-}
-
-static _Noreturn void refuse_all(struct rule *r)
-{
-    if (is_in_place(r))
-        refuse_sharding(r, "an in-place op cannot move its first argument, and DTensor has no way "
-                           "to run it on that argument's placements");
-    if (schema_has(r, SCHEMA_OUT))
-        refuse_sharding(r, "DTensor has no way to give the result the placements of out");
-    refuse_sharding(r, "DTensor has no way to run it on this mesh");
 }
 
 struct placement *search_options(struct rule *r, const struct mesh *mesh,
                                  const struct options *options, enum tie_break tie_break,
-                                 struct input_costs *costs)
+                                 struct input_costs *costs, const char **fault)
 {
     struct search s = {.costs = costs, .inputs = r->call->tensor_count, .mesh_ndim = mesh->ndim};
     combination_init(&s.combination, r, mesh, options, costs->budget);
@@ -268,12 +259,13 @@ struct placement *search_options(struct rule *r, const struct mesh *mesh,
     if (!s.best.found)
         find_cheapest(&s);
     if (!s.best.found)
-        refuse_all(r);
+        return NULL;
 
     struct placement *placements =
         NEW(r->scope, struct placement, (size_t)options->slot_count * mesh->ndim);
     for (int m = 0; m < mesh->ndim; m++) {
         const struct placement *row = option_row(options, s.best.chosen[m]);
+        *fault = *fault ? *fault : option_fault(r, options, s.best.chosen[m], m);
         for (int slot = 0; slot < options->slot_count; slot++)
             placements[(size_t)slot * mesh->ndim + m] = row[slot];
     }

@@ -5,8 +5,8 @@
 #include "core/shard/input_costs.h"
 #include "core/shard/options.h"
 
-/* Returns the placements of each slot, one row of mesh->ndim after another. Fails with
- * ERROR_NO_SHARDING where DTensor would raise an error. */
+/* Returns the placements of each slot, one row of mesh->ndim after another. NULL if no
+ * combination is acceptable. Sets *fault if one of the options taken is untrue. */
 struct placement *search_options(struct rule *r, const struct mesh *mesh,
                                  const struct options *options, enum tie_break tie_break,
-                                 struct input_costs *costs);
+                                 struct input_costs *costs, const char **fault);

@@ -170,6 +170,7 @@ static void versions(struct evbuffer *out, const struct metric *metric, const ms
 static const struct metric metrics[] = {
     {COUNTER("requests"), each, "requests", "method", "Calls received."},
     {COUNTER("answers"), each, "answers", "tier", "Ops answered."},
+    {COUNTER("corrections"), each, "corrections", "kind", "Answers that were not DTensor's."},
     {COUNTER("errors"), errors, "errors", NULL, "Errors sent."},
     {"request_duration_seconds", "histogram", histograms, "latency", NULL,
      "Time from taking up a propagate call to having its answer, by the tier that gave it."},

@@ -44,7 +44,7 @@ struct graph_call {
     struct graph *graph;
     struct graph_part top, inputs, nodes, outputs;
     uint64_t unskipped;
-    const msgpack_object *settings[8];
+    const msgpack_object *settings[9];
     msgpack_object node_map;
     struct text node_name; /* NULL outside a node */
     struct text worker_reply;

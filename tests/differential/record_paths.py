@@ -1,19 +1,35 @@
 """Rewrites recorded_paths.json: DTensor's answers beside strided shards on 3-D and 4-D meshes,
 which take it too long for a test. Run it with `python -m tests.differential.record_paths`."""
 
+import itertools
 import json
+import multiprocessing
 from pathlib import Path
 
 import torch
+import torch._dynamo  # once, rather than in each child
 from torch.distributed.tensor import Partial, Replicate, Shard, _redistribute
 from torch.distributed.tensor.placement_types import _StridedShard
 
 from tests.differential import test_choice
-from tests.differential.harness import Draw, sharded
+from tests.differential.harness import Draw, call, sharded
 
 FILE = Path(__file__).with_name("recorded_paths.json")
 PATHS = {3: 80, 4: 40}  # how many for each number of mesh dimensions
-CHOICES = [(test_choice.vectors, 3, 30), (test_choice.binary, 3, 8), (test_choice.vectors, 4, 4)]
+
+
+def angles(draw, ndim=1):
+    """It passes no partial through, so DTensor has few candidates to cost."""
+    size = test_choice.lengths(draw, ndim)
+    return call("atan2", test_choice.tensor(*size), test_choice.tensor(*size))
+
+
+def matrix_angles(draw):
+    return angles(draw, 2)
+
+
+CHOICES = [(angles, 3, 40), (matrix_angles, 3, 6), (angles, 4, 6)]
+SECONDS = 25  # a case that takes DTensor longer is passed over
 
 
 def draw_placements(draw, mesh, partial):
@@ -39,23 +55,30 @@ def path_case(draw, mesh_ndim):
     }
 
 
-def choice_cases(generator, mesh_ndim, count):
-    draws = (Draw(f"{generator.__name__} {mesh_ndim} {number}", "sharded") for number in range(999))
-    for draw in draws:
-        case = test_choice.draw_case(draw, generator, mesh_ndim, [False])
-        if "_S(" in json.dumps(case[0]):
-            yield case
-            if not (count := count - 1):
-                return
+def choice_case(draw, generator, mesh_ndim):
+    case = test_choice.draw_case(draw, generator, mesh_ndim, [False])
+    return case if "_S(" in json.dumps(case[0]) else None
+
+
+def cases_in_time(make, count, *args):
+    found = []
+    for number in itertools.count():
+        draw = Draw(f"{make.__name__} {args[-1]} {count} {number}", "sharded")
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            result = pool.apply_async(make, (draw, *args))
+            result.wait(SECONDS)
+            found += filter(None, [result.get()] if result.ready() else [])
+        if len(found) == count:
+            return found
 
 
 def main():
-    paths = [
-        path_case(Draw(f"{ndim} {number}", "sharded"), ndim)
-        for ndim, count in PATHS.items()
-        for number in range(count)
+    paths = [case for ndim, n in PATHS.items() for case in cases_in_time(path_case, n, ndim)]
+    choices = [
+        case
+        for generator, ndim, count in CHOICES
+        for case in cases_in_time(choice_case, count, generator, ndim)
     ]
-    choices = [case for kind in CHOICES for case in choice_cases(*kind)]
     recorded = {"torch": torch.__version__, "paths": paths, "choices": choices}
     FILE.write_text(json.dumps(recorded, separators=(",", ":")) + "\n")
 

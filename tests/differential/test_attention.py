@@ -21,7 +21,7 @@ def scores_size(query, key):
     return [*query.shape[:3], key.shape[2]]
 
 
-@differential(cpu=200, cuda=40, max_declined=0.2)
+@differential(cpu=200, cuda=40, sharded=12, max_declined=0.2)
 def test_cpu_kernel(draw):
     dtype = draw.dtype(FLOATS, 0.04)
     query, key, value = draw_qkv(draw, dtype, draw.length(1) if draw.chance(0.05) else None)

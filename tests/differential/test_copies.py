@@ -63,15 +63,14 @@ def test_writes(draw):
     if x.ndim and draw.mode != "sharded" and draw.chance(0.15):
         source = draw.choice((x, x.view(x.shape), x.transpose(0, -1), x[:1], x[-1:]))
     calls = [call("copy_", x, source), call("fill_.Scalar", x, fill_value(draw)), call("zero_", x)]
-    if draw.mode != "sharded":
-        value = draw.tensor(draw.mostly([]))
-        calls += [
-            call("copy", x, source),
-            call("zero", x),
-            call("fill.Scalar", x, fill_value(draw)),
-            call(draw.choice(("fill.Tensor", "fill_.Tensor")), x, value),
-            call("fill_diagonal_", draw.tensor(draw.mostly([3] * draw.randint(1, 3), 0.7)), 1),
-        ]
+    value = draw.tensor(draw.mostly([]))
+    calls += [
+        call("copy", x, source),
+        call("zero", x),
+        call("fill.Scalar", x, fill_value(draw)),
+        call(draw.choice(("fill.Tensor", "fill_.Tensor")), x, value),
+        call("fill_diagonal_", draw.tensor(draw.mostly([3] * draw.randint(1, 3), 0.7)), 1),
+    ]
     return draw.choice(calls)
 
 
@@ -114,7 +113,7 @@ def test_stacking_single_channels_last_images():
     judge([ask_fake_cuda(call("stack", [image, image], dim)) for dim in range(5)], max_declined=0)
 
 
-@differential(cpu=210, cuda=50)
+@differential(cpu=210, cuda=50, sharded=25)
 def test_blocks(draw):
     count, dtype = draw.randint(1, 3), draw.choice(DTYPES)
     if draw.chance(0.3):
@@ -136,8 +135,7 @@ def test_rearrangements(draw):
         call("flip", x, draw.mostly(dims)),
         call("roll", x, shifts, dims),
     ]
-    if draw.mode != "sharded":
-        calls.append(call("rot90", x, draw.randint(-5, 5), draw.mostly(draw.dims(x.ndim, 2)[:2])))
+    calls.append(call("rot90", x, draw.randint(-5, 5), draw.mostly(draw.dims(x.ndim, 2)[:2])))
     return draw.choice(calls)
 
 

@@ -55,7 +55,7 @@ def test_tensor_indices(draw):
     # FakeTensor cannot count a mask's positions, but a put does not ask it to.
     indices = draw_indices(draw, self, masks=(draw.mode == "cpu" or not takes) and draw.chance(0.3))
     if takes:
-        unsafe = draw.mode != "sharded" and draw.chance(0.1)
+        unsafe = draw.chance(0.1)
         return call("_unsafe_index.Tensor" if unsafe else "index.Tensor", self, indices)
     size = draw.broadcastable(indexed_size(self, indices))
     if not any(index is not None and index.dtype == torch.bool for index in indices):
@@ -92,7 +92,7 @@ def test_gather_refuses_an_out_that_shares_memory(window):
     assert all(r["error"]["code"] == "op_error" for r in ask_rules([c[0] for c in cases[:2]]))
 
 
-@differential(cpu=150, cuda=0)
+@differential(cpu=150, cuda=0, sharded=15)
 def test_masked_tensor_indices(draw):
     self = draw.tensor(draw.size((1, 4), least=1))
     indices = draw_indices(draw, self, masks=False)
@@ -110,8 +110,8 @@ def test_slices(draw):
     dim = draw.dim(self.ndim)
     size = draw.mostly([draw.length()] if draw.chance(0.9) and self.ndim else [], 0.98)
     index = positions(draw, size, extent(self, dim), None if draw.chance(0.2) else torch.int64)
-    sharded = ("index_select", "index_reduce", "index_fill.int_Scalar", "index_fill.int_Tensor")
-    op = draw.choice(sharded + ("index_add", "index_copy") * (draw.mode != "sharded"))
+    fills = ("index_fill.int_Scalar", "index_fill.int_Tensor")
+    op = draw.choice(("index_select", "index_reduce", *fills, "index_add", "index_copy"))
     if op == "index_select":
         return call(op, self, dim, index)
     if op == "index_fill.int_Scalar":
@@ -146,16 +146,15 @@ def test_gather_and_scatter(draw):
         call("scatter.value", self, dim, index, draw.number()),
         call("scatter_add", self, dim, index, source),
     ]
-    if draw.mode != "sharded":
-        calls += [
-            call("scatter.reduce", self, dim, index, source, reduce=old),
-            call("scatter.value_reduce", self, dim, index, draw.number(), reduce=old),
-            call("scatter_reduce.two", self, dim, index, source, new, include_self=draw.chance()),
-        ]
+    calls += [
+        call("scatter.reduce", self, dim, index, source, reduce=old),
+        call("scatter.value_reduce", self, dim, index, draw.number(), reduce=old),
+        call("scatter_reduce.two", self, dim, index, source, new, include_self=draw.chance()),
+    ]
     return draw.choice(calls)
 
 
-@differential(cpu=210, cuda=50)
+@differential(cpu=210, cuda=50, sharded=30)
 def test_flat_indices_and_masks(draw):
     self = draw.tensor(dtype=draw.choice(DTYPES))
     index = positions(draw, draw.size(), self.numel(), draw.mostly(torch.int64))
@@ -174,7 +173,7 @@ def test_flat_indices_and_masks(draw):
     )
 
 
-@differential(cpu=270, cuda=0)
+@differential(cpu=270, cuda=0, sharded=30)
 def test_counted(draw):
     self = draw.tensor(dtype=draw.choice(DTYPES), low=0)
     mask = draw.tensor(draw.mostly(draw.broadcastable(self.shape)), draw.mostly(torch.bool))
@@ -230,24 +229,23 @@ def test_searches(draw):
         call("bucketize.Tensor", self, vector, **options),
         call("multinomial", chances, draw.mostly(draw.randint(1, 2)), draw.chance()),
     ]
-    if draw.mode != "sharded":
-        sequence = draw.choice((vector, batched))
-        length = extent(sequence, -1)
-        sorter = positions(draw, sequence.shape, length, draw.mostly(torch.int64))
-        more = draw.choice(({}, {"sorter": sorter}, {"side": draw.choice(("left", "right", "x"))}))
-        calls += [
-            call("bucketize.Scalar", draw.number(), vector, **options),
-            call("searchsorted.Tensor", sequence, self, **options, **more),
-            call("searchsorted.Scalar", vector, draw.number(), **options),
-            call("isin.Tensor_Tensor", self, vector, invert=draw.chance()),
-            call("isin.Tensor_Scalar", self, draw.number()),
-            call("isin.Scalar_Tensor", draw.number(), self),
-            call("nonzero_static", self, size=draw.mostly(draw.length())),
-        ]
+    sequence = draw.choice((vector, batched))
+    length = extent(sequence, -1)
+    sorter = positions(draw, sequence.shape, length, draw.mostly(torch.int64))
+    more = draw.choice(({}, {"sorter": sorter}, {"side": draw.choice(("left", "right", "x"))}))
+    calls += [
+        call("bucketize.Scalar", draw.number(), vector, **options),
+        call("searchsorted.Tensor", sequence, self, **options, **more),
+        call("searchsorted.Scalar", vector, draw.number(), **options),
+        call("isin.Tensor_Tensor", self, vector, invert=draw.chance()),
+        call("isin.Tensor_Scalar", self, draw.number()),
+        call("isin.Scalar_Tensor", draw.number(), self),
+        call("nonzero_static", self, size=draw.mostly(draw.length())),
+    ]
     return draw.choice(calls)
 
 
-@differential(cpu=210, cuda=50, max_declined=0.2)
+@differential(cpu=210, cuda=50, sharded=30, max_declined=0.2)
 def test_embedding_bags(draw):
     weight = draw.tensor(draw.size(2, least=1), draw.choice(FLOATS))
     dtype, count = draw.choice((torch.int64, torch.int32)), draw.length(1)
@@ -276,7 +274,7 @@ def test_embedding_bags(draw):
     )
 
 
-@differential(cpu=150, cuda=30, max_declined=0.2)
+@differential(cpu=150, cuda=30, sharded=15, max_declined=0.2)
 def test_segments(draw):
     data = draw.tensor(draw.size((1, 3), least=1), draw.dtype(other=0.05))
     axis = draw.randrange(data.ndim)

@@ -91,8 +91,7 @@ def test_any_matrices(draw):
     }
     if draw.mode == "cpu":
         ops["geqrf"] = [], {}
-    if draw.mode != "sharded":
-        ops["linalg_polar"] = [], {}
+    ops["linalg_polar"] = [], {}
     name = draw.choice(list(ops))
     return call(name, a, *ops[name][0], **ops[name][1])
 

@@ -51,7 +51,7 @@ def sometimes_with_out(draw, functional):
     return Call(op, functional.args, {op._schema.arguments[-1].name: out})
 
 
-@differential(cpu=700, cuda=60, variants=0, max_declined=0.4)
+@differential(cpu=700, cuda=60, sharded=70, variants=0, max_declined=0.4)
 def test_pairwise_losses(draw):
     size, dtype, reduction = draw.size(), draw.dtype(other=0.05), draw.randrange(3)
 
@@ -71,38 +71,12 @@ def test_pairwise_losses(draw):
     return sometimes_with_out(draw, call(f"{name}_backward", grad, x, target, *rest))
 
 
-def decomposed_loss_case(number):
-    draw = Draw(f"{SEED} decomposed loss {number}", "sharded")
-    mesh = sharded.draw_mesh(draw, ndim=draw.choice((1, 1, 2)))
-    size = [draw.choice((1, 4, 12, 48, 48, 48)) for _ in range(draw.choice((0, 1, 1, 2, 2, 2)))]
-    dtype, reduction = draw.choice(FLOATS), draw.randrange(3)
-    placements = [draw.choice((Replicate(), *map(Shard, range(len(size))))) for _ in mesh.shape]
-
-    def operand(scalar):
-        if scalar:
-            return sharded.spec_of(draw.tensor([], dtype), mesh, [Replicate()] * len(mesh.shape))
-        return sharded.spec_of(draw.tensor(size, dtype), mesh, placements)
-
-    def weight():
-        return operand(draw.chance(0.3)) if draw.chance(0.3) else None
-
-    name, *rest = draw_pairwise_loss(draw, reduction, weight, betas=(1.0, 0.5))
-    args = operand(False), operand(draw.chance(0.1)), *rest
-    if not name.endswith("logits") and draw.chance():
-        name, args = f"{name}_backward", (operand(reduction != 0), *args)
-    return sharded.ask_dtensor(call(name, *args), [mesh])
-
-
-def test_decomposed_losses_whose_inputs_need_not_move():
-    judge(map(decomposed_loss_case, range(int(24 * SCALE))), max_declined=0.4)
-
-
-@differential(cpu=300, cuda=60, max_declined=0.25)
+@differential(cpu=300, cuda=60, sharded=30, max_declined=0.25)
 def test_margin_losses(draw):
     size, dtype, reduction = draw.size((0, 2)), draw.dtype(FLOATS[:2], 0.1), draw.randrange(3)
     x, classes = draw.tensor(size, dtype), size[-1] if size else 1
     grad = draw.tensor(size[:-1] if reduction == 0 else [], dtype)
-    backward = draw.mode == "cpu" and draw.chance()
+    backward = draw.mode != "cuda" and draw.chance()
     if draw.chance():
         labels = draw_labels(draw, size, classes)
         if not backward:

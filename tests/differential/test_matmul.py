@@ -16,7 +16,6 @@ EQUATIONS = {
     "addbmm": "mn bmk bkn",
     "addmv": "m mk k",
 }
-SHARDED = ("mm", "bmm", "dot", "addmm", "baddbmm")
 
 
 def operand(draw, size, dtype):
@@ -30,7 +29,7 @@ def coefficients(draw):
 
 @differential(cpu=900, cuda=150, sharded=120, max_declined=0.15)
 def test_products(draw):
-    name = draw.choice(SHARDED if draw.mode == "sharded" else list(EQUATIONS))
+    name = draw.choice(list(EQUATIONS))
     lengths = dict(zip("bmkn", draw.size(4), strict=True))
     sizes = [[lengths[dim] for dim in dims] for dims in EQUATIONS[name].split()]
     dtype, kwargs = draw.dtype((*FLOATS, *COMPLEXES), 0.3), {}
@@ -39,7 +38,7 @@ def test_products(draw):
     return call(name, *(operand(draw, size, dtype) for size in sizes), **kwargs)
 
 
-@differential(cpu=60, cuda=100, max_declined=0.15)
+@differential(cpu=60, cuda=100, sharded=30, max_declined=0.15)
 def test_widening(draw):
     name = "_int_mm" if draw.mode == "cpu" else draw.choice(("_int_mm", "mm", "bmm", "addmm"))
     lengths = dict(zip("bmkn", draw.size(4), strict=True))
@@ -73,7 +72,7 @@ def test_grouped(draw):
     return call("_grouped_mm", a, b, offsets, None, draw.choice((None, draw.mostly(dtype))))
 
 
-@differential(cpu=300, cuda=60, max_declined=0.3)
+@differential(cpu=300, cuda=60, sharded=20, max_declined=0.3)
 def test_outer_product(draw):
     size, dtype = draw.size(2), draw.dtype()
     sizes = draw.broadcastable(size), size[:1], size[1:]
@@ -91,7 +90,7 @@ def test_cross_product(draw):
     return call("linalg_cross", *(operand(draw, each, dtype) for each in sizes), dim=dim)
 
 
-@differential(cpu=200, cuda=30, max_declined=0.15)
+@differential(cpu=200, cuda=30, sharded=20, max_declined=0.15)
 def test_trilinear(draw):
     size, dtype = draw.size((2, 4)), draw.dtype((*FLOATS, *COMPLEXES, torch.int64), 0.05)
     dims = range(len(size))

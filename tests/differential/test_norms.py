@@ -57,7 +57,7 @@ def test_group_norm(draw):
     groups = draw.choice([n for n in range(1, 17) if size[1] % n == 0])
     x, sizes = draw.tensor(size, dtype), (size[0], size[1], math.prod(size[2:]))
     weight, bias = (optional(draw, size[1:2], parameters) for _ in range(2))
-    if draw.chance() or (draw.mode == "sharded" and not has_strategy("native_group_norm_backward")):
+    if draw.chance():
         return call("native_group_norm", x, weight, bias, *sizes, draw.mostly(groups), 1e-5)
     grad, mask = draw.tensor(size, draw.mostly(dtype)), draw_mask(draw, 3)
     mean, rstd = (torch.ones(size[0], groups, dtype=parameters) for _ in range(2))
@@ -99,7 +99,7 @@ def test_batch_norm_backward(draw):
     running = (None, None) if training and draw.chance(0.3) else (vector(), vector())
     saved = [vector() if training else vector()[:0] for _ in range(2)]
     rest = (*running, *saved, training, 1e-5, draw_mask(draw, 3))
-    if draw.mode != "sharded" and draw.chance(0.3):
+    if draw.chance(0.3):
         reserve = torch.empty(0, dtype=torch.uint8)
         if draw.mode == "cuda" and training:
             return call("cudnn_batch_norm_backward", x, grad, vector(), *rest[:4], 1e-5, reserve)
@@ -107,7 +107,7 @@ def test_batch_norm_backward(draw):
     return call("native_batch_norm_backward", grad, x, draw.choice((None, vector())), *rest)
 
 
-@differential(cpu=100, cuda=20, max_declined=0.2)
+@differential(cpu=100, cuda=20, sharded=20, max_declined=0.2)
 def test_weight_norm(draw):
     size, dtype = draw.size((2, 4), least=1), draw.dtype(other=0.05)
     dim = draw.choice((0, len(size) - 1))
@@ -117,18 +117,3 @@ def test_weight_norm(draw):
         return call("_weight_norm_interface", v, g, dim)
     saved = torch.ones(norms, dtype=torch.promote_types(dtype, torch.float32))
     return call("_weight_norm_interface_backward", torch.ones(size, dtype=dtype), v, g, saved, dim)
-
-
-def settled_weight_norm(number):
-    draw = Draw(f"{SEED} weight norm {number}", "sharded")
-    size, dtype = draw.size((2, 3), least=1), draw.choice(FLOATS)
-    dim = draw.choice((0, len(size) - 1))
-    mesh = sharded.draw_mesh(draw, draw.choice(("cpu", "cuda")), draw.choice((1, 2)))
-    placements = [draw.choice((Replicate(), Shard(dim))) for _ in mesh.shape]
-    norms = [n if d == dim else 1 for d, n in enumerate(size)]
-    v, g = (sharded.spec_of(torch.ones(s, dtype=dtype), mesh, placements) for s in (size, norms))
-    return sharded.ask_dtensor(call("_weight_norm_interface", v, g, dim), [mesh])
-
-
-def test_weight_norm_whose_inputs_need_not_move():
-    judge(map(settled_weight_norm, range(int(30 * SCALE))), max_declined=0.35)

@@ -205,7 +205,7 @@ def test_targets_that_share_memory(draw):
     return call(name, target, draw.choice(fitting))
 
 
-@differential(cpu=200, cuda=50)
+@differential(cpu=200, cuda=50, sharded=20)
 def test_glu(draw):
     size, dtype = draw.size((1, 5)), draw.dtype(other=0.05)
     dim = draw.dim(len(size), invalid=0)

@@ -24,8 +24,7 @@ def pooled_input(draw):
 
 def backward_size(draw, name, forward):
     """Now and then, the size of a gradient with which to call the backward op."""
-    has_backward = draw.mode != "sharded" or has_strategy(f"{name}_backward")
-    return result_size(forward) if has_backward and draw.chance() else None
+    return result_size(forward) if draw.chance() else None
 
 
 @image_differential(cpu=720, cuda=120, sharded=100)

@@ -29,7 +29,7 @@ def optional_dtype(draw, usual=DTYPES):
 def test_sums(draw):
     x, keepdim = draw.tensor(), draw.chance()
     dims, dim, dtype = optional_dims(draw, x), draw.dim(x.ndim), optional_dtype(draw)
-    spread = draw.choice(("var", "std", "var_mean", "std_mean")[: 3 + (draw.mode != "sharded")])
+    spread = draw.choice(("var", "std", "var_mean", "std_mean"))
     logical = draw.choice(("all", "any"))
     calls = [
         call(draw.choice(("sum", "prod", "mean")), x, **dtype),
@@ -41,19 +41,18 @@ def test_sums(draw):
         call("logsumexp", x, draw_dims(draw, x), keepdim),
         draw.choice((call(logical, x), call(f"{logical}.dim", x, dim, keepdim))),
         call(
-            f"{logical}.dims" if has_strategy("all.dims") or draw.mode != "sharded" else "any.dims",
+            f"{logical}.dims",
             x,
             dims,
             keepdim,
         ),
     ]
-    if draw.mode != "sharded":
-        calls += [
-            call("count_nonzero", x, draw.choice((None, dim))),
-            call("count_nonzero.dim_IntList", x, draw_dims(draw, x)),
-            call("hash_tensor", x, draw_dims(draw, x), keepdim=keepdim),
-            call("trace", draw.tensor(draw.mostly(draw.size(2)), draw.dtype(DTYPES))),
-        ]
+    calls += [
+        call("count_nonzero", x, draw.choice((None, dim))),
+        call("count_nonzero.dim_IntList", x, draw_dims(draw, x)),
+        call("hash_tensor", x, draw_dims(draw, x), keepdim=keepdim),
+        call("trace", draw.tensor(draw.mostly(draw.size(2)), draw.dtype(DTYPES))),
+    ]
     return draw.choice(calls)
 
 
@@ -69,8 +68,7 @@ def test_extremes(draw):
         call(f"arg{side}", x, draw.choice((None, dim, dim)), keepdim),
         call("kthvalue", x, draw.mostly(1, 0.7), dim, keepdim),
     ]
-    if draw.mode != "sharded":
-        calls.append(call("aminmax", x, dim=draw.choice((None, dim)), keepdim=keepdim))
+    calls.append(call("aminmax", x, dim=draw.choice((None, dim)), keepdim=keepdim))
     return draw.choice(calls)
 
 
@@ -83,15 +81,14 @@ def test_vector_norms(draw):
         call("linalg__powsum", x, order, dims, keepdim, **dtype),
         call("norm.Scalar", x, order),
     ]
-    if draw.mode != "sharded":
-        p, dims, wide = draw.choice((order, None)), dims or [], draw.dtype(INEXACT)
-        calls += [
-            call("norm.ScalarOpt_dim", x, p, dims, keepdim),
-            call("norm.ScalarOpt_dim_dtype", x, p, dims, keepdim, dtype=wide),
-            call("norm.ScalarOpt_dtype", x, p, dtype=wide),
-            call("dist", x, draw.tensor(draw.mostly(draw.broadcastable(x.shape))), order),
-            call("renorm", x, order, draw.dim(x.ndim), draw.mostly(1)),
-        ]
+    p, dims, wide = draw.choice((order, None)), dims or [], draw.dtype(INEXACT)
+    calls += [
+        call("norm.ScalarOpt_dim", x, p, dims, keepdim),
+        call("norm.ScalarOpt_dim_dtype", x, p, dims, keepdim, dtype=wide),
+        call("norm.ScalarOpt_dtype", x, p, dtype=wide),
+        call("dist", x, draw.tensor(draw.mostly(draw.broadcastable(x.shape))), order),
+        call("renorm", x, order, draw.dim(x.ndim), draw.mostly(1)),
+    ]
     return draw.choice(calls)
 
 

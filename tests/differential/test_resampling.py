@@ -52,7 +52,7 @@ def test_grid_sampling(draw):
     return call(f"grid_sampler_{rank}d_backward", grad, x, grid, *options, mask)
 
 
-@image_differential(cpu=100, cuda=20, max_declined=0.3)
+@image_differential(cpu=100, cuda=20, sharded=15, max_declined=0.3)
 def test_affine_grid(draw):
     rank = draw.choice((2, 3))
     size = image_size(draw, rank, unbatched=0.05)
@@ -60,7 +60,7 @@ def test_affine_grid(draw):
     return call("affine_grid_generator", theta, size, draw.chance())
 
 
-@image_differential(cpu=320, cuda=50, max_declined=0.25)
+@image_differential(cpu=320, cuda=50, sharded=20, max_declined=0.25)
 def test_patches(draw):
     size, dtype = image_size(draw, 2), image_dtype(draw)
     usual = ((1, 2, 2, 3), (1, 1, 1, 2), (0, 0, 1, 2), (1, 1, 2, 3))
@@ -73,7 +73,7 @@ def test_patches(draw):
     return call("col2im", draw.tensor(draw.mostly(columns), dtype), size[-2:], *window)
 
 
-@image_differential(cpu=400, cuda=90, max_declined=0.2)
+@image_differential(cpu=400, cuda=90, sharded=30, max_declined=0.2)
 def test_shuffles(draw):
     factor, size = draw.choice((1, 2, 2, 2, 3)), draw.size(draw.choice((3, 4, 4, 5, 6)), most=3)
     name = draw.choice(("pixel_shuffle", "pixel_unshuffle", "channel_shuffle"))

@@ -15,9 +15,6 @@ def form(draw, name, in_place=False):
     """The view op, or now and then its copying or in-place form."""
     packet, dot, overload = name.partition(".")
     suffixes = ["", "", "", "_copy", *["_"] * in_place]
-    if draw.mode == "sharded":
-        has_copy = packet in ("view", "expand", "diagonal", "split_with_sizes")
-        suffixes = [s for s in suffixes if s != "_copy" or (has_copy and overload != "dtype")]
     return packet + draw.choice(suffixes) + dot + overload
 
 
@@ -127,7 +124,7 @@ def draw_window(draw, x):
         ("select", (dim, draw.mostly(index))),
         ("diagonal", (draw.randint(-3, 3), dim, draw.mostly(other))),
     ]
-    return draw.choice(windows + [("unfold", (dim, part, step))] * (draw.mode != "sharded"))
+    return draw.choice([*windows, ("unfold", (dim, part, step))])
 
 
 VIEWS = {"slice": "slice.Tensor", "select": "select.int"}
@@ -179,10 +176,9 @@ def test_splits(draw):
         call(form(draw, "split_with_sizes"), x, lengths, dim),
         call(form(draw, "unbind.int"), x, dim),
     ]
-    if draw.mode != "sharded":
-        calls += [
-            call("unsafe_split.Tensor", x, length, dim),
-            call("unsafe_split_with_sizes", x, lengths, dim),
-            call("chunk", x, length, dim),
-        ]
+    calls += [
+        call("unsafe_split.Tensor", x, length, dim),
+        call("unsafe_split_with_sizes", x, lengths, dim),
+        call("chunk", x, length, dim),
+    ]
     return draw.choice(calls)

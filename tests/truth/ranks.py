@@ -11,6 +11,7 @@ from torch.distributed.tensor import Partial, Shard
 from torch.distributed.tensor.placement_types import _MaskPartial, _StridedShard
 
 from tests.differential.harness import Call
+from tests.differential.harness.compare import sizes_agree
 
 REDUCTIONS = {
     "sum": lambda parts: functools.reduce(torch.add, parts),
@@ -195,5 +196,6 @@ def check(call, wholes, replies, placements, compare_values=True):
         check_output(whole, locals_, described["placements"], shape, masks, compare_values)
         for at, local in locals_.items() if call.op._schema.returns else ():
             promised = replies[at]["outputs"][i]
-            if [promised["size"], promised["local_size"]] != [[*whole.shape], [*local.shape]]:
+            sizes = [*promised["size"], *promised["local_size"]]
+            if not sizes_agree([*whole.shape, *local.shape], sizes):
                 raise Untrue("size", f"rank {at} has {local.shape}, but was promised {promised}")

@@ -7,7 +7,6 @@ from pathlib import Path
 import shardprop
 import torch
 from shardprop.torch._placements import parse
-from torch.distributed.tensor import DTensor
 
 from tests.differential.harness import sharded
 from tests.differential.harness.check import covered_ops, draw_call
@@ -16,8 +15,7 @@ from tests.truth import ranks
 
 MESHES = ((2,), (2,), (3,), (4,), (2, 2), (2, 3), (3, 2))
 UNTRIED = {
-    # DTensor does more for these than to run the op on each rank.
-    *(op.overloadpacket for op in DTensor._op_dispatcher._custom_op_handlers),
+    torch.ops.aten._amp_foreach_non_finite_check_and_unscale_,  # DTensor reduces what it finds
     torch.ops.aten._local_scalar_dense,  # gives each rank's own value
     # Their kernels can run past their pivots, sharded or not.
     torch.ops.aten.linalg_ldl_solve,
@@ -48,6 +46,7 @@ class Trial:
         self.call, self.specs, self.shape = call, specs, shape
         self.mesh = first_rank(shape)
         self.request = specs.request(lambda spec: sharded.described(spec, [self.mesh]))
+        self.request["torch"] = torch.__version__
         self.replies = {
             at: CLIENT.propagate(self.request | {"meshes": [{"shape": shape, "coordinate": at}]})
             for at in ranks.coordinates(shape)

@@ -1,6 +1,7 @@
 /* `shardprop explain`: what DTensor does with a call, what that costs, and what else it could do.
  */
 #include "client/cli/describe.h"
+#include "client/cli/explain/composite.h"
 #include "client/cli/explain/print.h"
 #include "client/cli/explain/typed.h"
 #include "client/cli/input.h"
@@ -110,6 +111,86 @@ static void show(struct explainer *explainer, const json_t *request, const json_
     fflush(stdout);
 }
 
+/* The steps of a composite op. */
+struct steps {
+    struct stepper stepper;
+    struct explainer *explainer;
+    const struct record *record;
+    json_t *requests, *outputs, *results;
+    bool has_failed, is_lost;
+};
+
+static json_t *run_step(struct stepper *stepper, const char *op, json_t *args, json_t *kwargs)
+{
+    struct steps *steps = (struct steps *)stepper;
+    if (steps->has_failed)
+        return NULL;
+    json_auto_t *request = json_copy(steps->record->json);
+    json_object_set_new(request, "op", json_string(op));
+    json_object_set(request, "args", args);
+    json_object_set_new(request, "kwargs", kwargs ? json_incref(kwargs) : json_object());
+    json_t *output =
+        pipeline_ask(steps->explainer->client, "propagate", steps->record->line, request, "");
+    json_array_append(steps->requests, request);
+    json_array_append_new(steps->outputs, output);
+    json_t *result = json_copy(json_array_get(json_object_get(output, "outputs"), 0));
+    steps->is_lost = !output;
+    steps->has_failed = !result;
+
+    /* As the next step's input. */
+    json_object_del(result, "local_size");
+    json_object_del(result, "id");
+    json_object_del(result, "storage");
+    json_array_append_new(steps->results, result);
+    return result;
+}
+
+static void print_steps_as_json(const struct steps *steps)
+{
+    json_t *last = json_array_get(steps->outputs, json_array_size(steps->outputs) - 1), *output;
+    json_auto_t *whole = json_pack("{sOsO}", "tier", json_object_get(last, "tier"), "outputs",
+                                   json_object_get(last, "outputs"));
+    size_t i;
+    json_array_foreach (steps->outputs, i, output)
+        json_object_set(output, "op", json_object_get(json_array_get(steps->requests, i), "op"));
+    json_object_set(whole, "steps", steps->outputs);
+    print_json(whole, JSON_COMPACT | JSON_ENSURE_ASCII);
+}
+
+static void show_steps(struct steps *steps)
+{
+    struct explainer *explainer = steps->explainer;
+    size_t count = json_array_size(steps->outputs);
+    if (!steps->has_failed && explainer->invocation->json) {
+        print_steps_as_json(steps);
+        return;
+    }
+    if (!steps->has_failed) {
+        fputs(explainer->has_printed ? "\n\n" : "", stdout);
+        print_line("PyTorch runs %s as %zu op%s.", string_at(steps->record->json, "op"), count,
+                   count == 1 ? "" : "s");
+        explainer->has_printed = true;
+    }
+    for (size_t i = steps->has_failed ? count - 1 : 0; i < count; i++)
+        show(explainer, json_array_get(steps->requests, i), json_array_get(steps->outputs, i));
+}
+
+static bool explain_steps(struct explainer *explainer, const struct record *record)
+{
+    json_auto_t *requests = json_array(), *outputs = json_array(), *results = json_array();
+    struct steps steps = {{run_step}, explainer, record, requests, outputs, .results = results};
+    run_composite(&steps.stepper, record->json);
+    if (!steps.is_lost)
+        show_steps(&steps);
+    return !steps.is_lost;
+}
+
+static bool was_declined(const json_t *output)
+{
+    const char *code = json_string_value(json_object_get(json_object_get(output, "error"), "code"));
+    return code && !strcmp(code, "unsupported");
+}
+
 /* Takes the record's request. A typed one has line 0. Returns false if the daemon is lost. */
 static bool explain(struct explainer *explainer, struct record *record)
 {
@@ -122,9 +203,17 @@ static bool explain(struct explainer *explainer, struct record *record)
     bool ready = request && !is_graph &&
                  (!json_is_object(request) || complete(explainer, request, !record->line, note)) &&
                  tidy_request(&explainer->tidier, request, note);
+    /* The C rules only check a composite op's arguments. */
+    bool has_steps = ready && is_composite(request) && !json_object_get(request, "tiers");
+    if (has_steps)
+        json_object_set_new(request, "tiers", json_pack("[s]", "native"));
     json_auto_t *output =
         ready ? pipeline_ask(explainer->client, "propagate", record->line, request, note)
               : rejection(record->line, note);
+    if (has_steps && was_declined(output)) {
+        json_object_del(request, "tiers");
+        return explain_steps(explainer, record);
+    }
     if (output)
         show(explainer, request, output);
     return output;
@@ -195,9 +284,10 @@ const struct command explain_command = {
         "[--socket PATH | --embedded] [--json] [--mesh MESH] [FLAGS] (OP ARGUMENT... | [FILE])",
     .summary = "show how DTensor shards a call, which collectives it runs, and why",
     .details =
-        "Prints the chosen placements, the local sizes, each collective, and the best rejected\n"
-        "candidates. For a foreach call it says whether PyTorch's fused path "
-        "applies.\n" TIMES_ARE_ESTIMATES "\n\n"
+        "Prints the chosen placements, the local sizes, each collective, the best rejected\n"
+        "candidates, and DTensor's own choice where that is corrected. For linear, matmul and\n"
+        "softmax it shows each op that PyTorch runs. For a foreach call it says whether PyTorch's\n"
+        "fused path applies.\n" TIMES_ARE_ESTIMATES "\n\n"
         "It takes requests from FILE or standard input, as `query` does, or a typed call. A "
         "tensor\n"
         "is DTYPE[SIZES], then any of strides, a device and placements. For example:\n\n"

@@ -10,7 +10,7 @@
 enum { MOST_CANDIDATE_COLUMNS = 8 };
 
 struct explanation {
-    const json_t *meshes, *arguments, *inputs, *outputs, *details;
+    const json_t *meshes, *arguments, *inputs, *outputs, *details, *dtensors;
 };
 
 static const char *argument_name(const struct explanation *explanation, size_t index)
@@ -42,10 +42,30 @@ static void print_title(const json_t *request, const json_t *meshes, const char 
     putchar('\n');
 }
 
+static void add_dtensors_choice(struct table *table, const struct explanation *explanation,
+                                const char *side, size_t index)
+{
+    if (explanation->dtensors)
+        table_take(table, describe_list(
+                              json_array_get(json_object_get(explanation->dtensors, side), index)));
+}
+
+static void print_correction(const json_t *reply)
+{
+    if (!json_object_get(reply, "corrected"))
+        return;
+    bool is_fault = !strcmp(string_at(reply, "correction"), "fault");
+    putchar('\n');
+    print_line("Corrected: %s%s.",
+               is_fault ? "stock DTensor would give a wrong result, since " : "",
+               string_at(reply, "corrected"));
+}
+
 static void print_placements(const struct explanation *explanation)
 {
     struct table table = {.alignment = "l"};
-    table_head(&table, "\ttensor\tgiven\tchosen\tlocal size");
+    table_head(&table, explanation->dtensors ? "\ttensor\tgiven\tchosen\tDTensor's\tlocal size"
+                                             : "\ttensor\tgiven\tchosen\tlocal size");
     const json_t *local_sizes = json_object_get(explanation->details, "local_sizes");
     size_t i;
     json_t *argument, *output;
@@ -57,6 +77,7 @@ static void print_placements(const struct explanation *explanation)
         table_take(&table, describe_list(json_object_get(tensor, "placements")));
         const json_t *chosen = json_array_get(explanation->inputs, i);
         table_take(&table, describe_list(json_object_get(chosen, "placements")));
+        add_dtensors_choice(&table, explanation, "inputs", i);
         table_take(&table, describe_sizes(json_array_get(local_sizes, i)));
     }
     json_array_foreach (explanation->outputs, i, output) {
@@ -65,6 +86,7 @@ static void print_placements(const struct explanation *explanation)
         table_take(&table, describe_tensor(output));
         table_take(&table, NULL);
         table_take(&table, describe_list(json_object_get(output, "placements")));
+        add_dtensors_choice(&table, explanation, "outputs", i);
         table_take(&table, describe_sizes(json_object_get(output, "local_size")));
     }
     table_print(&table);
@@ -206,12 +228,14 @@ void print_explanation(const json_t *request, const json_t *arguments, const jso
         .inputs = json_object_get(reply, "inputs"),
         .outputs = json_object_get(reply, "outputs"),
         .details = json_object_get(reply, "explain"),
+        .dtensors = json_object_get(json_object_get(reply, "explain"), "dtensor"),
     };
     print_title(request, explanation.meshes, string_at(reply, "tier"));
     if (explanation.inputs)
         print_placements(&explanation);
     else
         print_layouts(&explanation);
+    print_correction(reply);
     print_foreach(json_object_get(explanation.details, "foreach"));
     if (json_object_get(explanation.details, "collectives")) {
         print_collectives(&explanation);

@@ -174,7 +174,9 @@ static PyObject *read_reply(const struct answer *answer, const msgpack_object *r
         return NULL;
     const msgpack_object *call = member(reply, "local_call");
     OWNED *local_call = call ? to_python(call, true) : Py_NewRef(Py_None);
-    return local_call ? PyTuple_Pack(3, outputs, inputs, local_call) : NULL;
+    return local_call ? PyTuple_Pack(4, outputs, inputs, local_call,
+                                     member(reply, "corrected") ? Py_True : Py_False)
+                      : NULL;
 }
 
 PyObject *unpack_answer(PyObject *Py_UNUSED(module), PyObject *args)

@@ -51,7 +51,7 @@ static void observe(struct choice_observer *observer, struct rule *r)
     struct listing *listing = (struct listing *)observer;
     bool is_first = !listing->observed;
     listing->observed = true;
-    if (!is_first || r->sharding.decided)
+    if (!is_first || r->sharding.decided || !dtensor_has_candidates(r))
         return;
     const struct mesh *mesh = mesh_of(r, r->call->tensors[0]);
     struct budget budget = {r->scope, SEARCH_BUDGET};
@@ -61,7 +61,7 @@ static void observe(struct choice_observer *observer, struct rule *r)
     struct options options;
     struct option_list lists[MAX_MESH_DIMS];
     input_costs_init(&listing->costs, &budget, mesh, r->call);
-    expand_options(r, kinds, &budget, &options);
+    expand_options(r, DTENSORS_OFFERS, kinds, &budget, &options);
     combination_init(&listing->combination, r, mesh, &options, &budget);
     list_options(&listing->combination, 0, lists);
     visit_combinations(&listing->combination, lists,

@@ -149,9 +149,9 @@ static bool pack_meshes(struct question *question)
 PyObject *pack_question(PyObject *Py_UNUSED(module), PyObject *args)
 {
     struct question question = {.packing.pack_other = pack_spec};
-    PyObject *vocabulary, *op, *release, *op_args, *op_kwargs, *default_dtype;
-    if (!PyArg_UnpackTuple(args, "pack_question", 6, 6, &vocabulary, &op, &release, &op_args,
-                           &op_kwargs, &default_dtype) ||
+    PyObject *vocabulary, *op, *release, *op_args, *op_kwargs, *default_dtype, *gather_limit;
+    if (!PyArg_UnpackTuple(args, "pack_question", 7, 7, &vocabulary, &op, &release, &op_args,
+                           &op_kwargs, &default_dtype, &gather_limit) ||
         !read_vocabulary(vocabulary, question.words))
         return NULL;
     question.packing.convert = question.words[PLAIN_VALUE];
@@ -162,11 +162,12 @@ PyObject *pack_question(PyObject *Py_UNUSED(module), PyObject *args)
         return NULL;
 
     struct buffer *out = &question.packing.out;
-    pack_map(out, 7);
+    pack_map(out, 7 + (gather_limit != Py_None));
     bool packed = pack_member(&question, "op", op) && pack_member(&question, "args", op_args) &&
                   pack_member(&question, "kwargs", op_kwargs) && pack_meshes(&question) &&
                   pack_member(&question, "torch", release) &&
-                  pack_dtype(&question, "default_dtype", default_dtype);
+                  pack_dtype(&question, "default_dtype", default_dtype) &&
+                  (gather_limit == Py_None || pack_member(&question, "gather_limit", gather_limit));
     pack_string(out, "tiers");
     pack_array(out, 1);
     pack_string(out, "native");

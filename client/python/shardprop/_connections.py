@@ -13,10 +13,12 @@ Path = str | os.PathLike[str]
 class Error(Exception):
     """An answer that is an error. `code` is one of the protocol's, such as "op_error".
 
-    `node` is the name of the graph's node that failed, if one did.
+    `node` is the name of the graph's node that failed, if one did. `corrected` says why
+    DTensor, which does not refuse the call, would go wrong.
     """
 
     __module__ = "shardprop"
+    corrected: str | None = None
 
     def __init__(
         self, code: str, message: str, cause: object = None, node: str | None = None
@@ -62,8 +64,10 @@ class Connections:
             raise
         self._idle.append(connection)
         if not succeeded:
-            error = _native.unpack(answer)
-            raise Error(error["code"], error["message"], error.get("cause"), error.get("node"))
+            fields = _native.unpack(answer)
+            error = Error(fields["code"], fields["message"], fields.get("cause"), fields.get("node"))
+            error.corrected = fields.get("corrected")
+            raise error
         return answer
 
 

@@ -33,11 +33,13 @@ def pack_question(
     args: object,
     kwargs: object,
     default_dtype: object,
+    gather_limit: int | None,
     /,
 ) -> tuple[bytes, list[Any], list[Any], list[Any], bool]: ...
 
 # Takes those three lists. Gives the outputs' specs, the specs that the tensors in `args` must have
-# unless all have their placements, and the local call. `originals` goes to with_originals.
+# unless all have their placements, the local call, and whether the reply is corrected. `originals`
+# goes to with_originals.
 def unpack_answer(
     vocabulary: tuple[Any, ...],
     reply: bytes,
@@ -46,4 +48,4 @@ def unpack_answer(
     meshes: list[Any],
     originals: object,
     /,
-) -> tuple[tuple[Any, ...], list[Any] | None, dict[str, Any] | None]: ...
+) -> tuple[tuple[Any, ...], list[Any] | None, dict[str, Any] | None, bool]: ...

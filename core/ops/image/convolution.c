@@ -111,7 +111,8 @@ static void offer_image_shards(struct rule *r, const struct convolution *c,
     for (int i = 0; i < 1 + windows_tile_width(c); i++)
         OFFER(r, {result, ways[i]}, {c->input, ways[i]}, {c->grad_output, ways[i]},
               {grad_weight, sum}, {grad_bias, sum});
-    r->sharding.filter = shards_whole_windows;
+    r->sharding.filter = r->sharding.truth = shards_whole_windows;
+    r->sharding.truth_fault = "a window would lie across two ranks";
 }
 
 static void convolution(struct rule *r)
@@ -141,15 +142,6 @@ static void read_output_mask(struct rule *r, struct convolution *c)
     c->wants_bias = mask.at[2];
 }
 
-static bool any_input_is_sharded(const struct rule *r, const struct mesh *mesh)
-{
-    for (int i = 0; i < r->call->tensor_count; i++)
-        for (int m = 0; m < mesh->ndim; m++)
-            if (is_shard(r->call->tensors[i]->spec.placements[m]))
-                return true;
-    return false;
-}
-
 /* DTensor's candidates place masked gradients too, except the one that replicates, and it fails
  * when it combines the two sorts. */
 static void check_masked_gradients(struct rule *r, const struct convolution *c)
@@ -158,8 +150,9 @@ static void check_masked_gradients(struct rule *r, const struct convolution *c)
     if (!is_sharded(r) || !masks)
         return;
     const struct mesh *mesh = mesh_of(r, c->input);
-    if (mesh->ndim > 1 && (windows_tile_width(c) || any_input_is_sharded(r, mesh)))
-        refuse_sharding(r, "DTensor takes this output_mask only on a mesh of one dimension");
+    if (mesh->ndim > 1 && (windows_tile_width(c) || has_sharded_input(r)))
+        depart(r, DTENSOR_REFUSES,
+               "DTensor takes this output_mask only on a mesh of one dimension");
 }
 
 /* A gradient that oneDNN adds unasked keeps the height that a 1-D weight was given. */
@@ -185,7 +178,7 @@ static void convolution_backward(struct rule *r)
     bool empty = numel(input) == 0;
     struct ints bias_size = INTS(c.output_size.at[1]);
     decline_if(r,
-               c.wants_bias && (empty || follows_fake(r)) && !ints_equal(ints_arg(r, 3), bias_size),
+               c.wants_bias && (empty || fake_checks(r)) && !ints_equal(ints_arg(r, 3), bias_size),
                "bias_sizes must be %s", ints_text(r, bias_size));
 
     check_masked_gradients(r, &c);
@@ -196,15 +189,17 @@ static void convolution_backward(struct rule *r)
         gradient_if(r, c.wants_input, sizes_of(input), input->dtype, results.output);
     struct tensor *grad_weight = gradient_if(r, results.has_grad_weight, grad_weight_size(r, &c),
                                              input->dtype, results.grad_weight);
-    if (grad_weight && empty && !follows_fake(r))
+    if (grad_weight && empty) {
         set_preserved(grad_weight, c.weight);
+        layout_varies_unless_plain(r);
+    }
     offer_image_shards(r, &c, grad_input, grad_weight,
                        gradient_if(r, c.wants_bias, bias_size, input->dtype, FORMAT_CONTIGUOUS));
 }
 
 static const struct op_row rows[] = {
     {"convolution", convolution, SMALL_INTS | SHARDS | OUT, FLOATS | ONLY(INT64)},
-    {"_convolution", convolution, SMALL_INTS | OUT, FLOATS | ONLY(INT64)},
+    {"_convolution", convolution, SMALL_INTS | SHARDS | OUT, FLOATS | ONLY(INT64)},
     {"convolution_backward", convolution_backward, SMALL_INTS | SHARDS, FLOATS},
 };
 

@@ -113,10 +113,11 @@ static struct backend_results native_results(struct rule *r, const struct convol
 static struct backend_results results_on(struct rule *r, const struct convolution *c,
                                          enum backend backend)
 {
-    if (!follows_fake(r))
-        return backend == ONEDNN ? onednn_results(r, c) : native_results(r, c);
-    enum memory_format format = entry_format(c, backend);
-    return (struct backend_results){format, format, c->wants_weight};
+    struct backend_results results =
+        backend == ONEDNN ? onednn_results(r, c) : native_results(r, c);
+    /* A gradient that nobody asked for gets no spec. */
+    results.has_grad_weight &= c->wants_weight || !is_sharded(r);
+    return results;
 }
 
 static bool same_results(const struct convolution *c, struct backend_results a,
@@ -169,5 +170,9 @@ static struct backend_results device_results(struct rule *r, const struct convol
 struct backend_results backend_results(struct rule *r, const struct convolution *c)
 {
     struct convolution seen = as_backends_see(r, *c);
+    bool has_ones = dims_of_size(c->output_size, 1) || dims_of_size(sizes_of(seen.weight), 1) ||
+                    dims_of_size(sizes_of(seen.input), 1);
+    fake_may_differ_if(r, format_of_either(seen.input, seen.weight) != FORMAT_CONTIGUOUS &&
+                              (has_ones || c->groups > 1));
     return r->device.type == DEVICE_CPU ? cpu_results(r, &seen) : device_results(r, &seen);
 }

@@ -38,8 +38,7 @@ static void sample(struct rule *r)
 {
     const struct tensor *input = tensor_arg(r, 0), *grid = tensor_arg(r, 1);
     struct ints size = check_sampling(r, input, grid);
-    decline_if(r, follows_fake(r) && rank_of(r) == 2 && size.at[2] * size.at[3] == 1,
-               "FakeTensor's strides for a single point are not certain");
+    layout_varies_if(r, rank_of(r) == 2 && size.at[2] * size.at[3] == 1);
 
     struct tensor *out = output_in(r, size, input->dtype, FORMAT_CONTIGUOUS);
     offer_for_all(r, split(0));
@@ -60,6 +59,15 @@ static void sample_backward(struct rule *r)
     offer_for_all(r, split(0));
 }
 
+static bool pass_local_batch(struct rule *r, const int64_t *const *local_sizes,
+                             struct local_call *local)
+{
+    struct ints size = ints_arg(r, 1);
+    local->args.at[1].ints =
+        joined_sizes(r, INTS(local_sizes[0][0]), (struct ints){size.count - 1, size.at + 1});
+    return true;
+}
+
 static void affine_grid(struct rule *r)
 {
     const struct tensor *theta = tensor_arg(r, 0);
@@ -70,7 +78,7 @@ static void affine_grid(struct rule *r)
     struct shape grid = {0};
     for (int d = 0; d < size.count; d++) {
         /* A spatial size of 1 takes another path, which the half types and other devices lack. */
-        bool plain = !follows_fake(r) && dtype_in(theta->dtype, FULL_FLOATS);
+        bool plain = !fake_checks(r) && dtype_in(theta->dtype, FULL_FLOATS);
         decline_if(r, size.at[d] < (d < 2 || plain ? 1 : 2), "size is %s", ints_text(r, size));
         if (d != 1)
             shape_add(r, &grid, size.at[d]);
@@ -79,6 +87,9 @@ static void affine_grid(struct rule *r)
     expect_size(r, theta, INTS(size.at[0], rank, rank + 1));
     decline_if(r, !is_floating(theta->dtype), "theta is %s", dtype_name(theta->dtype));
     output(r, shape_sizes(&grid), theta->dtype);
+    offer_for_all(r, split(0));
+    offer_partials(r, SUM_AVG, NULL, 0);
+    r->sharding.rewrite = pass_local_batch;
 }
 
 #define FLAGS (SMALL_INTS | SHARDS | OUT)
@@ -88,7 +99,7 @@ static const struct image_row rows[] = {
     {{"grid_sampler_3d", sample, FLAGS, FLOATS}, .rank = 3},
     {{"grid_sampler_2d_backward", sample_backward, SMALL_INTS | SHARDS, FLOATS}, .rank = 2},
     {{"grid_sampler_3d_backward", sample_backward, SMALL_INTS | SHARDS, FLOATS}, .rank = 3},
-    {.op = {"affine_grid_generator", affine_grid, .flags = SMALL_INTS | OUT}},
+    {.op = {"affine_grid_generator", affine_grid, .flags = FLAGS}},
 };
 
 FAMILY(grid_sampling, rows);

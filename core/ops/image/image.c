@@ -29,7 +29,7 @@ static void decline_if_any_is_empty(struct rule *r, const struct tensor *odd)
 
 void require_image_dtype(struct rule *r, const struct tensor *input)
 {
-    if (dtype_in(input->dtype, r->row->dtypes | (follows_fake(r) ? FLOATS : 0)))
+    if (dtype_in(input->dtype, r->row->dtypes | (fake_checks(r) ? FLOATS : 0)))
         return;
     decline_if_any_is_empty(r, input);
     require_kernel(r, input->dtype);
@@ -53,7 +53,7 @@ static void check_size(struct rule *r, const struct tensor *tensor, struct ints 
 
 void require_size(struct rule *r, const struct tensor *tensor, struct ints size)
 {
-    check_size(r, tensor, size, !follows_fake(r));
+    check_size(r, tensor, size, !fake_checks(r));
 }
 
 void expect_size(struct rule *r, const struct tensor *tensor, struct ints size)
@@ -114,23 +114,19 @@ struct ints resized(struct rule *r, const struct tensor *image, struct ints spat
     return joined_sizes(r, (struct ints){image->ndim - spatial.count, image->size}, spatial);
 }
 
-enum memory_format kept_format(const struct rule *r, const struct tensor *input)
+enum memory_format kept_format(struct rule *r, const struct tensor *input)
 {
     enum format_keeper keeper = ROW(image_row, r)->keeps;
-    bool keeps = keeper == BOTH || keeper == (follows_fake(r) ? FAKE_ONLY : KERNEL_ONLY);
-    keeps = keeps && (!follows_fake(r) || input->ndim == rank_of(r) + 2);
-    return keeps ? suggested_format(input) : FORMAT_CONTIGUOUS;
+    enum memory_format format = suggested_format(input);
+    bool all_keep = keeper == EVERY_KERNEL && input->ndim == rank_of(r) + 2;
+    layout_varies_if(r, format != FORMAT_CONTIGUOUS && !all_keep);
+    return all_keep || (keeper != NO_KERNEL && !off_cpu(r)) ? format : FORMAT_CONTIGUOUS;
 }
 
 bool fits_both_formats(struct rule *r, struct ints size)
 {
     return is_contiguous_in(scratch(r, size, DTYPE_BOOL),
                             size.count == 4 ? FORMAT_CHANNELS_LAST : FORMAT_CHANNELS_LAST_3D);
-}
-
-bool has_plain_strides(struct rule *r, const struct tensor *tensor)
-{
-    return ints_equal(strides_of(tensor), strides_of(scratch(r, sizes_of(tensor), DTYPE_BOOL)));
 }
 
 struct tensor *output_in(struct rule *r, struct ints size, enum dtype dtype,
@@ -150,4 +146,15 @@ struct tensor *output_in(struct rule *r, struct ints size, enum dtype dtype,
 struct tensor *output_gradient(struct rule *r, const struct tensor *input)
 {
     return output_in(r, sizes_of(input), input->dtype, kept_format(r, input));
+}
+
+void offer_images(struct rule *r, const struct tensor *image)
+{
+    offer_splits(r, all_dims(image->ndim - rank_of(r)));
+    needs_channels(r, image);
+}
+
+void needs_channels(struct rule *r, const struct tensor *image)
+{
+    kernel_needs_elements(r, image, DIM(image->ndim - rank_of(r) - 1));
 }

@@ -7,15 +7,7 @@
 enum { MAX_RANK = 3 };
 
 /* Who gives a channels-last result for a channels-last input. */
-enum format_keeper { NEITHER, KERNEL_ONLY, FAKE_ONLY, BOTH };
-
-/* How FakeTensor comes by an upsampled image, where that shows. */
-enum fake_upsampling {
-    DIRECTLY,
-    CONVERTS, /* it ends with Tensor.contiguous(format) */
-    DECOMPOSES,
-    LINEAR, /* it decomposes, and on CUDA keeps channels-last from 16 channels on */
-};
+enum format_keeper { NO_KERNEL, CPU_KERNEL, EVERY_KERNEL };
 
 struct image_row {
     struct op_row op;
@@ -23,7 +15,7 @@ struct image_row {
     enum format_keeper keeps;
     bool reflects; /* padding: else it repeats the edge */
     bool averages; /* pooling: else it takes maxima, and returns their indices too */
-    enum fake_upsampling fake;
+    bool copies;   /* upsampling: else it interpolates, which rounds bytes */
 };
 
 static inline int rank_of(const struct rule *r)
@@ -82,14 +74,11 @@ struct ints window_positions(struct rule *r, const struct window *window, struct
 struct ints resized(struct rule *r, const struct tensor *image, struct ints spatial);
 
 /* The input's memory format if the row keeps it, else contiguous. */
-enum memory_format kept_format(const struct rule *r, const struct tensor *input);
+enum memory_format kept_format(struct rule *r, const struct tensor *input);
 
 /* Whether a dense tensor of this size is both contiguous and channels-last. Its strides for sizes
  * of 1 then depend on every step that made it. */
 bool fits_both_formats(struct rule *r, struct ints size);
-
-/* Whether it is contiguous, down to its strides for sizes of 1. */
-bool has_plain_strides(struct rule *r, const struct tensor *tensor);
 
 /* Declines an out= argument of this size with other strides: kernels keep, replace, refuse or
  * overrun those, each in its own way. */
@@ -98,3 +87,11 @@ struct tensor *output_in(struct rule *r, struct ints size, enum dtype dtype,
 
 /* The gradient of an input, in its kept_format(). */
 struct tensor *output_gradient(struct rule *r, const struct tensor *input);
+
+/* Sharding */
+
+/* Offers to split every tensor by batch, and by channel. */
+void offer_images(struct rule *r, const struct tensor *image);
+
+/* Kernels take an empty batch, but not an image without channels. */
+void needs_channels(struct rule *r, const struct tensor *image);

@@ -77,12 +77,23 @@ static struct ints edge_padded_size(struct rule *r, const struct tensor *input)
     return size;
 }
 
+static void offer_unpadded(struct rule *r, const struct tensor *input)
+{
+    struct ints pad = named_arg(r, "padding")->ints;
+    dim_set padded = 0;
+    for (int i = 0; i < pad.count; i++)
+        padded |= pad.at[i] ? DIM(input->ndim - 1 - i / 2) : 0;
+    offer_splits(r, all_dims(input->ndim) & ~padded);
+}
+
 static void edge_pad(struct rule *r)
 {
     const struct tensor *input = tensor_arg(r, 0);
     struct ints size = edge_padded_size(r, input);
     bool keeps = r->device.type != DEVICE_CUDA;
     output_in(r, size, input->dtype, keeps ? kept_format(r, input) : FORMAT_CONTIGUOUS);
+    offer_unpadded(r, input);
+    offer_partials(r, SUM_AVG_MIN_MAX, NULL, 0);
 }
 
 static void edge_backward(struct rule *r)
@@ -91,10 +102,12 @@ static void edge_backward(struct rule *r)
     decline_if(r, has_empty_images(input, rank_of(r)), "self has empty images");
     expect_size(r, grad, edge_padded_size(r, input));
     require_dtype(r, grad, input->dtype);
-    output_gradient(r, input);
+    const struct tensor *out = output_gradient(r, input);
+    offer_unpadded(r, input);
+    OFFER_PARTIALS(r, SUM_AVG, out, grad);
 }
 
-#define FLAGS (SMALL_INTS | OUT)
+#define FLAGS (SMALL_INTS | SHARDS | OUT)
 #define BACKWARD(name)                                             \
     {                                                              \
         name "_backward", edge_backward, FLAGS, FLOATS | COMPLEXES \
@@ -103,20 +116,23 @@ static void edge_backward(struct rule *r)
 static const struct image_row rows[] = {
     {.op = {"constant_pad_nd", constant_pad, .flags = SHARDS | OUT}},
     {{"reflection_pad1d", edge_pad, FLAGS, NUMBERS}, .rank = 1, .reflects = true},
-    {{"reflection_pad2d", edge_pad, FLAGS, NUMBERS}, .rank = 2, .reflects = true, .keeps = BOTH},
+    {{"reflection_pad2d", edge_pad, FLAGS, NUMBERS},
+     .rank = 2,
+     .reflects = true,
+     .keeps = EVERY_KERNEL},
     {{"reflection_pad3d", edge_pad, FLAGS, NUMBERS},
      .rank = 3,
      .reflects = true,
-     .keeps = KERNEL_ONLY},
+     .keeps = CPU_KERNEL},
     {{"replication_pad1d", edge_pad, FLAGS, NUMBERS}, .rank = 1},
-    {{"replication_pad2d", edge_pad, FLAGS, NUMBERS}, .rank = 2, .keeps = BOTH},
-    {{"replication_pad3d", edge_pad, FLAGS, NUMBERS}, .rank = 3, .keeps = KERNEL_ONLY},
+    {{"replication_pad2d", edge_pad, FLAGS, NUMBERS}, .rank = 2, .keeps = EVERY_KERNEL},
+    {{"replication_pad3d", edge_pad, FLAGS, NUMBERS}, .rank = 3, .keeps = CPU_KERNEL},
     {BACKWARD("reflection_pad1d"), .rank = 1, .reflects = true},
-    {BACKWARD("reflection_pad2d"), .rank = 2, .reflects = true, .keeps = KERNEL_ONLY},
-    {BACKWARD("reflection_pad3d"), .rank = 3, .reflects = true, .keeps = KERNEL_ONLY},
+    {BACKWARD("reflection_pad2d"), .rank = 2, .reflects = true, .keeps = CPU_KERNEL},
+    {BACKWARD("reflection_pad3d"), .rank = 3, .reflects = true, .keeps = CPU_KERNEL},
     {BACKWARD("replication_pad1d"), .rank = 1},
-    {BACKWARD("replication_pad2d"), .rank = 2, .keeps = KERNEL_ONLY},
-    {BACKWARD("replication_pad3d"), .rank = 3, .keeps = KERNEL_ONLY},
+    {BACKWARD("replication_pad2d"), .rank = 2, .keeps = CPU_KERNEL},
+    {BACKWARD("replication_pad3d"), .rank = 3, .keeps = CPU_KERNEL},
 };
 
 FAMILY(padding, rows);

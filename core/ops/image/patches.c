@@ -1,6 +1,5 @@
 /* Moving pixels between an image's channels and its space: patches and shuffles. */
 #include "core/ops/image/image.h"
-#include "core/ops/layout/views.h"
 
 static struct window patch_window(struct rule *r)
 {
@@ -30,17 +29,11 @@ static void image_to_columns(struct rule *r)
             width = window.kernel.at[1];
     struct ints size = with_last(
         r, input, 3, INTS(checked_mul(r, channels, height * width), checked_product(r, places)));
-    if (!follows_fake(r)) {
-        output_in(r, size, input->dtype, FORMAT_CONTIGUOUS);
-        return;
-    }
-    /* FakeTensor gathers the patches and reshapes them, which for thin ones is a view. */
-    decline_if(r, !is_contiguous(input),
-               "the result's strides are not certain unless self is contiguous");
-    struct tensor *patches = scratch(
-        r, with_last(r, input, 2, INTS(height, places.at[0], width, places.at[1])), input->dtype);
-    patches = transposed(r, patches, patches->ndim - 3, patches->ndim - 2);
-    output_scratch(r, reshaped(r, patches, size));
+    layout_varies_if(r, off_cpu(r) && (!is_contiguous(input) || dims_of_size(places, 1) ||
+                                       dims_of_size(window.kernel, 1)));
+    output_in(r, size, input->dtype, FORMAT_CONTIGUOUS);
+    offer_splits(r, input->ndim == 4 ? DIM(0) : 0);
+    offer_partials(r, SUM_AVG_MIN_MAX, NULL, 0);
 }
 
 static void columns_to_image(struct rule *r)
@@ -49,8 +42,7 @@ static void columns_to_image(struct rule *r)
     struct window window = patch_window(r);
     struct ints image = exact_ints(r, "output_size", 2, INT64_MIN);
     decline_if(r, image.at[0] <= 0 || image.at[1] <= 0, "output_size is %s", ints_text(r, image));
-    decline_if(r, follows_fake(r) && image.at[0] == 1 && image.at[1] == 1,
-               "FakeTensor's strides for a single point are not certain");
+    layout_varies_if(r, image.at[0] == 1 && image.at[1] == 1);
     require_images(r, input, 1);
     int64_t rows = input->size[input->ndim - 2], patch = checked_product(r, window.kernel);
     kernel_require(r, rows % patch == 0,
@@ -61,6 +53,8 @@ static void columns_to_image(struct rule *r)
     require_image_dtype(r, input);
     output_in(r, with_last(r, input, 2, INTS(rows / patch, image.at[0], image.at[1])), input->dtype,
               FORMAT_CONTIGUOUS);
+    offer_splits(r, input->ndim == 3 ? DIM(0) : 0);
+    offer_partials(r, SUM_AVG, NULL, 0);
 }
 
 /* Returns the op's factor, or its number of groups. */
@@ -84,9 +78,20 @@ static int64_t divided(struct rule *r, const struct tensor *input, int dim, int6
 static enum memory_format pixel_format(struct rule *r, const struct tensor *input)
 {
     enum memory_format format = suggested_format(input);
-    require(r, follows_fake(r) || format != FORMAT_CHANNELS_LAST_3D,
-            "self is channels-last in 3-D");
+    require(r, fake_checks(r) || format != FORMAT_CHANNELS_LAST_3D, "self is channels-last in 3-D");
     return format;
+}
+
+static void offer_shuffled(struct rule *r, dim_set dims, dim_set scaled)
+{
+    static const char fault[] = "uneven shards of the result would not be those of self";
+    offer_splits(r, dims);
+    offer_partials(r, SUM_AVG_MIN_MAX, NULL, 0);
+    untrue_unless(r, tensor_arg(r, 0), EVEN, scaled, fault);
+    untrue_unless(r, r->outputs[0], EVEN, scaled, fault);
+    kernel_needs_elements(r, tensor_arg(r, 0), dims);
+    r->sharding.is_approximate = true;
+    layout_varies_unless_plain(r);
 }
 
 static void pixel_shuffle(struct rule *r)
@@ -98,6 +103,7 @@ static void pixel_shuffle(struct rule *r)
                             plane.at[0] * factor, plane.at[1] * factor);
     output_in(r, with_last(r, input, 3, last), input->dtype,
               r->device.type == DEVICE_CPU ? pixel_format(r, input) : FORMAT_CONTIGUOUS);
+    offer_shuffled(r, all_dims(input->ndim), ~all_dims(input->ndim - 3));
 }
 
 static void pixel_unshuffle(struct rule *r)
@@ -109,9 +115,11 @@ static void pixel_unshuffle(struct rule *r)
         INTS(checked_mul(r, input->size[channels], factor * factor),
              divided(r, input, channels + 1, factor), divided(r, input, channels + 2, factor));
     /* The CPU kernel returns a copy of an empty input, whatever the factor. */
-    bool copies = numel(input) == 0 && !follows_fake(r);
+    bool copies = numel(input) == 0;
+    decline_if(r, copies && fake_checks(r), "self is empty");
     output_in(r, copies ? sizes_of(input) : with_last(r, input, 3, last), input->dtype,
               pixel_format(r, input));
+    offer_shuffled(r, all_dims(input->ndim), ~all_dims(channels));
 }
 
 static void channel_shuffle(struct rule *r)
@@ -119,21 +127,22 @@ static void channel_shuffle(struct rule *r)
     const struct tensor *input = tensor_arg(r, 0);
     int64_t groups = check_shuffle(r, input), per_group = divided(r, input, 1, groups);
     decline_if(r,
-               numel(input) == 0 ||
-                   (follows_fake(r) && (groups == 1 || per_group == 1 || overlaps_itself(input))),
+               numel(input) == 0 || (off_cpu(r) && !is_sharded(r) &&
+                                     (groups == 1 || per_group == 1 || overlaps_itself(input))),
                "the result may be a view of self");
     output_in(r, sizes_of(input), input->dtype,
-              follows_fake(r) ? FORMAT_CONTIGUOUS : suggested_format(input));
+              off_cpu(r) ? FORMAT_CONTIGUOUS : suggested_format(input));
+    offer_shuffled(r, all_dims(input->ndim) & ~DIM(1), 0);
 }
 
-#define FLAGS (SMALL_INTS | OUT)
+#define FLAGS (SMALL_INTS | SHARDS | OUT)
 
 static const struct op_row rows[] = {
     {"im2col", image_to_columns, FLAGS, FLOATS | COMPLEXES | BOOLS},
     {"col2im", columns_to_image, FLAGS, FLOATS | COMPLEXES | BOOLS},
-    {"pixel_shuffle", pixel_shuffle, .flags = FLAGS},
-    {"pixel_unshuffle", pixel_unshuffle, .flags = FLAGS},
-    {"channel_shuffle", channel_shuffle, .flags = FLAGS},
+    {"pixel_shuffle", pixel_shuffle, .flags = FLAGS | DECOMPOSED},
+    {"pixel_unshuffle", pixel_unshuffle, .flags = FLAGS | DECOMPOSED},
+    {"channel_shuffle", channel_shuffle, .flags = FLAGS | DECOMPOSED},
 };
 
 FAMILY(patches, rows);

@@ -5,11 +5,6 @@
 
 #define averages(r) (ROW(image_row, r)->averages)
 
-static void offer_batch_and_channels(struct rule *r, const struct tensor *image)
-{
-    offer_splits(r, image->ndim == rank_of(r) + 2 ? DIM(0) | DIM(1) : DIM(0));
-}
-
 /* Some kernels take the first dimension for a batch, which may be empty, even where it is not. */
 static void require_pooled_images(struct rule *r, const struct tensor *tensor)
 {
@@ -18,13 +13,33 @@ static void require_pooled_images(struct rule *r, const struct tensor *tensor)
     require_images(r, tensor, rank_of(r));
 }
 
+static void offer_linear(struct rule *r, const struct tensor *out, const struct tensor *input)
+{
+    untrue_if(r, OFFER_PARTIALS(r, SUM_AVG, out, input), averages(r) && !is_inexact(input->dtype),
+              "each part's average would be rounded on its own");
+}
+
 static void offer_pooled(struct rule *r, const struct tensor *input)
 {
-    offer_for_all(r, split(0));
+    const struct tensor *samples = named_arg(r, "random_samples")->tensor;
+    bool is_batch = input->ndim == rank_of(r) + 2;
+    untrue_if(r, offer_for_all(r, split(0)),
+              samples && (!is_batch || samples->size[0] != input->size[0]),
+              "the random samples would not be cut as the images are");
     if (averages(r))
-        offer_partials(r, SUM_AVG, NULL, 0);
-    if (input->ndim == rank_of(r) + 2)
+        offer_linear(r, r->outputs[0], input);
+    if (is_batch)
         offer_for_all(r, split(1));
+    needs_channels(r, input);
+}
+
+/* Up to 2.15, some strategies take the first two dimensions for a batch and its channels. */
+static void offer_as_batch(struct rule *r, const struct tensor *image)
+{
+    offer_images(r, image);
+    if (up_to(r, TORCH_2_15) && image->ndim == rank_of(r) + 1)
+        untrue_if(r, offer_for_all(r, split(1)), true,
+                  "an image without a batch would be cut along its height");
 }
 
 static void output_pooled(struct rule *r, const struct tensor *input, struct ints size)
@@ -84,7 +99,7 @@ static struct ints sliding_size(struct rule *r, const struct tensor *input)
 
 static bool is_kernel_of_3d_maximum(const struct rule *r)
 {
-    return !follows_fake(r) && rank_of(r) == 3 && !averages(r);
+    return !off_cpu(r) && rank_of(r) == 3 && !averages(r);
 }
 
 /* That kernel takes a 4-D tensor for a batch of 2-D images if its strides suggest so. */
@@ -109,7 +124,7 @@ static void check_index_width(struct rule *r, const struct tensor *input)
 {
     bool channels_last =
         suggested_format(input) != FORMAT_CONTIGUOUS || is_unbatched_channels_last(r, input);
-    if (follows_fake(r) || averages(r) || !channels_last)
+    if (fake_checks(r) || averages(r) || !channels_last)
         return;
     int64_t most = INT64_MAX >> (64 - 8 * dtype_bytes(opmath_dtype(input->dtype)));
     bool fits = checked_product(r, spatial_sizes(input, rank_of(r))) <= most;
@@ -124,6 +139,7 @@ static void follow_unbatched_order(struct rule *r, const struct tensor *model)
     if (!is_unbatched_channels_last(r, model))
         return;
     decline_if(r, target_of(r, 0), "the kernel gives its out= arguments other strides");
+    fake_may_differ_if(r, true);
     for (int i = 0; i < r->output_count; i++)
         set_order(r->outputs[i], (const int[]){0, 3, 2, 1});
 }
@@ -132,8 +148,9 @@ static void sliding(struct rule *r)
 {
     const struct tensor *input = tensor_arg(r, 0);
     struct ints size = sliding_size(r, input);
-    require(r, !misleads_kernel(r, input), "self is channels-last, but has no batch dimension");
-    decline_if(r, follows_fake(r) && target_of(r, 0) && !numel(input),
+    kernel_require(r, !misleads_kernel(r, input),
+                   "self is channels-last, but has no batch dimension");
+    decline_if(r, fake_checks(r) && target_of(r, 0) && !numel(input),
                "FakeTensor may fail on an empty batch");
     output_pooled(r, input, size);
     follow_unbatched_order(r, input);
@@ -149,8 +166,8 @@ static void sliding_backward(struct rule *r)
     check_gradient(r, grad, input);
     struct tensor *out = output_gradient(r, input);
     follow_unbatched_order(r, grad);
-    offer_batch_and_channels(r, grad);
-    OFFER_PARTIALS(r, SUM_AVG, out, grad);
+    offer_images(r, grad);
+    offer_linear(r, out, grad);
 }
 
 /* Adaptive windows */
@@ -161,20 +178,9 @@ static void adaptive(struct rule *r)
     decline_if(r, averages(r) && has_empty_images(input, rank_of(r)), "self has empty images");
     require_pooled_images(r, input);
     struct ints size = exact_ints(r, "output_size", rank_of(r), 0);
-    decline_if(r, follows_fake(r) && target_of(r, 0) && !checked_product(r, size),
+    decline_if(r, fake_checks(r) && target_of(r, 0) && !checked_product(r, size),
                "FakeTensor may fail on an empty output_size");
     output_pooled(r, input, resized(r, input, size));
-}
-
-static void offer_adaptive_gradient(struct rule *r, const struct tensor *out,
-                                    const struct tensor *grad)
-{
-    if (up_to(r, TORCH_2_15)) {
-        offer_splits(r, DIM(0) | DIM(1));
-        return;
-    }
-    offer_batch_and_channels(r, grad);
-    OFFER_PARTIALS(r, SUM_AVG, out, grad);
 }
 
 static void adaptive_backward(struct rule *r)
@@ -186,7 +192,9 @@ static void adaptive_backward(struct rule *r)
     decline_if(r, numel(input) == 0 && numel(grad) != 0, "self has empty images");
     check_gradient(r, grad, input);
     struct tensor *out = output_gradient(r, input);
-    offer_adaptive_gradient(r, out, grad);
+    offer_as_batch(r, grad);
+    if (!up_to(r, TORCH_2_15))
+        offer_linear(r, out, grad);
 }
 
 /* Fractional windows */
@@ -233,6 +241,7 @@ static void fractional_backward(struct rule *r)
     expect_size(r, grad, resized(r, input, ints_arg(r, 3)));
     check_gradient(r, grad, input);
     output_gradient(r, input);
+    offer_images(r, input);
 }
 
 /* Unpooling */
@@ -251,12 +260,9 @@ static void unpool(struct rule *r)
     require_dtype(r, indices, DTYPE_INT64);
     decline_if(r, numel(input) && !checked_product(r, size), "output_size is empty");
     require_image_dtype(r, input);
-    bool keeps = r->device.type == DEVICE_CPU && !(follows_fake(r) && fits_both_formats(r, size));
-    output_in(r, size, input->dtype, keeps ? kept_format(r, input) : FORMAT_CONTIGUOUS);
-    if (up_to(r, TORCH_2_15))
-        offer_splits(r, DIM(0) | DIM(1));
-    else
-        offer_batch_and_channels(r, input);
+    fake_may_differ_if(r, fits_both_formats(r, size) && !has_plain_strides(input));
+    output_in(r, size, input->dtype, off_cpu(r) ? FORMAT_CONTIGUOUS : kept_format(r, input));
+    offer_as_batch(r, input);
 }
 
 #define FLAGS (SMALL_INTS | OUT)
@@ -269,33 +275,36 @@ static void unpool(struct rule *r)
     }
 
 static const struct image_row rows[] = {
-    {{"max_pool2d_with_indices", sliding, POOLS, REALS}, .rank = 2, .keeps = BOTH},
-    {{"max_pool3d_with_indices", sliding, POOLS, REALS}, .rank = 3, .keeps = BOTH},
-    {BACKWARD("max_pool2d_with_indices", sliding, FLOATS), .rank = 2, .keeps = BOTH},
-    {BACKWARD("max_pool3d_with_indices", sliding, FLOATS), .rank = 3, .keeps = BOTH},
-    {{"avg_pool2d", sliding, POOLS, SUMMED}, .rank = 2, .averages = true, .keeps = BOTH},
+    {{"max_pool2d_with_indices", sliding, POOLS, REALS}, .rank = 2, .keeps = EVERY_KERNEL},
+    {{"max_pool3d_with_indices", sliding, POOLS, REALS}, .rank = 3, .keeps = EVERY_KERNEL},
+    {BACKWARD("max_pool2d_with_indices", sliding, FLOATS), .rank = 2, .keeps = EVERY_KERNEL},
+    {BACKWARD("max_pool3d_with_indices", sliding, FLOATS), .rank = 3, .keeps = EVERY_KERNEL},
+    {{"avg_pool2d", sliding, POOLS, SUMMED}, .rank = 2, .averages = true, .keeps = EVERY_KERNEL},
     {{"avg_pool3d", sliding, POOLS, SUMMED_3D}, .rank = 3, .averages = true},
-    {BACKWARD("avg_pool2d", sliding, SUMMED), .rank = 2, .averages = true, .keeps = BOTH},
+    {BACKWARD("avg_pool2d", sliding, SUMMED), .rank = 2, .averages = true, .keeps = EVERY_KERNEL},
     {BACKWARD("avg_pool3d", sliding, SUMMED_3D), .rank = 3, .averages = true},
 
-    {{"adaptive_max_pool2d", adaptive, POOLS, FLOATS}, .rank = 2, .keeps = BOTH},
+    {{"adaptive_max_pool2d", adaptive, POOLS, FLOATS}, .rank = 2, .keeps = EVERY_KERNEL},
     {{"adaptive_max_pool3d", adaptive, POOLS, FLOATS}, .rank = 3},
-    {BACKWARD("adaptive_max_pool2d", adaptive, FLOATS), .rank = 2, .keeps = BOTH},
+    {BACKWARD("adaptive_max_pool2d", adaptive, FLOATS), .rank = 2, .keeps = EVERY_KERNEL},
     {BACKWARD("adaptive_max_pool3d", adaptive, FLOATS), .rank = 3},
-    {{"_adaptive_avg_pool2d", adaptive, POOLS, FLOATS}, .rank = 2, .averages = true, .keeps = BOTH},
+    {{"_adaptive_avg_pool2d", adaptive, POOLS, FLOATS},
+     .rank = 2,
+     .averages = true,
+     .keeps = EVERY_KERNEL},
     {{"_adaptive_avg_pool3d", adaptive, POOLS, FLOATS}, .rank = 3, .averages = true},
     {BACKWARD("_adaptive_avg_pool2d", adaptive, FLOATS), .rank = 2, .averages = true,
-     .keeps = BOTH},
+     .keeps = EVERY_KERNEL},
     {{"_adaptive_avg_pool3d_backward", adaptive_backward, SMALL_INTS | SHARDS, FLOATS},
      .rank = 3,
      .averages = true},
 
     {{"fractional_max_pool2d", fractional, POOLS, FLOATS}, .rank = 2},
     {{"fractional_max_pool3d", fractional, POOLS, FLOATS}, .rank = 3},
-    {{"fractional_max_pool2d_backward", fractional_backward, FLAGS, FLOATS}, .rank = 2},
-    {{"fractional_max_pool3d_backward", fractional_backward, FLAGS, FLOATS}, .rank = 3},
+    {{"fractional_max_pool2d_backward", fractional_backward, POOLS, FLOATS}, .rank = 2},
+    {{"fractional_max_pool3d_backward", fractional_backward, POOLS, FLOATS}, .rank = 3},
 
-    {{"max_unpool2d", unpool, POOLS, FLOATS}, .rank = 2, .keeps = BOTH},
+    {{"max_unpool2d", unpool, POOLS, FLOATS}, .rank = 2, .keeps = EVERY_KERNEL},
     {{"max_unpool3d", unpool, POOLS, FLOATS}, .rank = 3},
 };
 

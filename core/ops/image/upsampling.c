@@ -1,6 +1,5 @@
 /* Resizing a batch of images by interpolation. Mirrors interp_upsample_1out_1in_strategy. */
 #include "core/ops/image/image.h"
-#include "core/ops/pointwise/elementwise.h"
 
 #include <math.h>
 
@@ -17,37 +16,18 @@ static struct ints upsampled_size(struct rule *r, const struct tensor *input)
 
 static void offer_linear_per_image(struct rule *r)
 {
-    offer_splits(r, DIM(0) | DIM(1));
-    offer_partials(r, SUM_AVG, NULL, 0);
-}
-
-static enum memory_format decomposed_format(struct rule *r, const struct tensor *input,
-                                            struct ints size)
-{
-    decline_if(r, !is_floating(input->dtype), "self is %s", dtype_name(input->dtype));
-    enum memory_format format = suggested_format(converted(r, input, opmath_dtype(input->dtype)));
-    if (ROW(image_row, r)->fake == LINEAR && r->device.type == DEVICE_CUDA && input->size[1] < 16)
-        format = FORMAT_CONTIGUOUS;
-    decline_if(r, fits_both_formats(r, size) && !has_plain_strides(r, input),
-               "the result's strides for sizes of 1 are not certain");
-    return format;
-}
-
-static enum memory_format fake_format(struct rule *r, const struct tensor *input, struct ints size)
-{
-    decline_if(r, numel(input) == 0, "self is empty");
-    if (ROW(image_row, r)->fake >= DECOMPOSES)
-        return decomposed_format(r, input, size);
-    return ROW(image_row, r)->fake == CONVERTS && fits_both_formats(r, size)
-               ? FORMAT_CONTIGUOUS
-               : kept_format(r, input);
+    const struct tensor *input = tensor_arg(r, 0);
+    offer_images(r, input);
+    untrue_if(r, offer_partials(r, SUM_AVG, NULL, 0),
+              input->dtype == DTYPE_UINT8 && !ROW(image_row, r)->copies,
+              "each part would be rounded on its own");
 }
 
 /* Some kernels copy an input that keeps its size, whatever the dtype. */
 static void check_dtype(struct rule *r, const struct tensor *input, struct ints result_size)
 {
     decline_if(r,
-               !follows_fake(r) && !dtype_in(input->dtype, r->row->dtypes) &&
+               !fake_checks(r) && !dtype_in(input->dtype, r->row->dtypes) &&
                    ints_equal(sizes_of(input), result_size),
                "%s is %s, and keeps its size", name_of(r, input), dtype_name(input->dtype));
     require_image_dtype(r, input);
@@ -58,7 +38,7 @@ static void decline_single_byte_image(struct rule *r, const struct tensor *input
 {
     decline_if(r,
                input->dtype == DTYPE_UINT8 && input->ndim == 4 && input->size[0] == 1 &&
-                   suggested_format(input) == FORMAT_CONTIGUOUS && !has_plain_strides(r, input),
+                   suggested_format(input) == FORMAT_CONTIGUOUS && !has_plain_strides(input),
                "the format of a single image of bytes is not certain");
 }
 
@@ -70,8 +50,10 @@ static void output_upsampled(struct rule *r)
     check_dtype(r, input, size);
     if (!up_to(r, TORCH_2_15))
         decline_single_byte_image(r, input);
-    output_in(r, size, input->dtype,
-              follows_fake(r) ? fake_format(r, input, size) : kept_format(r, input));
+    decline_if(r, fake_checks(r) && !is_sharded(r) && (!numel(input) || !is_floating(input->dtype)),
+               "self is empty, or is not floating-point");
+    layout_varies_unless_plain(r);
+    output_in(r, size, input->dtype, kept_format(r, input));
 }
 
 static void upsample(struct rule *r)
@@ -92,7 +74,7 @@ static void average_areas(struct rule *r)
                 "output_size is not the size of self times the scales");
     }
     if (input->dtype == DTYPE_UINT8) /* rounding is not linear */
-        offer_splits(r, DIM(0) | DIM(1));
+        offer_images(r, input);
     else
         offer_linear_per_image(r);
 }
@@ -117,37 +99,48 @@ static void backward(struct rule *r)
     }
 
 static const struct image_row rows[] = {
-    {{"upsample_nearest1d", upsample, FLAGS, PIXELS}, .rank = 1},
-    {{"upsample_nearest2d", upsample, FLAGS, PIXELS}, .rank = 2, .fake = CONVERTS, .keeps = BOTH},
-    {{"upsample_nearest3d", upsample, FLAGS, PIXELS}, .rank = 3, .keeps = BOTH},
-    {{"_upsample_nearest_exact1d", upsample, FLAGS, PIXELS}, .rank = 1},
-    {{"_upsample_nearest_exact2d", upsample, FLAGS, PIXELS},
+    {{"upsample_nearest1d", upsample, FLAGS, PIXELS}, .copies = true, .rank = 1},
+    {{"upsample_nearest2d", upsample, FLAGS, PIXELS},
+     .copies = true,
      .rank = 2,
-     .fake = CONVERTS,
-     .keeps = BOTH},
-    {{"_upsample_nearest_exact3d", upsample, FLAGS, PIXELS}, .rank = 3, .keeps = BOTH},
-    {{"upsample_linear1d", upsample, FLAGS, FLOATS}, .rank = 1, .fake = LINEAR},
-    {{"upsample_bilinear2d", upsample, FLAGS, PIXELS}, .rank = 2, .fake = LINEAR, .keeps = BOTH},
-    {{"upsample_trilinear3d", upsample, FLAGS, FLOATS}, .rank = 3, .fake = LINEAR, .keeps = BOTH},
-    {{"upsample_bicubic2d", upsample, FLAGS, PIXELS}, .rank = 2, .fake = DECOMPOSES, .keeps = BOTH},
-    {{"_upsample_bilinear2d_aa", upsample, FLAGS, FULL_PIXELS}, .rank = 2, .keeps = BOTH},
-    {{"_upsample_bicubic2d_aa", upsample, FLAGS, FULL_PIXELS}, .rank = 2, .keeps = BOTH},
-    {{"_upsample_lanczos2d_aa", upsample, FLAGS, FULL_PIXELS}, .rank = 2, .keeps = BOTH},
-    {{"_upsample_inter_area2d", average_areas, FLAGS, FULL_PIXELS}, .rank = 2, .keeps = BOTH},
+     .keeps = EVERY_KERNEL},
+    {{"upsample_nearest3d", upsample, FLAGS, PIXELS},
+     .copies = true,
+     .rank = 3,
+     .keeps = EVERY_KERNEL},
+    {{"_upsample_nearest_exact1d", upsample, FLAGS, PIXELS}, .copies = true, .rank = 1},
+    {{"_upsample_nearest_exact2d", upsample, FLAGS, PIXELS},
+     .copies = true,
+     .rank = 2,
+     .keeps = EVERY_KERNEL},
+    {{"_upsample_nearest_exact3d", upsample, FLAGS, PIXELS},
+     .copies = true,
+     .rank = 3,
+     .keeps = EVERY_KERNEL},
+    {{"upsample_linear1d", upsample, FLAGS, FLOATS}, .rank = 1},
+    {{"upsample_bilinear2d", upsample, FLAGS, PIXELS}, .rank = 2, .keeps = EVERY_KERNEL},
+    {{"upsample_trilinear3d", upsample, FLAGS, FLOATS}, .rank = 3, .keeps = EVERY_KERNEL},
+    {{"upsample_bicubic2d", upsample, FLAGS, PIXELS}, .rank = 2, .keeps = EVERY_KERNEL},
+    {{"_upsample_bilinear2d_aa", upsample, FLAGS, FULL_PIXELS}, .rank = 2, .keeps = EVERY_KERNEL},
+    {{"_upsample_bicubic2d_aa", upsample, FLAGS, FULL_PIXELS}, .rank = 2, .keeps = EVERY_KERNEL},
+    {{"_upsample_lanczos2d_aa", upsample, FLAGS, FULL_PIXELS}, .rank = 2, .keeps = EVERY_KERNEL},
+    {{"_upsample_inter_area2d", average_areas, FLAGS, FULL_PIXELS},
+     .rank = 2,
+     .keeps = EVERY_KERNEL},
 
     {BACKWARD("upsample_nearest1d", FLOATS), .rank = 1},
-    {BACKWARD("upsample_nearest2d", FLOATS), .rank = 2, .keeps = BOTH},
+    {BACKWARD("upsample_nearest2d", FLOATS), .rank = 2, .keeps = EVERY_KERNEL},
     {BACKWARD("upsample_nearest3d", FLOATS), .rank = 3},
     {BACKWARD("_upsample_nearest_exact1d", FLOATS), .rank = 1},
-    {BACKWARD("_upsample_nearest_exact2d", FLOATS), .rank = 2, .keeps = BOTH},
+    {BACKWARD("_upsample_nearest_exact2d", FLOATS), .rank = 2, .keeps = EVERY_KERNEL},
     {BACKWARD("_upsample_nearest_exact3d", FLOATS), .rank = 3},
     {BACKWARD("upsample_linear1d", FLOATS), .rank = 1},
-    {BACKWARD("upsample_bilinear2d", FLOATS), .rank = 2, .keeps = BOTH},
-    {BACKWARD("upsample_trilinear3d", FLOATS), .rank = 3, .keeps = BOTH},
+    {BACKWARD("upsample_bilinear2d", FLOATS), .rank = 2, .keeps = EVERY_KERNEL},
+    {BACKWARD("upsample_trilinear3d", FLOATS), .rank = 3, .keeps = EVERY_KERNEL},
     {BACKWARD("upsample_bicubic2d", FLOATS), .rank = 2},
-    {BACKWARD("_upsample_bilinear2d_aa", FULL_FLOATS), .rank = 2, .keeps = BOTH},
+    {BACKWARD("_upsample_bilinear2d_aa", FULL_FLOATS), .rank = 2, .keeps = EVERY_KERNEL},
     {BACKWARD("_upsample_bicubic2d_aa", FULL_FLOATS), .rank = 2},
-    {BACKWARD("_upsample_lanczos2d_aa", FULL_FLOATS), .rank = 2, .keeps = FAKE_ONLY},
+    {BACKWARD("_upsample_lanczos2d_aa", FULL_FLOATS), .rank = 2},
 };
 
 FAMILY(upsampling, rows);

@@ -19,15 +19,15 @@ struct selection {
     struct shape block;
     int block_start; /* in the result: where the indexed ones were if adjacent, else first */
     struct shape result;
-    int result_dim[MAX_DIMS]; /* for each dimension of self that is not indexed */
-    int64_t most_selected;    /* the most that the masks can select; -1 if there is none */
-    bool has_misread_mask;    /* DTensor takes a mask of a put for positions along one dimension */
+    int result_dim[MAX_DIMS];  /* for each dimension of self that is not indexed */
+    int64_t most_selected;     /* the most that the masks can select; -1 if there is none */
+    const struct tensor *mask; /* the last one */
+    bool misreads_masks;       /* as DTensor does in a put: for positions along one dimension */
 };
 
 static void add_mask(struct rule *r, struct selection *s, const struct tensor *mask, int dim)
 {
-    decline_if(r, mask->ndim == 0 || is_sharded(r), "no rule covers this use of the mask %s",
-               name_of(r, mask));
+    decline_if(r, mask->ndim == 0, "no rule covers this use of the mask %s", name_of(r, mask));
     kernel_require(r,
                    dim + mask->ndim <= s->self->ndim &&
                        ints_equal(sizes_of(mask), (struct ints){mask->ndim, s->self->size + dim}),
@@ -35,6 +35,7 @@ static void add_mask(struct rule *r, struct selection *s, const struct tensor *m
                    name_of(r, mask), ints_text(r, sizes_of(mask)), ints_text(r, sizes_of(s->self)),
                    dim);
     s->indexed |= all_dims(mask->ndim) << dim;
+    s->mask = mask;
     if (numel(mask) > s->most_selected)
         s->most_selected = numel(mask);
 }
@@ -51,7 +52,7 @@ static bool broadcasts_with(const struct shape *shape, const struct tensor *tens
 
 static void read_indices(struct rule *r, struct selection *s)
 {
-    dtype_set masks = follows_fake(r) ? ONLY(BOOL) : MASK_DTYPES;
+    dtype_set masks = off_cpu(r) && !is_sharded(r) ? ONLY(BOOL) : MASK_DTYPES;
     kernel_require(r, s->indices.count <= s->self->ndim, "indices has %d entries for %d dimensions",
                    s->indices.count, s->self->ndim);
     for (int i = 0, dim = 0; i < s->indices.count; i++) {
@@ -68,17 +69,17 @@ static void read_indices(struct rule *r, struct selection *s)
         }
         if (!dtype_in(index->dtype, masks) || ROW(indexing_row, r)->use == UNSAFE) {
             require_dtype_in(r, index, INDEX_DTYPES);
-        } else if (is_sharded(r) && ROW(indexing_row, r)->use == PUT) {
-            s->has_misread_mask = true;
-        } else {
+        } else if (!s->misreads_masks) {
             add_mask(r, s, index, dim);
             dim += index->ndim;
             continue;
         }
         /* FakeTensor does not look at the indices of a put. */
-        decline_if(r, follows_fake(r) && !broadcasts_with(&s->block, index),
+        bool fits = broadcasts_with(&s->block, index);
+        decline_if(r, fake_checks(r) && !fits && !s->misreads_masks,
                    "the indices do not broadcast");
-        shape_broadcast(r, &s->block, sizes_of(index));
+        if (fits || !s->misreads_masks)
+            shape_broadcast(r, &s->block, sizes_of(index));
         s->indexed |= DIM(dim++);
     }
 }
@@ -93,10 +94,12 @@ static void size_block_for_masks(struct rule *r, struct selection *s)
         s->most_selected = -1;
 }
 
-static void select_by(struct rule *r, const struct tensor *self, struct values indices,
+static void select_by(struct rule *r, struct values indices, bool misreads_masks,
                       struct selection *s)
 {
-    *s = (struct selection){.self = self, .indices = indices, .most_selected = -1};
+    const struct tensor *self = tensor_arg(r, 0);
+    *s = (struct selection){
+        .self = self, .indices = indices, .most_selected = -1, .misreads_masks = misreads_masks};
     r->device = self->device;
     read_indices(r, s);
     decline_if(r, !s->indexed, "indices holds no tensor");
@@ -147,32 +150,10 @@ static const struct tensor *walked_index(struct rule *r, const struct selection 
     return reshaped(r, index, shape_sizes(&padded));
 }
 
-/* FakeTensor takes the block from the last index, without broadcasting a 0-d CPU one, and gives an
- * empty block the strides of self's leading dimensions. */
-static const struct tensor *fake_source(struct rule *r, const struct selection *s)
-{
-    const struct tensor *last = r->call->tensors[r->call->positional_tensor_count - 1];
-    decline_if(r, target_of(r, 0), "no rule covers this op's out= form on other devices");
-    if (s->block.ndim) {
-        decline_if(r, !last->ndim && last->device.type == DEVICE_CPU, "the last index is 0-d");
-        return walked_source(r, s);
-    }
-    decline_if(
-        r, s->block_start != __builtin_ctzll(s->indexed) || __builtin_popcountll(s->indexed) > 1,
-        "several indices are all 0-d");
-    return scratch_view(r, s->self, shape_sizes(&s->result), strides_of(s->self));
-}
-
 static struct tensor *selected(struct rule *r, const struct selection *s)
 {
     struct tensor *out = scratch(r, shape_sizes(&s->result), s->self->dtype);
-    const struct tensor *operands[MAX_DIMS + 1] = {follows_fake(r) ? fake_source(r, s)
-                                                                   : walked_source(r, s)};
-    if (follows_fake(r)) {
-        if (numel(s->self))
-            set_iterated_by_refs(out, operands, 1);
-        return out;
-    }
+    const struct tensor *operands[MAX_DIMS + 1] = {walked_source(r, s)};
     int count = 1;
     for (int i = 0; i < s->indices.count; i++)
         if (s->indices.at[i].tensor)
@@ -221,13 +202,16 @@ static void offer_taken(struct rule *r, const struct selection *s, const struct 
 static void take_indexed(struct rule *r)
 {
     struct selection s;
-    select_by(r, tensor_arg(r, 0), list_arg(r, 1), &s);
+    select_by(r, list_arg(r, 1), false, &s);
+    layout_varies_unless_plain(r);
     struct tensor *out = output_scratch(r, selected(r, &s));
-    if (s.most_selected > 0 && !follows_fake(r))
+    if (s.most_selected > 0 && !is_sharded(r))
         decline_if_one_reorders(r, s, out);
     if (s.most_selected >= 0)
         make_unknown(r, out, s.block_start + s.block.ndim - 1, unknown_size(r, 0, s.most_selected));
-    if (is_sharded(r))
+    if (s.mask)
+        depart(r, DTENSOR_REFUSES, "DTensor cannot tell how many elements a mask selects");
+    else if (is_sharded(r))
         offer_taken(r, &s, out);
 }
 
@@ -246,8 +230,6 @@ static void check_values(struct rule *r, const struct selection *s, const struct
                    "no rule covers filling through a mask in this way");
     }
     require_same_dtype(r, values, s->self);
-    if (s->has_misread_mask)
-        return;
 
     /* Along the masks, any size may be the number that they select. */
     struct shape result = s->result;
@@ -261,29 +243,61 @@ static void check_values(struct rule *r, const struct selection *s, const struct
                    ints_text(r, sizes_of(values)), ints_text(r, shape_sizes(&result)));
 }
 
+/* The dimension of the values that runs along one of self that is not indexed, or -1. */
+static int values_dim(const struct selection *s, const struct tensor *values, int dim)
+{
+    int own = s->result_dim[dim] - (s->result.ndim - values->ndim);
+    return own >= 0 && values->size[own] != 1 ? own : -1;
+}
+
+static int offer_unindexed(struct rule *r, const struct selection *s, int dim)
+{
+    const struct tensor *values = tensor_arg(r, 2);
+    int own = values_dim(s, values, dim);
+    return OFFER(r, {r->outputs[0], split(dim)}, {s->self, split(dim)},
+                 {own >= 0 ? values : NULL, split(own)});
+}
+
+/* One value through one mask is elementwise. */
+static void offer_masked_fill(struct rule *r, const struct selection *s)
+{
+    int first = __builtin_ctzll(s->indexed);
+    for (int d = 0;
+         d < s->mask->ndim && r->call->positional_tensor_count == 3 && numel(tensor_arg(r, 2)) == 1;
+         d++)
+        mark_added(r, OFFER(r, {r->outputs[0], split(first + d)}, {s->self, split(first + d)},
+                            {s->mask, split(d)}));
+}
+
 static void offer_put(struct rule *r, const struct selection *s, const struct tensor *out)
 {
     const struct tensor *self = s->self, *values = tensor_arg(r, 2);
+    struct selection misread = *s;
+    if (s->mask)
+        select_by(r, s->indices, true, &misread);
     for (int d = 0; d < self->ndim; d++) {
-        if (has_dim(s->indexed, d))
-            continue;
-        int own = s->result_dim[d] - (s->result.ndim - values->ndim);
-        bool follows = own >= 0 && values->size[own] != 1;
-        OFFER(r, {out, split(d)}, {self, split(d)}, {follows ? values : NULL, split(own)});
+        bool is_free = !has_dim(s->indexed, d), seems_free = !has_dim(misread.indexed, d);
+        bool agree =
+            is_free && seems_free && values_dim(s, values, d) == values_dim(&misread, values, d);
+        if (seems_free)
+            untrue_if(r, offer_unindexed(r, &misread, d), !agree,
+                      "a mask of several dimensions would be taken to index only one");
+        if (is_free && !agree)
+            mark_added(r, offer_unindexed(r, s, d));
     }
     OFFER(r, {out, partial(REDUCE_SUM)}, {self, partial(REDUCE_SUM)},
           {values, partial(REDUCE_SUM)});
+    if (s->mask)
+        offer_masked_fill(r, s);
 }
 
 static void put_indexed(struct rule *r)
 {
     const struct tensor *self = tensor_arg(r, 0), *values = tensor_arg(r, 2);
     struct selection s;
-    select_by(r, self, list_arg(r, 1), &s);
+    select_by(r, list_arg(r, 1), false, &s);
     check_values(r, &s, values);
     struct tensor *out = output_like(r, self, self->dtype);
-    if (follows_fake(r))
-        set_iterated_by_refs(out, &self, 1);
     if (is_sharded(r))
         offer_put(r, &s, out);
 }
@@ -296,7 +310,7 @@ static void select_clamped(struct rule *r, struct selection *s)
     decline_stray_scalars(r);
     decline_if(r, numel(self) == 0 || tensor_arg(r, 1)->dtype != DTYPE_BOOL,
                "no rule covers an empty self, or a mask that is not bool");
-    select_by(r, self, indices, s);
+    select_by(r, indices, false, s);
     s->indices.at = NEW(r->scope, struct value, indices.count);
     for (int i = 0; i < indices.count; i++) {
         const struct tensor *index = indices.at[i].tensor;
@@ -311,7 +325,7 @@ static void take_masked(struct rule *r)
     struct selection s;
     select_clamped(r, &s);
     decline_unless_number_fits(r, arg(r, 3), s.self->dtype);
-    decline_if(r, follows_fake(r), "no rule covers this op's strides on other devices");
+    layout_varies_unless_plain(r);
     shape_broadcast(r, &s.result, sizes_of(tensor_arg(r, 1)));
     output(r, shape_sizes(&s.result), s.self->dtype);
 }
@@ -326,7 +340,7 @@ static void put_masked(struct rule *r)
     kernel_require(r, expands_to(masked, shape_sizes(&s.result)),
                    "values and mask do not broadcast to the indexed %s",
                    ints_text(r, shape_sizes(&s.result)));
-    decline_if(r, follows_fake(r), "no rule covers this op's strides on other devices");
+    layout_varies_unless_plain(r);
     output_like(r, s.self, s.self->dtype);
 }
 
@@ -334,12 +348,13 @@ static void put_masked(struct rule *r)
 
 static const struct indexing_row rows[] = {
     {{"index.Tensor", take_indexed, .flags = SHARDS | OUT | MIXED_DEVICES}, .use = TAKE},
-    {{"_unsafe_index.Tensor", take_indexed, .flags = MIXED_DEVICES}, .use = UNSAFE},
+    {{"_unsafe_index.Tensor", take_indexed, .flags = SHARDS | DECOMPOSED | MIXED_DEVICES},
+     .use = UNSAFE},
     {{"index_put", put_indexed, .flags = PUTS | SHARDS | INPLACE | OUT}, .use = PUT},
     {{"_index_put_impl_", put_indexed, .flags = PUTS | SHARDS}, .use = PUT},
-    {{"_unsafe_index_put", put_indexed, .flags = PUTS}, .use = PUT},
-    {{"_unsafe_masked_index", take_masked, .flags = 0}, .use = UNSAFE},
-    {{"_unsafe_masked_index_put_accumulate", put_masked, .flags = 0}, .use = UNSAFE},
+    {{"_unsafe_index_put", put_indexed, .flags = PUTS | SHARDS | DECOMPOSED}, .use = PUT},
+    {{"_unsafe_masked_index", take_masked, .flags = SHARDS}, .use = UNSAFE},
+    {{"_unsafe_masked_index_put_accumulate", put_masked, .flags = SHARDS}, .use = UNSAFE},
 };
 
 FAMILY(advanced, rows);

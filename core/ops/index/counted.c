@@ -67,15 +67,15 @@ static void unique_slices(struct rule *r, const struct tensor *self, int64_t giv
         order[d == dim ? self->ndim - 1 : next++] = d;
 
     struct tensor *out = output(r, size, self->dtype);
-    if (!follows_fake(r))
+    if (!off_cpu(r))
         set_order(out, order);
     int64_t count = count_between(r, 1, self->size[dim]);
     if (count < 0)
         make_unknown(r, out, dim, count);
 
     /* The CPU kernel fills these in unasked. */
-    bool inverse = !follows_fake(r) || named_arg(r, "return_inverse")->integer;
-    bool counts = !follows_fake(r) || named_arg(r, "return_counts")->integer;
+    bool inverse = !off_cpu(r) || named_arg(r, "return_inverse")->integer;
+    bool counts = !off_cpu(r) || named_arg(r, "return_counts")->integer;
     output(r, INTS(inverse ? self->size[dim] : 0), DTYPE_INT64);
     counted_vector(r, counts ? count : 0, DTYPE_INT64);
 }
@@ -84,7 +84,7 @@ static void unique(struct rule *r)
 {
     const struct value *dim = named_arg(r, "dim");
     bool from_end = ROW(unique_row, r)->merges == CONSECUTIVE && dim->integer < 0;
-    decline_if(r, follows_fake(r) && (from_end || ROW(unique_row, r)->merges == CONSECUTIVE_SLICES),
+    decline_if(r, fake_checks(r) && (from_end || ROW(unique_row, r)->merges == CONSECUTIVE_SLICES),
                "FakeTensor has no reliable answer");
     bool plain_vector = ROW(unique_row, r)->merges == CONSECUTIVE && dim->integer == 0 &&
                         tensor_arg(r, 0)->ndim == 1;
@@ -116,7 +116,7 @@ static void repeat_interleave(struct rule *r)
     const struct tensor *repeats = tensor_arg(r, 0);
     kernel_require(r, repeats->ndim == 1, "repeats must be a vector");
     decline_if(r, !dtype_in(repeats->dtype, INDEX_DTYPES), "repeats is neither int32 nor int64");
-    if (has_arg(r, 1) && (numel(repeats) || follows_fake(r)))
+    if (has_arg(r, 1) && (numel(repeats) || fake_checks(r)))
         output(r, INTS(int_arg(r, 1)), repeats->dtype);
     else
         counted_vector(r, count_between(r, 0, numel(repeats) ? -1 : 0), repeats->dtype);
@@ -132,7 +132,7 @@ static const struct unique_row rows[] = {
     {{"unique_consecutive", unique, 0, REALS | BOOLS}, .merges = CONSECUTIVE},
     {{"unique_dim_consecutive", unique, 0, REALS | BOOLS}, .merges = CONSECUTIVE_SLICES},
     {.op = {"bincount", bincount, 0, INTEGERS}},
-    {.op = {"repeat_interleave.Tensor", repeat_interleave, .flags = 0}},
+    {.op = {"repeat_interleave.Tensor", repeat_interleave, .flags = SHARDS}},
 };
 
 FAMILY(counted, rows);

@@ -1,6 +1,6 @@
 /* Looking up rows of a table, and the gradient of that. Mirrors embedding_strategy and
  * embedding_dense_backward_strategy. */
-#include "core/rule/rule.h"
+#include "core/ops/index/indexing.h"
 
 static void require_row_indices(struct rule *r, const struct tensor *indices)
 {
@@ -17,6 +17,7 @@ static void offer_lookup(struct rule *r, const struct tensor *out, const struct 
     OFFER(r, {out, masked}, {weight, shard(0)}, {indices, masked});
     for (int d = 0; d < indices->ndim; d++)
         OFFER(r, {out, shard(d)}, {indices, shard(d)});
+    needs_maskable_shards(r, weight, 0);
 }
 
 static void embedding(struct rule *r)
@@ -40,7 +41,9 @@ static void offer_table_gradient(struct rule *r, const struct tensor *out,
 {
     OFFER(r, {out, shard(1)}, {grad, shard(grad->ndim - 1)});
     for (int d = 0; d < indices->ndim; d++)
-        OFFER(r, {out, partial(REDUCE_SUM)}, {grad, shard(d)}, {indices, shard(d)});
+        untrue_if(r, OFFER(r, {out, partial(REDUCE_SUM)}, {grad, shard(d)}, {indices, shard(d)}),
+                  bool_arg(r, 4),
+                  "with scale_grad_by_freq, each rank would count only its own indices");
     OFFER(r, {out, partial(REDUCE_SUM)}, {grad, partial(REDUCE_SUM)});
 }
 
@@ -57,7 +60,7 @@ static void embedding_backward(struct rule *r)
                    ints_text(r, sizes_of(grad)), ints_text(r, sizes_of(indices)));
     decline_if(r, is_sharded(r) && grad->ndim != indices->ndim + 1,
                "grad_output does not have the dimensions of indices");
-    decline_if(r, follows_fake(r) && target_of(r, 0), "FakeTensor lacks the out= form");
+    decline_if(r, fake_checks(r) && target_of(r, 0), "FakeTensor lacks the out= form");
     decline_if(r, !rows && numel(indices), "num_weights is 0");
     const struct tensor *out = output(r, INTS(rows, width), grad->dtype);
     offer_table_gradient(r, out, grad, indices);

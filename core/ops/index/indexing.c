@@ -32,3 +32,10 @@ void make_unknown(struct rule *r, struct tensor *out, int dim, int64_t size)
     }
     out->size[dim] = size;
 }
+
+void needs_maskable_shards(struct rule *r, const struct tensor *table, int dim)
+{
+    untrue_unless(r, table, CUT_ONCE, DIM(dim),
+                  "with the rows sharded twice, masked indices would fall outside a rank's rows");
+    kernel_needs_elements(r, table, DIM(dim));
+}

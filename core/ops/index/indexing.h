@@ -28,3 +28,6 @@ void decline_unless_number_fits(struct rule *r, const struct value *number, enum
 /* Makes one dimension of a dense output depend on values, and so the strides outside it. The output
  * was made with a size of 2 there, and `size` is from unknown_size(). */
 void make_unknown(struct rule *r, struct tensor *out, int dim, int64_t size);
+
+/* For a lookup in which each rank masks the indices that are another's. */
+void needs_maskable_shards(struct rule *r, const struct tensor *table, int dim);

@@ -38,7 +38,13 @@ static void searchsorted(struct rule *r)
         require(r, same_size(sorter, sorted), "sorter must have the size of sorted_sequence");
         require_dtype_in(r, sorter, ONLY(INT64));
     }
-    positions(r, sorted, values_arg(r, 1));
+    const struct tensor *values = values_arg(r, 1), *out = positions(r, sorted, values);
+    for (int d = 0; d < values->ndim; d++) {
+        bool is_batch = d < sorted->ndim - 1;
+        OFFER(r, {out, split(d)}, {values, split(d)}, {is_batch ? sorted : NULL, split(d)},
+              {is_batch ? sorter : NULL, split(d)});
+    }
+    r->sharding.takes_empty_shards = true;
 }
 
 static void offer_buckets(struct rule *r, const struct tensor *out, const struct tensor *self,
@@ -48,7 +54,8 @@ static void offer_buckets(struct rule *r, const struct tensor *out, const struct
         OFFER(r, {out, split(d)}, {self, split(d)});
     OFFER(r, {out, partial(REDUCE_SUM)}, {boundaries, split(0)});
     if (up_to(r, TORCH_2_15))
-        OFFER_PARTIALS(r, ((struct reduces){2, {REDUCE_MAX, REDUCE_MIN}}), out, self);
+        untrue_if(r, OFFER_PARTIALS(r, ((struct reduces){2, {REDUCE_MAX, REDUCE_MIN}}), out, self),
+                  true, LOSES_NAN);
 }
 
 static void bucketize(struct rule *r)
@@ -67,9 +74,14 @@ static void isin(struct rule *r)
     require_kernel(r, tests->dtype);
     decline_if(r, !is_contiguous(tests) && tests->ndim > 1,
                "the kernel may fail to view test_elements");
-    struct tensor *out = output(r, sizes_of(elements), DTYPE_BOOL);
-    if (follows_fake(r))
-        set_iterated_by_refs(out, &elements, 1);
+    layout_varies_unless_plain(r);
+    const struct tensor *out = output(r, sizes_of(elements), DTYPE_BOOL);
+    for (int d = 0; d < elements->ndim; d++)
+        OFFER(r, {out, split(d)}, {elements, split(d)});
+    /* Beyond a few test elements the decomposition sorts, which DTensor may fail to trace. */
+    if (numel(tests) >= 10 || !elements->ndim)
+        depart(r, OTHER_CHOICE, "DTensor decomposes the op, and may refuse it");
+    r->sharding.is_approximate = true;
 }
 
 static void multinomial(struct rule *r)
@@ -92,13 +104,13 @@ static void multinomial(struct rule *r)
 }
 
 static const struct op_row rows[] = {
-    {"searchsorted.Tensor", searchsorted, OUT, REALS},
-    {"searchsorted.Scalar", searchsorted, OUT, REALS},
+    {"searchsorted.Tensor", searchsorted, SHARDS | OUT, REALS},
+    {"searchsorted.Scalar", searchsorted, SHARDS | OUT, REALS},
     {"bucketize.Tensor", bucketize, SHARDS | OUT, REALS},
-    {"bucketize.Scalar", bucketize, .dtypes = REALS},
-    {"isin.Tensor_Tensor", isin, .dtypes = REALS},
-    {"isin.Tensor_Scalar", isin, .dtypes = REALS},
-    {"isin.Scalar_Tensor", isin, .dtypes = REALS},
+    {"bucketize.Scalar", bucketize, SHARDS, REALS},
+    {"isin.Tensor_Tensor", isin, SHARDS | DECOMPOSED, REALS},
+    {"isin.Tensor_Scalar", isin, SHARDS | DECOMPOSED, REALS},
+    {"isin.Scalar_Tensor", isin, SHARDS | DECOMPOSED, REALS},
     {"multinomial", multinomial, SHARDS | OUT, FLOATS},
 };
 

@@ -34,7 +34,7 @@ static int check_index(struct rule *r, const struct tensor *self, const struct t
 static void check_gather_overlap(struct rule *r, const struct tensor *result)
 {
     const struct tensor *self = tensor_arg(r, 0), *index = tensor_arg(r, 2), *out = target_of(r, 0);
-    if (!out || follows_fake(r) || !numel(result))
+    if (!out || fake_checks(r) || !numel(result))
         return;
     if (!same_size(out, result))
         out = scratch_view(r, out, sizes_of(result), strides_of(result));
@@ -42,6 +42,9 @@ static void check_gather_overlap(struct rule *r, const struct tensor *result)
     require(r, overlap != OVERLAP_FULL && overlap != OVERLAP_PARTIAL, "out overlaps self");
     require(r, overlap_of(out, index) != OVERLAP_PARTIAL, "out partly overlaps index");
 }
+
+static const char MISALIGNED[] =
+    "tensors whose sizes differ would be sharded alike, and so not line up";
 
 static void offer_gather(struct rule *r, const struct tensor *out, int dim)
 {
@@ -51,9 +54,11 @@ static void offer_gather(struct rule *r, const struct tensor *out, int dim)
         if (index->size[dim] == 1)
             OFFER(r, {out, masked}, {self, shard(dim)}, {index, masked});
         OFFER(r, {out, shard(dim)}, {index, shard(dim)});
+        needs_maskable_shards(r, self, dim);
     }
-    if (self->ndim == index->ndim)
-        offer_splits(r, all_dims(self->ndim) & ~DIM(dim));
+    for (int d = 0; d < self->ndim && self->ndim == index->ndim; d++)
+        if (d != dim)
+            untrue_if(r, offer_for_all(r, split(d)), self->size[d] != index->size[d], MISALIGNED);
 }
 
 static void gather(struct rule *r)
@@ -89,7 +94,10 @@ static void offer_scatter(struct rule *r, const struct tensor *source, int dim)
     const struct tensor *alike = source && ROW(scatter_row, r)->update == ASSIGN ? source : index;
     for (int d = 0; d < self->ndim && self->ndim == index->ndim && self->ndim == alike->ndim; d++)
         if (d != dim && self->size[d] == index->size[d] && alike->size[d] == index->size[d])
-            offer_for_all(r, split(d));
+            untrue_if(r, offer_for_all(r, split(d)),
+                      source && (source->ndim != self->ndim || source->size[d] != self->size[d]),
+                      MISALIGNED);
+    r->sharding.takes_empty_shards = true;
 }
 
 static void scatter(struct rule *r)
@@ -120,8 +128,12 @@ static void take(struct rule *r)
     const struct tensor *self = tensor_arg(r, 0), *index = tensor_arg(r, 1);
     check_flat_index(r, self, index);
     struct tensor *out = output(r, sizes_of(index), self->dtype);
-    if (target_of(r, 0) && !follows_fake(r))
+    if (target_of(r, 0) && !off_cpu(r))
         set_iterated(out, &index, 1);
+    for (int d = 0; d < index->ndim; d++)
+        OFFER(r, {out, split(d)}, {index, split(d)});
+    OFFER_PARTIALS(r, SUM_AVG, out, self);
+    r->sharding.is_approximate = true;
 }
 
 static void put(struct rule *r)
@@ -141,7 +153,7 @@ static void masked_scatter(struct rule *r)
     require_same_dtype(r, tensor_arg(r, 2), self);
     require_dtype_in(r, mask, BOOLS);
     struct ints size = broadcast_sizes(r, sizes_of(self), sizes_of(mask));
-    output(r, size, self->dtype);
+    OFFER_PARTIALS(r, SUM_AVG, self, tensor_arg(r, 2), output(r, size, self->dtype));
 }
 
 static void masked_scatter_backward(struct rule *r)
@@ -159,12 +171,12 @@ static const struct scatter_row rows[] = {
     {{"scatter.src", scatter, .flags = SHARDS | INPLACE | OUT}, .update = ASSIGN},
     {{"scatter.value", scatter, .flags = SHARDS | INPLACE | OUT}, .update = ASSIGN},
     {{"scatter_add", scatter, .flags = SHARDS | INPLACE | OUT}, .update = ADD},
-    {{"scatter.reduce", scatter, .flags = INPLACE | OUT}, .update = OLD_REDUCE},
-    {{"scatter.value_reduce", scatter, .flags = INPLACE | OUT}, .update = OLD_REDUCE},
-    {{"scatter_reduce.two", scatter, .flags = INPLACE | OUT}, .update = NEW_REDUCE},
-    {.op = {"take", take, .flags = OUT}},
+    {{"scatter.reduce", scatter, .flags = SHARDS | INPLACE | OUT}, .update = OLD_REDUCE},
+    {{"scatter.value_reduce", scatter, .flags = SHARDS | INPLACE | OUT}, .update = OLD_REDUCE},
+    {{"scatter_reduce.two", scatter, .flags = SHARDS | INPLACE | OUT}, .update = NEW_REDUCE},
+    {.op = {"take", take, .flags = SHARDS | DECOMPOSED | OUT}},
     {.op = {"put", put, .flags = INPLACE | OUT}},
-    {.op = {"masked_scatter", masked_scatter, .flags = INPLACE | OUT}},
+    {.op = {"masked_scatter", masked_scatter, .flags = SHARDS | INPLACE | OUT}},
     {.op = {"masked_scatter_backward", masked_scatter_backward, .flags = 0}},
 };
 

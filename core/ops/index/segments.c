@@ -32,6 +32,16 @@ static bool sums_fast(struct rule *r, const struct tensor *weight, const struct 
            (!weights || weights->stride[0] == 1);
 }
 
+/* The offsets count from the start of the indices, so the bags cannot be split. */
+static void offer_columns(struct rule *r, const struct tensor *out, const struct tensor *winners)
+{
+    const struct tensor *weight = tensor_arg(r, 0);
+    if (weight->stride[1] == 1) /* else a rank's copy would take another path through the kernel */
+        OFFER(r, {out, split(1)}, {weight, split(1)}, {winners, split(1)});
+    if (!winners)
+        OFFER_PARTIALS(r, SUM_AVG, out, weight);
+}
+
 static void embedding_bag(struct rule *r)
 {
     const struct tensor *weight = tensor_arg(r, 0), *indices = tensor_arg(r, 1);
@@ -49,15 +59,16 @@ static void embedding_bag(struct rule *r)
 
     bool on_cpu = r->device.type == DEVICE_CPU;
     bool counts_bags = on_cpu && (ROW(bag_row, r)->for_training || mode != MODE_SUM);
-    output(r, INTS(bags, weight->size[1]), weight->dtype);
+    const struct tensor *out = output(r, INTS(bags, weight->size[1]), weight->dtype);
     output(r, INTS(sums_fast(r, weight, weights) ? 0 : indices->size[0]), indices->dtype);
     const struct tensor *sizes =
         output(r, INTS(counts_bags ? bags : offsets->size[0]), indices->dtype);
-    output(r,
-           mode == MODE_MAX ? INTS(bags, weight->size[1])
-           : on_cpu         ? sizes_of(sizes)
-                            : INTS(0),
-           indices->dtype);
+    const struct tensor *winners = output(r,
+                                          mode == MODE_MAX ? INTS(bags, weight->size[1])
+                                          : on_cpu         ? sizes_of(sizes)
+                                                           : INTS(0),
+                                          indices->dtype);
+    offer_columns(r, out, mode == MODE_MAX ? winners : NULL);
 }
 
 static void embedding_bag_backward(struct rule *r)
@@ -68,7 +79,13 @@ static void embedding_bag_backward(struct rule *r)
     require_shaped(r, indices, 1, INDEX_DTYPES);
     check_sample_weights(r, named_arg(r, "per_sample_weights")->tensor, grad, indices,
                          named_arg(r, "mode")->integer);
-    output(r, INTS(named_arg(r, "num_weights")->integer, grad->size[1]), grad->dtype);
+    const struct tensor *out =
+        output(r, INTS(named_arg(r, "num_weights")->integer, grad->size[1]), grad->dtype);
+    const struct tensor *winners =
+        named_arg(r, "mode")->integer == MODE_MAX ? named_arg(r, "maximum_indices")->tensor : NULL;
+    if (!winners || same_size(winners, grad))
+        OFFER(r, {out, split(1)}, {grad, split(1)}, {winners, split(1)});
+    OFFER_PARTIALS(r, SUM_AVG, out, grad);
 }
 
 static void sample_weights_backward(struct rule *r)
@@ -81,7 +98,8 @@ static void sample_weights_backward(struct rule *r)
     require_shaped(r, indices, 1, INDEX_DTYPES);
     require_same_dtype(r, weight, grad);
     require(r, weight->size[1] == grad->size[1], "weight and grad differ in width");
-    output(r, sizes_of(indices), grad->dtype);
+    const struct tensor *out = output(r, sizes_of(indices), grad->dtype);
+    OFFER(r, {out, partial(REDUCE_SUM)}, {grad, split(1)}, {weight, split(1)});
 }
 
 static void embedding_renorm(struct rule *r)
@@ -136,17 +154,16 @@ static void segment_reduce_backward(struct rule *r)
     check_segments(r, data, &axis);
     require_same_dtype(r, grad, data);
     require_same_dtype(r, tensor_arg(r, 1), data);
-    struct tensor *out = output(r, sizes_of(data), grad->dtype);
-    if (follows_fake(r) && is_contiguous(data))
-        set_iterated_by_refs(out, &data, 1);
+    output(r, sizes_of(data), grad->dtype);
 }
 
 static const struct bag_row rows[] = {
-    {{"_embedding_bag", embedding_bag, .flags = 0}, .for_training = true},
-    {.op = {"_embedding_bag_forward_only", embedding_bag, .flags = 0}},
-    {.op = {"_embedding_bag_backward", embedding_bag_backward, .flags = 0}},
-    {.op = {"_embedding_bag_dense_backward", embedding_bag_backward, .flags = 0}},
-    {.op = {"_embedding_bag_per_sample_weights_backward", sample_weights_backward, .flags = 0}},
+    {{"_embedding_bag", embedding_bag, .flags = SHARDS}, .for_training = true},
+    {.op = {"_embedding_bag_forward_only", embedding_bag, .flags = SHARDS}},
+    {.op = {"_embedding_bag_backward", embedding_bag_backward, .flags = SHARDS}},
+    {.op = {"_embedding_bag_dense_backward", embedding_bag_backward, .flags = SHARDS}},
+    {.op = {"_embedding_bag_per_sample_weights_backward", sample_weights_backward,
+            .flags = SHARDS}},
     {.op = {"embedding_renorm_", embedding_renorm, .flags = 0}},
     {.op = {"segment_reduce", segment_reduce, .flags = 0}},
     {.op = {"_segment_reduce_backward", segment_reduce_backward, .flags = 0}},

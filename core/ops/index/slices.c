@@ -25,7 +25,7 @@ static void require_something_to_index(struct rule *r, const struct tensor *self
 static int slice_dim(struct rule *r, const struct tensor *self)
 {
     int64_t dim = int_arg(r, 1);
-    decline_if(r, follows_fake(r) && (dim < -ndim_or_one(self) || dim >= ndim_or_one(self)),
+    decline_if(r, fake_checks(r) && (dim < -ndim_or_one(self) || dim >= ndim_or_one(self)),
                "dim %" PRId64 " is out of range", dim);
     return wrap_dim(r, dim, self->ndim);
 }
@@ -78,7 +78,7 @@ static void check_operation(struct rule *r, enum dtype dtype)
         const struct value *alpha = arg(r, 4);
         decline_unless_number_fits(r, alpha, dtype);
         decline_if(r,
-                   follows_fake(r) && alpha->kind > VALUE_INT &&
+                   fake_checks(r) && alpha->kind > VALUE_INT &&
                        !(alpha->kind == VALUE_FLOAT ? is_inexact(dtype) : is_complex(dtype)),
                    "alpha is of a higher kind than self");
     }
@@ -94,14 +94,16 @@ static void write_slices(struct rule *r)
     check_operation(r, self->dtype);
     require_something_to_index(r, self, dim, index);
     decline_if(r,
-               follows_fake(r) && ROW(slices_row, r)->update == REDUCE && !bool_arg(r, 5) &&
+               fake_checks(r) && ROW(slices_row, r)->update == REDUCE && !bool_arg(r, 5) &&
                    !numel(index),
                "index is empty");
 
-    struct tensor *out = output(r, sizes_of(self), self->dtype);
-    if (follows_fake(r) && ROW(slices_row, r)->update != REDUCE && is_contiguous(self))
-        set_iterated_by_refs(out, &self, 1);
+    decline_if(r, is_sharded(r) && target_of(r, 0) && !numel(index), "index is empty");
+    const struct tensor *out = output(r, sizes_of(self), self->dtype);
     offer_other_dims(r, out, self, source, dim);
+    if (ROW(slices_row, r)->update != REDUCE)
+        OFFER(r, {out, partial(REDUCE_SUM)}, {self, partial(REDUCE_SUM)},
+              {source, partial(REDUCE_SUM)});
 }
 
 static void fill_slices(struct rule *r)
@@ -119,8 +121,7 @@ static void fill_slices(struct rule *r)
     decline_if(r, complex && !is_complex(self->dtype), "value is complex");
 
     struct tensor *out = output_like(r, self, self->dtype);
-    if (follows_fake(r) && !is_dense(self) && !is_contiguous(out))
-        set_format(out, FORMAT_CONTIGUOUS);
+    fake_may_differ_if(r, !is_dense(self));
     offer_other_dims(r, out, self, NULL, dim);
     struct reduces reduces = {3, {REDUCE_AVG, REDUCE_MAX, REDUCE_MIN}};
     OFFER_PARTIALS(r, value ? SUM_AVG_MIN_MAX : reduces, out, self, value);
@@ -128,8 +129,8 @@ static void fill_slices(struct rule *r)
 
 static const struct slices_row rows[] = {
     {.op = {"index_select", select_slices, .flags = SHARDS | OUT}},
-    {{"index_copy", write_slices, .flags = INPLACE | OUT}, .update = COPY},
-    {{"index_add", write_slices, .flags = INPLACE | OUT}, .update = ADD},
+    {{"index_copy", write_slices, .flags = SHARDS | DECOMPOSED | INPLACE | OUT}, .update = COPY},
+    {{"index_add", write_slices, .flags = SHARDS | DECOMPOSED | INPLACE | OUT}, .update = ADD},
     {{"index_reduce", write_slices, .flags = SHARDS | INPLACE | OUT}, .update = REDUCE},
     {.op = {"index_fill.int_Scalar", fill_slices, .flags = SHARDS | INPLACE | OUT | MAY_OVERLAP}},
     {.op = {"index_fill.int_Tensor", fill_slices, .flags = SHARDS | INPLACE | OUT | MAY_OVERLAP}},

@@ -1,6 +1,6 @@
 /* Ops that look at the same memory anew: as it is, as another dtype, or under any strides. Mirrors
  * propagate_single_input_single_dim_strategy. */
-#include "core/ops/layout/dim_map.h"
+#include "core/ops/layout/regrouping.h"
 #include "core/ops/layout/tensor_options.h"
 #include "core/ops/layout/views.h"
 
@@ -14,10 +14,11 @@ static void alias(struct rule *r)
 static void lift(struct rule *r)
 {
     const struct tensor *self = tensor_arg(r, 0);
-    if (follows_fake(r))
+    if (fake_checks(r))
         output_scratch(r, whole_view(r, self));
     else
         output_input(r, self);
+    offer_outside(r, self->ndim, 0, SUM_AVG_MIN_MAX);
 }
 
 static void conjugate(struct rule *r)
@@ -34,6 +35,7 @@ static void negate(struct rule *r)
     struct tensor *view = whole_view(r, tensor_arg(r, 0));
     view->is_neg = !view->is_neg;
     output_viewed(r, view);
+    offer_outside(r, view->ndim, 0, SUM_AVG);
 }
 
 /* Restates the offset and the strides of the first `ndim` dimensions in another dtype's units. */
@@ -49,6 +51,19 @@ static void retype(struct rule *r, struct tensor *view, int ndim, enum dtype dty
                 "number of %s elements",
                 *elements, dtype_name(dtype));
         *elements = bytes / to;
+    }
+}
+
+static void offer_reinterpreted(struct rule *r, const struct tensor *out, const struct tensor *self)
+{
+    static const char misfit[] =
+        "uneven shards of the last dimension would not hold whole elements";
+    offer_splits(r, all_dims(self->ndim));
+    untrue_if(r, offer_partials(r, SUM_AVG_MIN_MAX, NULL, 0), out->dtype != self->dtype,
+              "the bytes of each part of a partial tensor would be read as another dtype");
+    if (!same_size(out, self)) {
+        untrue_unless(r, self, EVEN, DIM(self->ndim - 1), misfit);
+        untrue_unless(r, out, EVEN, DIM(self->ndim - 1), misfit);
     }
 }
 
@@ -69,20 +84,7 @@ static void view_dtype(struct rule *r)
         retype(r, view, last, dtype);
     }
     view->dtype = dtype;
-    output_viewed(r, view);
-    offer_outside(r, self->ndim, 0, SUM_AVG_MIN_MAX);
-}
-
-static void place_real_view(struct rule *r, const struct tensor *self)
-{
-    int last = self->ndim - 1;
-    if (last < 0)
-        refuse_sharding(r, "DTensor cannot view a tensor with no dimensions as real");
-    struct dim_map map = {0};
-    for (int d = 0; d < last; d++)
-        link_dim(&map, d, d);
-    map.links[map.count++] = (struct dim_link){DIM(last), DIM(last) | DIM(last + 1), true};
-    follow_dims(r, &map, MAY_GATHER);
+    offer_reinterpreted(r, output_viewed(r, view), self);
 }
 
 static void view_as_real(struct rule *r)
@@ -93,9 +95,7 @@ static void view_as_real(struct rule *r)
     struct tensor *view = unsqueezed(r, self, self->ndim);
     view->size[self->ndim] = 2;
     retype(r, view, self->ndim, real_dtype(self->dtype));
-    output_viewed(r, view);
-    if (is_sharded(r))
-        place_real_view(r, self);
+    follow_elements(r, sizes_of(output_viewed(r, view)), SPLITS_LAST);
 }
 
 static void view_as_complex(struct rule *r)
@@ -148,7 +148,7 @@ static void resize_as(struct rule *r)
 }
 
 #define VIEW (SHARDS | RARE_DTYPES)
-#define COPY (OUT | RARE_DTYPES | RETURNS_COPY)
+#define COPY (VIEW | DECOMPOSED | OUT | RETURNS_COPY)
 #define CHANGE (SHARDS | RARE_DTYPES | CHANGES_INPUT)
 
 static const struct op_row rows[] = {
@@ -157,7 +157,7 @@ static const struct op_row rows[] = {
     {"detach", alias, .flags = VIEW},
     {"detach_", alias, .flags = CHANGE},
     {"detach_copy", alias, .flags = COPY},
-    {"lift_fresh", lift, .flags = RARE_DTYPES},
+    {"lift_fresh", lift, .flags = VIEW | DECOMPOSED},
     {"lift_fresh_copy", alias, .flags = COPY},
     {"_conj", conjugate, .flags = VIEW},
     {"_conj_copy", conjugate, .flags = COPY},
@@ -170,7 +170,7 @@ static const struct op_row rows[] = {
     {"view_as_complex_copy", view_as_complex, .flags = COPY},
     {"as_strided", as_strided, .flags = RARE_DTYPES},
     {"as_strided_", as_strided, .flags = CHANGE},
-    {"as_strided_copy", as_strided, .flags = COPY},
+    {"as_strided_copy", as_strided, .flags = OUT | RARE_DTYPES | RETURNS_COPY},
     {"resize_", resize, .flags = CHANGE},
     {"resize_as_", resize_as, .flags = MIXED_DEVICES | CHANGE},
 };

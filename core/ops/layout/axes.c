@@ -1,6 +1,6 @@
 /* Views that reorder, add, drop or broadcast dimensions, and repeat(). Mirrors
  * register_op_strategy_map. */
-#include "core/ops/layout/dim_map.h"
+#include "core/ops/layout/regrouping.h"
 #include "core/ops/layout/views.h"
 #include "core/rule/steps.h"
 
@@ -12,25 +12,25 @@ static void permute(struct rule *r)
             ints_text(r, dims), self->ndim);
     wrap_dims(r, dims, self->ndim);
     struct tensor *view = whole_view(r, self);
-    struct dim_map map = {0};
+    int destination[MAX_DIMS];
     for (int d = 0; d < dims.count; d++) {
         int from = wrap_dim(r, dims.at[d], self->ndim);
         view->size[d] = self->size[from];
         view->stride[d] = self->stride[from];
-        link_dim(&map, from, d);
+        destination[from] = d;
     }
     output_viewed(r, view);
-    follow_dims(r, &map, MAY_GATHER);
+    follow_dims(r, destination);
 }
 
 static void place_transposed(struct rule *r, const struct tensor *self, int a, int b)
 {
     if (self->ndim == 0)
-        refuse_sharding(r, "DTensor cannot transpose a tensor with no dimensions");
-    struct dim_map map = {0};
+        depart(r, DTENSOR_REFUSES, "DTensor cannot transpose a tensor with no dimensions");
+    int destination[MAX_DIMS];
     for (int d = 0; d < self->ndim; d++)
-        link_dim(&map, d, d == a ? b : d == b ? a : d);
-    follow_dims(r, &map, MAY_GATHER);
+        destination[d] = d == a ? b : d == b ? a : d;
+    follow_dims(r, destination);
 }
 
 static void transpose(struct rule *r)
@@ -81,19 +81,29 @@ static bool name_global_ones(struct rule *r, const int64_t *const *local_sizes,
     struct value *args = NEW(r->scope, struct value, 2);
     args[0] = *arg(r, 0);
     args[1] = (struct value){.kind = VALUE_INTS, .ints = {count, ones}};
-    bool in_place = r->flags & CHANGES_INPUT;
-    *local = (struct local_call){in_place ? "aten.squeeze_.dims" : "aten.squeeze.dims", {2, args}};
+    const char *op = r->flags & CHANGES_INPUT  ? "aten.squeeze_.dims"
+                     : r->flags & RETURNS_COPY ? "aten.squeeze_copy.dims"
+                                               : "aten.squeeze.dims";
+    *local = (struct local_call){op, {2, args}};
     return true;
 }
 
 static void place_squeezed(struct rule *r, const struct tensor *self, dim_set named)
 {
-    struct dim_map map = {0};
-    /* DTensor takes an empty dimension for a dropped one. */
-    for (int d = 0; d < self->ndim; d++)
-        if (!has_dim(named, d) || self->size[d] > 1)
-            link_dim(&map, d, map.count);
-    follow_dims(r, &map, MUST_STAY);
+    dim_set dropped = named & dims_of_size(sizes_of(self), 1),
+            empty = named & dims_of_size(sizes_of(self), 0), sharded = sharded_dims(r, self);
+    if (sharded & (dropped | empty))
+        depart(r, DTENSOR_REFUSES, "DTensor cannot squeeze a sharded dimension");
+    else if (empty && sharded >> __builtin_ctzll(empty))
+        depart(r, DTENSOR_ERRS, "a dimension of size 0 would be taken for a dropped one");
+    int destination[MAX_DIMS];
+    for (int d = 0, next = 0; d < self->ndim; d++)
+        destination[d] = has_dim(dropped, d) ? NO_DIM : next++;
+    follow_dims(r, destination);
+    if (is_decomposed(r) && !sharded)
+        return;
+    if (is_decomposed(r))
+        depart(r, OTHER_CHOICE, "a rank's shard may have a size of 1 that the tensor has not");
     r->sharding.rewrite = name_global_ones;
 }
 
@@ -102,7 +112,8 @@ static void squeeze(struct rule *r)
     const struct tensor *self = tensor_arg(r, 0);
     dim_set named = wrap_dims(r, squeeze_dims(r, self), self->ndim);
     output_viewed(r, without_dims(r, self, named & dims_of_size(sizes_of(self), 1)));
-    place_squeezed(r, self, named);
+    if (is_sharded(r))
+        place_squeezed(r, self, named);
 }
 
 static void unsqueeze(struct rule *r)
@@ -110,10 +121,10 @@ static void unsqueeze(struct rule *r)
     const struct tensor *self = tensor_arg(r, 0);
     int dim = wrap_dim(r, int_arg(r, 1), self->ndim + 1);
     output_viewed(r, unsqueezed(r, self, dim));
-    struct dim_map map = {0};
+    int destination[MAX_DIMS];
     for (int d = 0; d < self->ndim; d++)
-        link_dim(&map, d, d + (d >= dim));
-    follow_dims(r, &map, MAY_GATHER);
+        destination[d] = d + (d >= dim);
+    follow_dims(r, destination);
 }
 
 /* How many dimensions a list of sizes or repeats puts before the tensor's own. */
@@ -128,12 +139,16 @@ static int added_dims(struct rule *r, const struct tensor *self, struct ints lis
 static void place_expanded(struct rule *r, const struct tensor *self, const struct tensor *out)
 {
     if (bool_arg(r, 2))
-        refuse_sharding(r, "DTensor does not take the argument 'implicit'");
-    struct dim_map map = {.count = self->ndim};
-    for (int own = 0, d = out->ndim - self->ndim; own < self->ndim; own++, d++)
-        map.links[own] =
-            (struct dim_link){DIM(own), out->size[d] == self->size[own] ? DIM(d) : 0, false};
-    follow_dims(r, &map, MAY_GATHER);
+        depart(r, DTENSOR_REFUSES, "DTensor does not take the argument 'implicit'");
+    int destination[MAX_DIMS];
+    dim_set broadcast = 0;
+    for (int own = 0, d = out->ndim - self->ndim; own < self->ndim; own++, d++) {
+        destination[own] = out->size[d] == self->size[own] ? d : NO_DIM;
+        broadcast |= destination[own] == NO_DIM ? DIM(own) : 0;
+    }
+    if (sharded_dims(r, self) & broadcast)
+        depart(r, DTENSOR_REFUSES, "DTensor cannot expand a sharded dimension");
+    follow_dims(r, destination);
     localize_size_arg(r, 1);
 }
 
@@ -163,21 +178,21 @@ static void repeat(struct rule *r)
     struct ints repeats = ints_arg(r, 1);
     int added = added_dims(r, self, repeats);
     struct shape shape = {0};
-    struct dim_map map = {0};
+    int destination[MAX_DIMS];
     for (int d = 0; d < repeats.count; d++) {
         require(r, repeats.at[d] >= 0, "repeats %s has a negative entry", ints_text(r, repeats));
         shape_add(r, &shape, checked_mul(r, repeats.at[d], d < added ? 1 : self->size[d - added]));
-        if (d >= added && repeats.at[d] == 1)
-            link_dim(&map, d - added, d);
+        if (d >= added)
+            destination[d - added] = repeats.at[d] == 1 ? d : NO_DIM;
     }
     const struct tensor *out = output(r, shape_sizes(&shape), self->dtype);
-    decline_if(r, follows_fake(r) && target_of(r, 0) && !numel(out) && added,
+    decline_if(r, fake_checks(r) && target_of(r, 0) && !numel(out) && added,
                "FakeTensor may fail to give the result self's memory format");
-    follow_dims(r, &map, MAY_GATHER);
+    follow_dims(r, destination);
 }
 
 #define VIEW (SHARDS | RARE_DTYPES)
-#define COPY (OUT | RARE_DTYPES | RETURNS_COPY)
+#define COPY (VIEW | DECOMPOSED | OUT | RETURNS_COPY)
 #define CHANGE (SHARDS | RARE_DTYPES | CHANGES_INPUT)
 
 static const struct op_row rows[] = {
@@ -202,7 +217,7 @@ static const struct op_row rows[] = {
     {"unsqueeze_", unsqueeze, .flags = CHANGE},
     {"unsqueeze_copy", unsqueeze, .flags = COPY},
     {"expand", expand, .flags = VIEW},
-    {"expand_copy", expand, .flags = SHARDS | COPY},
+    {"expand_copy", expand, .flags = COPY},
     {"repeat", repeat, .flags = SHARDS | OUT | RARE_DTYPES},
 };
 

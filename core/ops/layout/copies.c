@@ -42,7 +42,7 @@ static void output_converted(struct rule *r, const struct tensor *self, enum dty
     output_scratch(r, cloned(r, self, dtype, chosen_format(r, FORMAT_PRESERVE)))->device = device;
 }
 
-/* A sum of truncated parts is not the truncated sum, and no reduction survives becoming bool. */
+/* As far as DTensor knows. */
 static bool survives_cast(enum reduce reduce, enum dtype from, enum dtype to)
 {
     if (from == to)
@@ -65,16 +65,10 @@ static void to_copy(struct rule *r)
     struct device device = chosen_device(r);
     enum dtype dtype = chosen_dtype(r, self->dtype);
     bool only_moves = has_arg(r, 3) && !has_arg(r, 1) && !has_arg(r, 6);
-    if (follows_fake(r) && only_moves) {
-        /* FakeTensor keeps even strides with gaps. */
-        decline_if(r, same_device(device, self->device) && !is_sharded(r),
-                   "FakeTensor returns self for a copy to its own device");
-        struct tensor *out = output(r, sizes_of(self), dtype);
-        set_sizes(r, out, sizes_of(self), strides_of(self));
-        out->device = device;
-    } else {
-        output_converted(r, self, dtype, device);
-    }
+    decline_if(r, off_cpu(r) && only_moves && same_device(device, self->device) && !is_sharded(r),
+               "FakeTensor returns self for a copy to its own device");
+    fake_may_differ_if(r, only_moves && !is_dense(self)); /* it keeps even strides with gaps */
+    output_converted(r, self, dtype, device);
     offer_converted(r, self, dtype);
 }
 
@@ -121,6 +115,38 @@ static void copy(struct rule *r)
     offer_partials(r, SUM_AVG_MAX_MIN, NULL, 0);
 }
 
+/* Of the parts of a sum, only the first gets the value. */
+static bool fill_first_part(struct rule *r, const int64_t *const *local_sizes,
+                            struct local_call *local)
+{
+    (void)local_sizes;
+    const struct tensor *out = r->outputs[0];
+    for (int m = 0; m < mesh_of(r, out)->ndim; m++)
+        if (same_placement(out->spec.placements[m], partial(REDUCE_SUM)) &&
+            mesh_of(r, out)->coordinate[m])
+            local->args.at[1] = (struct value){.kind = VALUE_INT};
+    return true;
+}
+
+static void offer_filled(struct rule *r, const struct tensor *out, const struct tensor *self,
+                         const struct value *value)
+{
+    const struct tensor *source = value->kind == VALUE_TENSOR ? value->tensor : NULL;
+    for (int d = 0; d < self->ndim; d++)
+        OFFER(r, {out, split(d)}, {self, split(d)});
+    bool is_new = !target_of(r, 0) && is_decomposed(r);
+    OFFER_PARTIALS(r, SUM_AVG_MIN_MAX, is_new ? NULL : out, self, is_new ? NULL : source);
+    r->sharding.takes_empty_shards = true;
+    for (int m = 0;
+         m < mesh_of(r, self)->ndim && !is_new && is_number(value) && !number_is(value, 0); m++) {
+        if (same_placement(self->spec.placements[m], partial(REDUCE_SUM)) &&
+            mesh_of(r, self)->shape[m] > 1) {
+            depart(r, DTENSOR_ERRS, "every part of a partial sum would get the value");
+            r->sharding.rewrite = fill_first_part;
+        }
+    }
+}
+
 /* fill and zero */
 static void fill(struct rule *r)
 {
@@ -138,8 +164,9 @@ static void fill(struct rule *r)
     } else if (is_number(value)) {
         require_fillable(r, self, value);
     }
-    output_scratch(r, empty_like(r, self, self->dtype));
-    offer_outside(r, self->ndim, 0, SUM_AVG_MIN_MAX);
+    const struct tensor *out = output_like(r, self, self->dtype);
+    if (is_sharded(r))
+        offer_filled(r, out, self, value);
 }
 
 static void fill_diagonal(struct rule *r)
@@ -182,12 +209,12 @@ static const struct op_row rows[] = {
     {"to.device", to, .flags = ANY},
     {"to.other", to, .flags = MIXED_DEVICES | ANY},
     {"copy", copy, .flags = SHARDS | INPLACE | MAY_ALIAS | MIXED_DEVICES | ANY},
-    {"fill.Scalar", fill, .flags = FILL},
+    {"fill.Scalar", fill, .flags = FILL | DECOMPOSED},
     {"fill.Tensor", fill, .flags = FILL | MIXED_DEVICES},
-    {"zero", fill, .flags = FILL},
+    {"zero", fill, .flags = FILL | DECOMPOSED},
     {"fill_diagonal_", fill_diagonal, .flags = 0},
     {"_local_scalar_dense", read_scalar, .flags = SHARDS},
-    {"_assert_async", assert_true, .flags = 0},
+    {"_assert_async", assert_true, .flags = SHARDS},
     {"_assert_async.msg", assert_true, .flags = 0},
 };
 

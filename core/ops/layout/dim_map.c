@@ -1,6 +1,19 @@
 /* Mirrors view_groups and propagate_shape_and_sharding. */
 #include "core/ops/layout/dim_map.h"
 
+/* Neighbouring input dimensions, and the output dimensions that hold the same elements. Several in
+ * `from` are flattened. */
+struct dim_link {
+    dim_set from, to;
+    bool splits; /* the elements are dealt out over `to` */
+};
+
+/* An input dimension in no link cannot stay sharded. */
+struct dim_map {
+    int count;
+    struct dim_link links[MAX_DIMS];
+};
+
 /* Bit m stands for mesh dimension m. */
 typedef uint64_t mesh_set;
 
@@ -74,7 +87,8 @@ static void balance(struct rule *r, struct cursor *from, struct cursor *to)
     }
 }
 
-void link_reshaped(struct rule *r, struct dim_map *map, struct ints from, struct ints to)
+/* Links the smallest groups of dimensions that have as many elements, from the left. */
+static void link_reshaped(struct rule *r, struct dim_map *map, struct ints from, struct ints to)
 {
     dim_set empty = dims_of_size(from, 0), ones = dims_of_size(to, 1);
     struct cursor in = {.size = from}, out = {.size = to};
@@ -83,7 +97,9 @@ void link_reshaped(struct rule *r, struct dim_map *map, struct ints from, struct
         in.elements = out.elements = 1;
         if (next_is_one(&in) != next_is_one(&out)) {
             struct cursor *lone = next_is_one(&in) ? &in : &out;
-            decline_if(r, !has_more(lone), "DTensor never finishes matching these sizes");
+            if (!has_more(lone))
+                refuse_untrue(r, "it would never finish matching the sizes of this empty tensor",
+                              "");
             lone->next++;
             continue;
         }
@@ -95,6 +111,15 @@ void link_reshaped(struct rule *r, struct dim_map *map, struct ints from, struct
         if (link.from && link.to)
             map->links[map->count++] = link;
     }
+}
+
+static void link_with_last_split(struct rule *r, struct dim_map *map, int last)
+{
+    if (last < 0)
+        refuse_sharding(r, "self has no dimensions");
+    for (int d = 0; d <= last; d++)
+        map->links[map->count++] =
+            (struct dim_link){DIM(d), d < last ? DIM(d) : DIM(d) | DIM(d + 1), d == last};
 }
 
 /* Following shards through one link */
@@ -238,7 +263,8 @@ static struct placement flatten_plain(const struct shard_mapping *p, int m)
     if (dim == p->first)
         return shard(to);
     int64_t factor = product_of(p->local, p->link.from & before(dim));
-    decline_if(p->r, factor == 0, "the split factor would be 0");
+    if (factor == 0)
+        refuse_shard(p, m, "the split factor would be 0");
     return strided_shard(to, factor);
 }
 
@@ -315,24 +341,25 @@ static void follow_link(struct shard_mapping *p, struct dim_link link)
     }
 }
 
-void follow_dims(struct rule *r, const struct dim_map *map, enum view_strictness strictness)
+void map_reshaped(struct rule *r, struct ints from, struct ints to, enum view_strictness strictness,
+                  struct placement *kept, struct placement *result)
 {
-    if (!is_sharded(r))
-        return;
     const struct tensor *in = r->call->tensors[0], *out = r->outputs[0];
-
     struct shard_mapping p = {
-        .r = r, .in = in, .out = out, .mesh = mesh_of(r, in), .strict = strictness == MUST_STAY};
-    p.kept = decide(r, in, false);
-    p.result = decide(r, out, false);
+        r, in, out, mesh_of(r, in), strictness == MUST_STAY, kept, .result = result};
     for (int d = 0; d < in->ndim; d++)
         p.local[d] = in->size[d];
 
-    for (int i = 0; i < map->count; i++)
-        follow_link(&p, map->links[i]);
+    struct dim_map map = {0};
+    if (strictness == SPLITS_LAST)
+        link_with_last_split(r, &map, from.count - 2);
+    else
+        link_reshaped(r, &map, from, to);
+    for (int i = 0; i < map.count; i++)
+        follow_link(&p, map.links[i]);
     for (int m = 0; m < p.mesh->ndim; m++) {
         if (!is_shard(in->spec.placements[m]))
-            p.kept[m] = p.result[m] = in->spec.placements[m];
+            kept[m] = result[m] = in->spec.placements[m];
         else if (p.strict && !has_dim(p.stays | p.tolerated, m))
             refuse_shard(&p, m, "the view would have to gather it");
     }

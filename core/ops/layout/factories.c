@@ -75,6 +75,7 @@ static void like(struct rule *r)
 {
     const struct tensor *self = tensor_arg(r, 0);
     check_fill_value(r, output_chosen_like(r, self));
+    r->sharding.ignores_values = true;
     if (ROW(factory_row, r)->uninitialized)
         offer_outside(r, self->ndim, 0, SUM_AVG_MIN_MAX);
     else
@@ -90,6 +91,7 @@ static struct tensor *output_new(struct rule *r)
     for (int d = 0; d < self->ndim; d++)
         OFFER(r, {self, split(d)}, {follower, split(d)});
     OFFER_PARTIALS(r, SUM_AVG_MIN_MAX, self, ROW(factory_row, r)->uninitialized ? follower : NULL);
+    r->sharding.ignores_values = true;
     return out;
 }
 

@@ -29,8 +29,8 @@ static enum memory_format shared_format(struct rule *r, struct operands parts, e
     enum memory_format format = FORMAT_CONTIGUOUS;
     for (int i = 0; i < parts.count; i++) {
         const struct tensor *part = parts.at[i];
-        enum memory_format own =
-            suggested_format(follows_fake(r) ? converted(r, part, dtype) : part);
+        enum memory_format own = suggested_format(part);
+        fake_may_differ_if(r, part->dtype != dtype && part->ndim >= 4 && !is_dense(part));
         if (own == FORMAT_CONTIGUOUS || (i && own != format))
             return FORMAT_CONTIGUOUS;
         format = own;
@@ -147,7 +147,6 @@ static void stack(struct rule *r)
         struct tensor *stacked = unsqueezed(r, first, dim);
         stacked->size[dim] = parts.count;
         r->flags |= OUT_CONTIGUOUS;
-        /* FakeTensor too takes the kernel's view here. */
         const struct tensor *joined = result;
         result = scratch_view(r, joined, sizes_of(stacked), strides_of(stacked));
         view_strides(joined, sizes_of(stacked), result->stride);
@@ -179,16 +178,14 @@ static void block_diag(struct rule *r)
     decline_if(r, !list_arg(r, 0).count, "the list of tensors is empty");
     struct operands blocks = nonempty_list(r);
     int64_t rows = 0, columns = 0;
-    enum dtype dtype = blocks.at[0]->dtype;
     for (int i = 0; i < blocks.count; i++) {
         const struct tensor *block = blocks.at[i];
         require(r, block->ndim <= 2, "tensors[%d] has over 2 dimensions", i);
         rows = checked_add(r, rows, block->ndim == 2 ? block->size[0] : 1);
         columns = checked_add(r, columns, block->ndim ? block->size[block->ndim - 1] : 1);
-        dtype = promote_types(dtype, block->dtype);
+        layout_varies_if(r, !block->ndim && blocks.count > 1); /* its say in the dtype does */
     }
-    /* FakeTensor makes matrices first, so that a 0-d tensor has a full say in the dtype. */
-    output(r, INTS(rows, columns), follows_fake(r) ? dtype : result_type(r, blocks));
+    output(r, INTS(rows, columns), result_type(r, blocks));
 }
 
 /* The tensor padded along `dim` to whole chunks, with each chunk flattened. */
@@ -201,9 +198,7 @@ static const struct tensor *in_chunks(struct rule *r, const struct tensor *part,
                                     INTS(chunks, rows * checked_product(r, inner)));
     if (part->size[dim] % chunks) {
         struct ints whole = sizes_with(r, part, dim, checked_mul(r, rows, chunks));
-        struct tensor *padded = scratch(r, whole, part->dtype);
-        set_format(padded, follows_fake(r) ? suggested_format(part) : FORMAT_CONTIGUOUS);
-        part = padded;
+        part = scratch(r, whole, part->dtype);
     }
     const struct tensor *view = viewed_as(r, part, size);
     return view ? view : scratch(r, size, part->dtype);
@@ -225,6 +220,9 @@ static void chunk_cat(struct rule *r)
         chunked[i] = in_chunks(r, part, existing_dim(r, int_arg(r, 1), part), chunks);
     }
     output_scratch(r, concatenated(r, (struct operands){parts.count, chunked}, -1));
+    layout_varies_unless_plain(r);
+    offer_outside(r, chunked[0]->ndim - 2, 0, SUM_AVG_MIN_MAX);
+    r->sharding.is_approximate = true;
 }
 
 static const struct stack_row rows[] = {
@@ -233,8 +231,8 @@ static const struct stack_row rows[] = {
     {{"hstack", stack_padded, .flags = OUT | CASTS}, .least_ndim = 1},
     {{"vstack", stack_padded, .flags = OUT | CASTS}, .least_ndim = 2},
     {{"dstack", stack_padded, .flags = OUT | CASTS}, .least_ndim = 3},
-    {.op = {"block_diag", block_diag, .flags = OUT}},
-    {.op = {"_chunk_cat", chunk_cat, .flags = OUT | CASTS}},
+    {.op = {"block_diag", block_diag, .flags = SHARDS | OUT}},
+    {.op = {"_chunk_cat", chunk_cat, .flags = SHARDS | DECOMPOSED | OUT | CASTS}},
 };
 
 FAMILY(joins, rows);

@@ -11,4 +11,4 @@ families = [
   'splits',
   'regions',
 ]
-core_sources += files('dim_map.c', 'tensor_options.c', 'views.c')
+core_sources += files('dim_map.c', 'regrouping.c', 'tensor_options.c', 'views.c')

@@ -114,8 +114,7 @@ static void sample_like(struct rule *r)
 static void sample_into(struct rule *r)
 {
     const struct tensor *self = tensor_arg(r, 0);
-    decline_if(r, follows_fake(r) && !target_of(r, 0) && !is_contiguous(self),
-               "FakeTensor's strides are not certain");
+    layout_varies_if(r, !is_contiguous(self));
     check_sampling(r, output_like(r, self, self->dtype));
     offer_splits(r, all_dims(self->ndim));
 }
@@ -145,21 +144,17 @@ static void normal(struct rule *r)
     const struct tensor *model = mean ? mean : tensor_arg(r, 1);
     decline_if(r, std && (!is_floating(std->dtype) || std->dtype != model->dtype), "std is %s",
                dtype_name(std->dtype));
-    decline_if(r, follows_fake(r) && is_complex(model->dtype), "FakeTensor may fail on this mean");
+    decline_if(r, fake_checks(r) && is_complex(model->dtype), "FakeTensor may fail on this mean");
     struct ints size = broadcast_sizes(r, sizes_of(model), std ? sizes_of(std) : NO_INTS);
-    struct tensor *sample = scratch(r, size, model->dtype);
-    /* FakeTensor scales and shifts a standard sample. */
-    if (follows_fake(r))
-        sample = promoted(r, OPERANDS(promoted(r, OPERANDS(std, sample)), mean));
-    check_sampling(r, output_scratch(r, sample));
+    check_sampling(r, output(r, size, model->dtype));
 }
 
 static void poisson(struct rule *r)
 {
     const struct tensor *self = tensor_arg(r, 0);
     require_kernel(r, self->dtype);
-    output_scratch(r, follows_fake(r) ? empty_like(r, self, self->dtype)
-                                      : scratch(r, sizes_of(self), self->dtype));
+    layout_varies_unless_plain(r);
+    output(r, sizes_of(self), self->dtype);
 }
 
 static void randperm(struct rule *r)

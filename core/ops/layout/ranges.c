@@ -64,7 +64,7 @@ static bool check_end_point(struct rule *r, int position)
     if (!tensor)
         return arg(r, position)->kind == VALUE_COMPLEX;
     require(r, tensor->ndim == 0, "%s must have no dimensions", name_of(r, tensor));
-    decline_if(r, follows_fake(r), "no rule covers an end point in a tensor on this device");
+    decline_if(r, fake_checks(r), "no rule covers an end point in a tensor on this device");
     return is_complex(tensor->dtype);
 }
 
@@ -84,11 +84,11 @@ static void spaced(struct rule *r)
                    dtype_name(dtype));
     if (steps > 1)
         require_kernel(r, dtype);
-    for (int i = 0; i < 2 && !follows_fake(r); i++)
+    for (int i = 0; i < 2 && !fake_checks(r); i++)
         decline_if(r, is_number(arg(r, i)) && !number_fits(arg(r, i), dtype),
                    "an end point overflows the dtype %s", dtype_name(dtype));
     const struct value *base = named_arg(r, "base");
-    if (steps == 1 && is_number(base) && !follows_fake(r)) {
+    if (steps == 1 && is_number(base) && !fake_checks(r)) {
         decline_if(r, !is_number(arg(r, 0)) && !is_inexact(dtype),
                    "whether the only point fits the dtype depends on the value of start");
         double start = is_number(arg(r, 0)) ? number_arg(r, 0) : 0;

@@ -9,7 +9,7 @@ static void flip(struct rule *r)
 {
     const struct tensor *self = tensor_arg(r, 0);
     dim_set dims = wrap_dims(r, ints_arg(r, 1), self->ndim);
-    output_scratch(r, empty_like(r, self, self->dtype));
+    output_scratch(r, scratch_like(r, self, self->dtype));
     offer_outside(r, self->ndim, dims, SUM_AVG_MAX_MIN);
 }
 
@@ -33,16 +33,26 @@ static void roll(struct rule *r)
     decline_if(r, dims.count > MAX_DIMS, "dims is very long");
 
     struct tensor *result =
-        flat || follows_fake(r) ? scratch(r, sizes_of(self), self->dtype) : whole_view(r, self);
+        flat || off_cpu(r) ? scratch(r, sizes_of(self), self->dtype) : whole_view(r, self);
     dim_set moved = flat ? all_dims(self->ndim) : 0;
-    for (int i = 0; i < dims.count && (!empty || follows_fake(r)); i++) {
+    for (int i = 0; i < dims.count && (!empty || fake_checks(r)); i++) {
         int dim = existing_dim(r, dims.at[i], self);
         moved |= DIM(dim);
-        if (!follows_fake(r))
+        if (!off_cpu(r) && !empty)
             result = rolled(r, result, dim, shifts.at[i]);
     }
+    fake_may_differ_if(r, !has_plain_strides(result) && !empty);
     output_scratch(r, empty ? scratch_like(r, self, self->dtype) : result);
     offer_outside(r, self->ndim, moved, SUM_AVG_MAX_MIN);
+}
+
+/* An odd turn flips one of the two dimensions, and exchanges them. */
+static void offer_rotated(struct rule *r, int a, int b, int64_t turns)
+{
+    const struct tensor *self = tensor_arg(r, 0);
+    offer_outside(r, self->ndim, turns ? DIM(a) | DIM(b) : 0, SUM_AVG_MAX_MIN);
+    if (turns % 2)
+        OFFER(r, {self, split(turns == 1 ? a : b)}, {r->outputs[0], split(turns == 1 ? b : a)});
 }
 
 static void rot90(struct rule *r)
@@ -54,29 +64,20 @@ static void rot90(struct rule *r)
     wrap_dims(r, dims, self->ndim);
     int64_t turns = int_arg(r, 1) % 4;
     struct tensor *result =
-        turns ? empty_like(r, self, self->dtype) : scratch(r, sizes_of(self), self->dtype);
+        turns ? scratch_like(r, self, self->dtype) : scratch(r, sizes_of(self), self->dtype);
     if (turns % 2)
         result = transposed(r, result, wrap_dim(r, dims.at[0], self->ndim),
                             wrap_dim(r, dims.at[1], self->ndim));
     output_scratch(r, result);
-}
-
-/* FakeTensor masks the values and calls contiguous(), which keeps the strides of dimensions of size
- * 1 if the others are in order. */
-static void output_masked(struct rule *r, struct ints mask_size, const struct tensor *values)
-{
-    const struct tensor *mask = scratch(r, mask_size, DTYPE_BOOL);
-    struct tensor *result = elementwise(r, OPERANDS(mask, values), DTYPE_NONE, values->dtype);
-    if (!follows_fake(r) || !is_contiguous(result))
-        set_format(result, FORMAT_CONTIGUOUS);
-    output_scratch(r, result);
+    offer_rotated(r, wrap_dim(r, dims.at[0], self->ndim), wrap_dim(r, dims.at[1], self->ndim),
+                  (turns + 4) % 4);
 }
 
 static void triangle(struct rule *r)
 {
     const struct tensor *self = tensor_arg(r, 0);
     require(r, self->ndim >= 2, "self must have at least two dimensions");
-    output_masked(r, (struct ints){2, self->size + self->ndim - 2}, self);
+    output(r, sizes_of(self), self->dtype);
 }
 
 static void diag_embed(struct rule *r)
@@ -87,23 +88,16 @@ static void diag_embed(struct rule *r)
     require(r, a != b, "dim1 and dim2 are the same dimension");
     int64_t offset = int_arg(r, 1),
             side = advanced(r, self->size[last], offset, offset < 0 ? -1 : 1);
-    struct ints size = sizes_with(r, self, last, side);
-    const struct tensor *padded = offset ? scratch(r, size, self->dtype) : self;
-
-    /* The values run along the later of the two dimensions, and are broadcast along the other. */
-    const struct tensor *values = unsqueezed(r, padded, a < b ? a : b);
-    for (int d = ndim - 1; d > (a < b ? b : a); d--)
-        values = transposed(r, values, d, d - 1);
-    struct shape mask = {0};
-    for (int d = 0; d < ndim; d++)
-        shape_add(r, &mask, d == a || d == b ? side : 1);
-    output_masked(r, shape_sizes(&mask), values);
+    struct shape shape = {0};
+    for (int d = 0, own = 0; d < ndim; d++)
+        shape_add(r, &shape, d == a || d == b ? side : self->size[own++]);
+    output(r, shape_sizes(&shape), self->dtype);
 }
 
 static const struct op_row rows[] = {
     {"flip", flip, .flags = SHARDS | OUT},
     {"roll", roll, .flags = SHARDS | OUT},
-    {"rot90", rot90, .flags = OUT},
+    {"rot90", rot90, .flags = SHARDS | DECOMPOSED | OUT},
     {"diag_embed", diag_embed, .flags = SHARDS | OUT},
     {"tril", triangle, .flags = SHARDS | INPLACE | OUT | MAY_OVERLAP},
     {"triu", triangle, .flags = SHARDS | INPLACE | OUT | MAY_OVERLAP},

@@ -38,7 +38,7 @@ static struct region slice_of(struct rule *r, const struct tensor *base, int at)
 static struct region selection_of(struct rule *r, const struct tensor *base, int at)
 {
     /* FakeTensor wraps a negative dimension twice. */
-    decline_if(r, follows_fake(r) && int_arg(r, at) < -base->ndim, "dim is out of range");
+    decline_if(r, fake_checks(r) && int_arg(r, at) < -base->ndim, "dim is out of range");
     int dim = existing_dim(r, int_arg(r, at), base);
     int64_t size = base->size[dim], index = int_arg(r, at + 1);
     require(r, index >= -size && index < size,
@@ -159,7 +159,7 @@ static void attempt_region(struct scope *scope, void *context)
 /* The region that an op writes to. FakeTensor does not look at its arguments. */
 static struct region written_region(struct rule *r, const struct tensor *base)
 {
-    if (!follows_fake(r))
+    if (!fake_checks(r))
         return region_of(r, base, 2);
     struct region_attempt attempt = {r, .base = base};
     if (!scope_try(r->scope, attempt_region, &attempt)) {
@@ -192,7 +192,7 @@ static void scatter_into_region(struct rule *r)
     const struct tensor *self = tensor_arg(r, 0), *source = tensor_arg(r, 1);
     decline_if(r, ROW(region_row, r)->shape == STRIDED && overlaps_itself(self),
                "self overlaps itself, so its copy's storage may be too small");
-    decline_if(r, follows_fake(r) && target_of(r, 0) && source->dtype != self->dtype,
+    decline_if(r, fake_checks(r) && target_of(r, 0) && source->dtype != self->dtype,
                "FakeTensor may promote self and src, whose dtypes differ");
     const struct tensor *out = output_same_strides(r, self);
     struct region region = written_region(r, out);
@@ -212,7 +212,7 @@ static void offer_region_gradient(struct rule *r, const struct tensor *out,
     for (int d = 0; d < out->ndim; d++)
         if (!has_dim(region.cut, d))
             OFFER(r, {out, split(d)}, {grad, split(dim_in(region, d))});
-    offer_partials(r, SUM_AVG_MIN_MAX, NULL, 0);
+    offer_partials(r, ROW(region_row, r)->shape == UNFOLD ? SUM_AVG : SUM_AVG_MIN_MAX, NULL, 0);
     localize_size_arg(r, 1);
 }
 
@@ -222,12 +222,14 @@ static void region_backward(struct rule *r)
     const struct tensor *out = output(r, ints_arg(r, 1), grad->dtype);
     struct region region = written_region(r, out);
     bool exact = same_size(grad, region.view);
-    decline_if(r, !exact && (follows_fake(r) || ROW(region_row, r)->shape == UNFOLD),
+    decline_if(r,
+               !exact && (fake_checks(r) || is_sharded(r) || ROW(region_row, r)->shape == UNFOLD),
                "the gradient does not have the size of the forward result");
     require(r, expands_to(sizes_of(grad), sizes_of(region.view)),
             "the gradient has size %s, but the forward result has size %s",
             ints_text(r, sizes_of(grad)), ints_text(r, sizes_of(region.view)));
-    offer_region_gradient(r, out, grad, region);
+    if (ROW(region_row, r)->shape != DIAGONAL)
+        offer_region_gradient(r, out, grad, region);
 }
 
 #define VIEW (SHARDS | RARE_DTYPES)
@@ -246,12 +248,12 @@ static const struct region_row rows[] = {
     {{"diagonal", view_region, .flags = VIEW}, .shape = DIAGONAL},
     {{"diagonal_copy", view_region, .flags = COPY}, .shape = DIAGONAL},
     {{"diagonal_scatter", scatter_into_region, .flags = WRITE}, .shape = DIAGONAL},
-    {{"diagonal_backward", region_backward, .flags = WRITE}, .shape = DIAGONAL},
+    {{"diagonal_backward", region_backward, .flags = WRITE | DECOMPOSED}, .shape = DIAGONAL},
     {{"narrow", view_region, .flags = VIEW}, .shape = NARROW},
-    {{"narrow_copy", view_region, .flags = COPY}, .shape = NARROW},
+    {{"narrow_copy", view_region, .flags = COPY | DECOMPOSED}, .shape = NARROW},
     {{"unfold", view_region, .flags = VIEW}, .shape = UNFOLD},
     {{"unfold_copy", view_region, .flags = COPY}, .shape = UNFOLD},
-    {{"unfold_backward", region_backward, .flags = OUT}, .shape = UNFOLD},
+    {{"unfold_backward", region_backward, .flags = SHARDS | OUT}, .shape = UNFOLD},
     {{"as_strided_scatter", scatter_into_region, .flags = RARE_DTYPES}, .shape = STRIDED},
 };
 

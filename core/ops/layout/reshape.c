@@ -1,5 +1,5 @@
 /* The same elements in the same order, under other sizes. Mirrors register_op_strategy_map. */
-#include "core/ops/layout/dim_map.h"
+#include "core/ops/layout/regrouping.h"
 #include "core/ops/layout/views.h"
 #include "core/rule/steps.h"
 
@@ -34,12 +34,13 @@ static struct tensor *regrouped(struct rule *r, const struct tensor *self, struc
 
     require(r, sizes_fit(size, self->dtype), "the size %s is too large", ints_text(r, size));
     if (ROW(reshape_row, r)->may_copy && !view_strides(self, size, stride)) {
-        decline_if(r, follows_fake(r) && target_of(r, 0), "FakeTensor may not copy self");
+        decline_if(r, fake_checks(r) && target_of(r, 0), "FakeTensor may not copy self");
         self = scratch(r, sizes_of(self), self->dtype);
     }
     struct tensor *view = viewed_as(r, self, size);
-    require(r, view, "self, of size %s and strides %s, cannot be viewed with the size %s",
-            ints_text(r, sizes_of(self)), ints_text(r, strides_of(self)), ints_text(r, size));
+    kernel_require(r, view, "self, of size %s and strides %s, cannot be viewed with the size %s",
+                   ints_text(r, sizes_of(self)), ints_text(r, strides_of(self)),
+                   ints_text(r, size));
     return view;
 }
 
@@ -47,10 +48,12 @@ static void place_reshaped(struct rule *r, const struct tensor *self, struct int
 {
     bool may_copy = ROW(reshape_row, r)->may_copy;
     if (may_copy && !(r->flags & RETURNS_COPY) && size.count == 0)
-        refuse_sharding(r, "DTensor cannot reshape to no dimensions");
-    struct dim_map map = {0};
-    link_reshaped(r, &map, sizes_of(self), size);
-    follow_dims(r, &map, may_copy ? MAY_GATHER : MUST_STAY);
+        depart(r, DTENSOR_REFUSES, "DTensor cannot reshape to no dimensions");
+    /* FakeTensor gives the dimensions of size 1 other strides, which may mark channels-last. */
+    const struct tensor *out = r->outputs[0];
+    fake_may_differ_if(r, (size.count == 4 || size.count == 5) && dims_of_size(size, 1) &&
+                              (out->stride[1] == 1 || size.at[1] == 1) && !has_plain_strides(self));
+    follow_elements(r, sizes_of(self), may_copy ? MAY_GATHER : MUST_STAY);
     localize_size_arg(r, 1);
 }
 

@@ -56,7 +56,7 @@ static void split_evenly(struct rule *r)
     require(r, length > 0 || (length == 0 && size == 0), "split_size must be positive");
     output_even_pieces(r, self, dim, size ? divide_up(size, length) : 1, length);
     if (is_sharded(r) && size == 0)
-        refuse_sharding(r, "DTensor cannot split an empty dimension");
+        depart(r, DTENSOR_REFUSES, "DTensor cannot split an empty dimension");
     offer_outside(r, self->ndim, DIM(dim), SUM_AVG_MIN_MAX);
 }
 
@@ -96,7 +96,8 @@ static void place_unbound(struct rule *r, const struct tensor *self, int dim)
     int mesh_ndim = mesh_of(r, self)->ndim;
     struct placement *kept = decide(r, self, false), pieces[MAX_MESH_DIMS];
     for (int m = 0; m < mesh_ndim; m++) {
-        pieces[m] = kept[m] = self->spec.placements[m];
+        struct placement given = self->spec.placements[m];
+        pieces[m] = kept[m] = is_shard(given) && given.dim == dim ? replicate() : given;
         if (is_shard(kept[m]) && kept[m].dim > dim)
             pieces[m].dim--;
     }
@@ -117,10 +118,10 @@ static bool keeps_self(struct rule *r, const struct mesh *mesh,
 
 static void shard_unbound(struct rule *r, const struct tensor *self, int dim)
 {
-    for (int m = 0; m < mesh_of(r, self)->ndim; m++)
-        if (is_shard(self->spec.placements[m]) && self->spec.placements[m].dim == dim)
-            refuse_sharding(r, "self is sharded along dim %d, so that cannot be unbound", dim);
-    if (up_to(r, TORCH_2_14)) {
+    bool must_gather = has_dim(sharded_dims(r, self), dim) && !is_decomposed(r);
+    if (must_gather)
+        depart(r, DTENSOR_REFUSES, "DTensor cannot unbind a sharded dimension");
+    if (must_gather || (up_to(r, TORCH_2_14) && !is_decomposed(r))) {
         place_unbound(r, self, dim);
         return;
     }
@@ -130,6 +131,7 @@ static void shard_unbound(struct rule *r, const struct tensor *self, int dim)
             place(r, offer_for_all(r, split(d - (d > dim))), self, split(d));
     offer_partials(r, SUM_AVG_MIN_MAX, NULL, 0);
     r->sharding.filter = keeps_self;
+    r->sharding.takes_empty_shards = true;
 }
 
 static void unbind(struct rule *r)
@@ -148,14 +150,14 @@ static void unbind(struct rule *r)
         shard_unbound(r, self, dim);
 }
 
-#define VIEW (SHARDS | RARE_DTYPES)
+#define VIEW (SHARDS | DECOMPOSED | RARE_DTYPES)
 #define COPY (VIEW | OUT | RETURNS_COPY)
 
 static const struct op_row rows[] = {
     {"split.Tensor", split_evenly, .flags = VIEW},
     {"unsafe_split.Tensor", split_evenly, .flags = VIEW},
     {"split_copy.Tensor", split_evenly, .flags = COPY},
-    {"chunk", chunk, .flags = VIEW},
+    {"chunk", chunk, .flags = RARE_DTYPES},
     {"split_with_sizes", split_by_sizes, .flags = VIEW},
     {"unsafe_split_with_sizes", split_by_sizes, .flags = VIEW},
     {"split_with_sizes_copy", split_by_sizes, .flags = COPY},

@@ -56,14 +56,14 @@ struct tensor *output_chosen_like(struct rule *r, const struct tensor *like)
     if (chosen_format(r, FORMAT_PRESERVE) != FORMAT_PRESERVE)
         return output_chosen(r, sizes_of(like), like->dtype);
     struct device device = chosen_device(r);
-    struct tensor *out = output_scratch(r, empty_like(r, like, chosen_dtype(r, like->dtype)));
+    struct tensor *out = output_scratch(r, scratch_like(r, like, chosen_dtype(r, like->dtype)));
     out->device = device;
     return out;
 }
 
 void require_fillable(struct rule *r, const struct tensor *tensor, const struct value *number)
 {
-    if (follows_fake(r))
+    if (fake_checks(r))
         return;
     enum dtype dtype = tensor->dtype;
     bool small = number->kind != VALUE_COMPLEX && number_of(number) >= 0 && number_of(number) <= 1;

@@ -8,7 +8,7 @@
 enum dtype chosen_dtype(const struct rule *r, enum dtype usual);
 
 /* A device as a new tensor reports it. From here on, a call for another device than the CPU
- * follows FakeTensor. */
+ * has FakeTensor's checks. */
 struct device target_device(struct rule *r, struct device device);
 
 /* target_device() of the device argument, or of the inputs' device. Declines pinned memory. */

@@ -76,57 +76,8 @@ struct tensor *narrowed(struct rule *r, const struct tensor *base, int dim, int6
     return view;
 }
 
-/* What is left of the base's dimensions that a view has begun to use. */
-struct remainder {
-    int next_dim;
-    int64_t size, stride;
-};
-
-/* Merges in the base's next dimension. FakeTensor checks only neighbours, so a dimension of size 1
- * hides a gap. */
-static bool merge_next(struct rule *r, const struct tensor *base, struct remainder *rest,
-                       int64_t *outer_size, int64_t *outer_stride)
-{
-    int64_t size = base->size[rest->next_dim], stride = base->stride[rest->next_dim++];
-    bool adjacent = *outer_size == 1 || size == 1 || *outer_stride == advanced(r, 0, size, stride);
-    if (rest->size == 1 || (size != 1 && stride < rest->stride))
-        rest->stride = stride;
-    rest->size *= size;
-    *outer_size = size;
-    *outer_stride = stride;
-    return adjacent;
-}
-
-/* FakeTensor merges and splits from the left, so its dimensions of size 1 get other strides. */
-static struct tensor *viewed_by_refs(struct rule *r, const struct tensor *base, struct ints size)
-{
-    struct tensor *view = scratch_view(r, base, size, size);
-    bool simple = size.count == 1 ? base->ndim > 1 : size.count == 2 && base->ndim == 1;
-    if (base->ndim == 0 || numel(base) == 0 || (simple && is_contiguous(base))) {
-        set_format(view, FORMAT_CONTIGUOUS);
-        return view;
-    }
-
-    struct remainder rest = {.size = 1};
-    for (int d = 0; d < size.count; d++) {
-        if (rest.size == 1 && rest.next_dim < base->ndim) {
-            rest.size = base->size[rest.next_dim];
-            rest.stride = base->stride[rest.next_dim++];
-        }
-        int64_t outer_size = rest.size, outer_stride = rest.stride;
-        while (rest.size % size.at[d])
-            if (!merge_next(r, base, &rest, &outer_size, &outer_stride))
-                return NULL;
-        rest.size /= size.at[d];
-        view->stride[d] = advanced(r, 0, rest.size, rest.stride);
-    }
-    return view;
-}
-
 struct tensor *viewed_as(struct rule *r, const struct tensor *base, struct ints size)
 {
-    if (follows_fake(r))
-        return viewed_by_refs(r, base, size);
     struct tensor *view = scratch_view(r, base, size, size);
     return view_strides(base, size, view->stride) ? view : NULL;
 }

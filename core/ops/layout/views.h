@@ -17,7 +17,7 @@ struct tensor *transposed(struct rule *r, const struct tensor *base, int a, int 
 struct tensor *narrowed(struct rule *r, const struct tensor *base, int dim, int64_t start,
                         int64_t length);
 
-/* Tensor.view(), the kernel's or FakeTensor's; NULL where the strides do not allow it. The size has
+/* Tensor.view(), or NULL where the strides do not allow it. The size has
  * as many elements as the base. */
 struct tensor *viewed_as(struct rule *r, const struct tensor *base, struct ints size);
 

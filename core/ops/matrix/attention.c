@@ -24,7 +24,7 @@ static struct qkv qkv_args(struct rule *r, int first)
 
 static struct tensor *output_as(struct rule *r, const struct tensor *input)
 {
-    return output_scratch(r, empty_like(r, input, input->dtype));
+    return output_scratch(r, scratch_like(r, input, input->dtype));
 }
 
 static struct tensor *output_heads_inside(struct rule *r, struct ints size, enum dtype dtype)
@@ -60,6 +60,34 @@ static void admit_cpu_sizes(struct rule *r, struct qkv in)
         "the size of attn_mask does not fit query and key");
 }
 
+/* With grouped queries, a rank's query heads must be those of its key heads. */
+static void needs_whole_groups(struct rule *r, struct qkv in)
+{
+    if (in.query->size[HEADS] != in.key->size[HEADS])
+        untrue_unless(r, in.key, EVEN, DIM(HEADS),
+                      "uneven shards would part query heads from their key heads");
+}
+
+/* By batch and heads, and without a causal mask by the rows of the query too. */
+static void offer_cpu_attention(struct rule *r, struct qkv in, struct operands like_query,
+                                struct operands gradients)
+{
+    const int64_t *q = in.query->size;
+    for (int dim = BATCH;
+         dim <= (named_arg(r, "is_causal")->integer ? HEADS : SEQUENCE) && is_sharded(r); dim++) {
+        struct placement of_keys = dim == SEQUENCE ? replicate() : split(dim);
+        int candidate = OFFER(r, {in.key, of_keys}, {in.value, of_keys});
+        for (int i = 0; i < like_query.count; i++)
+            place(r, candidate, like_query.at[i], split(dim));
+        for (int i = 0; i < gradients.count; i++)
+            place(r, candidate, gradients.at[i], dim == SEQUENCE ? partial(REDUCE_SUM) : of_keys);
+        place_broadcast(r, candidate, named_arg(r, "attn_mask")->tensor,
+                        (struct ints){ATTENTION_DIMS, q}, dim);
+    }
+    needs_whole_groups(r, in);
+    kernel_needs_elements(r, in.query, ~(dim_set)0);
+}
+
 static void cpu_attention(struct rule *r)
 {
     struct qkv in = qkv_args(r, 0);
@@ -70,9 +98,15 @@ static void cpu_attention(struct rule *r)
                    "query, key and value must have the same last size");
     admit_cpu_sizes(r, in);
 
-    output_as(r, in.query);
-    set_order(output(r, INTS(q[BATCH], q[HEADS], q[SEQUENCE]), opmath_dtype(in.query->dtype)),
-              (const int[]){HEADS, SEQUENCE, BATCH});
+    const struct tensor *out = output_as(r, in.query);
+    struct tensor *lse =
+        output(r, INTS(q[BATCH], q[HEADS], q[SEQUENCE]), opmath_dtype(in.query->dtype));
+    set_order(lse, (const int[]){HEADS, SEQUENCE, BATCH});
+    offer_cpu_attention(r, in, OPERANDS(out, lse, in.query), OPERANDS(NULL));
+    OFFER_PARTIALS(r, SUM_AVG, out, in.value);
+    /* DTensor traces a decomposition that has other outputs than the kernel, or fails to. */
+    depart(r, OTHER_CHOICE, "DTensor decomposes the op, and may choose otherwise or refuse it");
+    r->sharding.is_past_dtensor = true;
 }
 
 static void cpu_attention_backward(struct rule *r)
@@ -88,16 +122,18 @@ static void cpu_attention_backward(struct rule *r)
                    !ints_equal(sizes_of(lse), (struct ints){WIDTH, in.query->size}),
                "grad_out, out or logsumexp is not what the forward op would lead to");
 
-    output_heads_inside(r, sizes_of(in.query), dtype);
-    output_heads_inside(r, sizes_of(in.key), dtype);
-    output_heads_inside(r, sizes_of(in.value), dtype);
+    const struct tensor *grad_query = output_heads_inside(r, sizes_of(in.query), dtype);
+    const struct tensor *grad_key = output_heads_inside(r, sizes_of(in.key), dtype);
+    const struct tensor *grad_value = output_heads_inside(r, sizes_of(in.value), dtype);
+    offer_cpu_attention(r, in, OPERANDS(grad_query, grad, in.query, out, lse),
+                        OPERANDS(grad_key, grad_value));
 }
 
 /* The GPU kernels, as FakeTensor describes them for CUDA */
 
 static void admit_gpu(struct rule *r)
 {
-    decline_if(r, !follows_fake(r), "the op has no CPU kernel");
+    decline_if(r, !off_cpu(r) && !is_sharded(r), "the op has no CPU kernel");
     decline_rocm(r);
     decline_if(r,
                r->device.type != DEVICE_CUDA && r->device.type != DEVICE_CPU &&
@@ -108,7 +144,9 @@ static void admit_gpu(struct rule *r)
 static struct qkv gpu_qkv_args(struct rule *r, int first)
 {
     admit_gpu(r);
-    return qkv_args(r, first);
+    struct qkv in = qkv_args(r, first);
+    needs_whole_groups(r, in);
+    return in;
 }
 
 /* OFFER_HEADS_AND_BATCH(r, out, query, ...): these tensors are sharded alike. NULL is skipped. */
@@ -130,15 +168,10 @@ static void offer_heads_and_batch(struct rule *r, const struct tensor *const *te
 
 /* DTensor's strategy shards an output that FakeTensor does not return. It cannot combine that with
  * replication along another mesh dimension, and tries to as soon as any input is sharded. */
-static void require_absent_output_placeable(struct rule *r, const char *name)
+static void note_absent_output(struct rule *r)
 {
-    for (int i = 0; i < r->call->tensor_count && is_sharded(r); i++) {
-        const struct tensor *input = r->call->tensors[i];
-        int mesh_dims = mesh_of(r, input)->ndim;
-        for (int m = 0; m < mesh_dims && mesh_dims > 1; m++)
-            if (is_shard(input->spec.placements[m]))
-                refuse_sharding(r, "DTensor cannot place the absent %s on this mesh", name);
-    }
+    if (has_sharded_input(r) && mesh_of(r, tensor_arg(r, 0))->ndim > 1)
+        depart(r, DTENSOR_REFUSES, "DTensor cannot place an absent output on this mesh");
 }
 
 /* The cumulative lengths of nested inputs, and the longest query and key. */
@@ -222,7 +255,7 @@ static void cudnn_attention(struct rule *r)
     struct qkv in = gpu_qkv_args(r, 0);
     const int64_t *q = in.query->size;
     if (bool_arg(r, 7))
-        require_absent_output_placeable(r, "debug mask");
+        note_absent_output(r);
     const struct tensor *out = output_in_query_order(r, in.query, in.value);
     const struct tensor *lse = output(r, INTS(q[BATCH], q[HEADS], q[SEQUENCE], 1), DTYPE_FLOAT32);
     output_sequence_lengths(r);
@@ -284,7 +317,7 @@ static void efficient_attention_backward(struct rule *r)
     else
         output_none(r);
     if (bias && !grad_bias)
-        require_absent_output_placeable(r, "gradient of attn_bias");
+        note_absent_output(r);
     OFFER_HEADS_AND_BATCH(r, grad_query, grad_key, grad_value, grad_bias, tensor_arg(r, 0),
                           in.query, in.key, in.value, bias, tensor_arg(r, 5), tensor_arg(r, 6));
 }
@@ -320,9 +353,10 @@ static void raw_flash_attention_backward(struct rule *r)
 enum { GPU = SHARDS | RARE_DTYPES | SMALL_INTS };
 
 static const struct attention_row rows[] = {
-    {.op = {"_scaled_dot_product_flash_attention_for_cpu", cpu_attention, 0, FLOATS}},
-    {.op = {"_scaled_dot_product_flash_attention_for_cpu_backward", cpu_attention_backward, 0,
-            FLOATS}},
+    {.op = {"_scaled_dot_product_flash_attention_for_cpu", cpu_attention,
+            SHARDS | DECOMPOSED | DRAWS_NOTHING, FLOATS}},
+    {.op = {"_scaled_dot_product_flash_attention_for_cpu_backward", cpu_attention_backward,
+            SHARDS | DRAWS_NOTHING, FLOATS}},
     {.op = {"_scaled_dot_product_flash_attention", flash_attention, .flags = GPU}},
     {.op = {"_scaled_dot_product_flash_attention_backward", attention_backward, .flags = GPU}},
     {.op = {"_scaled_dot_product_efficient_attention", efficient_attention, .flags = GPU}},

@@ -19,6 +19,25 @@ static struct point_sets point_args(struct rule *r, int first)
     return (struct point_sets){x1, x2, broadcast_sizes(r, x1.batch, x2.batch)};
 }
 
+/* By batch, and by the rows of either set. `pairs` have the size of the distances, and `gradient`
+ * is x1's. */
+static void offer_pairs(struct rule *r, struct point_sets in, struct operands pairs,
+                        const struct tensor *gradient)
+{
+    int rows = in.batch.count;
+    for (int d = 0; d < rows + 2 && is_sharded(r); d++) {
+        int candidate = OFFER(r, {gradient, d > rows ? partial(REDUCE_SUM) : split(d)});
+        for (int i = 0; i < pairs.count; i++)
+            place(r, candidate, pairs.at[i], split(d));
+        if (d <= rows)
+            place_broadcast(r, candidate, in.x1.tensor, sizes_of(pairs.at[0]), d);
+        if (d < rows)
+            place_broadcast(r, candidate, in.x2.tensor, sizes_of(pairs.at[0]), d);
+        if (d > rows)
+            place(r, candidate, in.x2.tensor, split(in.x2.batch.count));
+    }
+}
+
 static void cdist(struct rule *r)
 {
     enum { PRODUCT_IF_LARGE, PRODUCT, NO_PRODUCT, LARGE = 25 };
@@ -31,11 +50,12 @@ static void cdist(struct rule *r)
     bool is_large = in.x1.rows > LARGE || in.x2.rows > LARGE;
     bool multiplies =
         number_arg(r, 2) == 2 && (mode == PRODUCT || (mode == PRODUCT_IF_LARGE && is_large));
-    require(r,
-            follows_fake(r) || multiplies || has_empty_input(r) ||
-                dtype_in(in.x1.dtype, FULL_FLOATS),
-            "there is no CPU kernel for x1 of dtype %s", dtype_name(in.x1.dtype));
-    row_major(r, in.batch, in.x1.rows, in.x2.rows, in.x1.dtype);
+    require(
+        r, fake_checks(r) || multiplies || has_empty_input(r) || dtype_in(in.x1.dtype, FULL_FLOATS),
+        "there is no CPU kernel for x1 of dtype %s", dtype_name(in.x1.dtype));
+    const struct tensor *out = row_major(r, in.batch, in.x1.rows, in.x2.rows, in.x1.dtype);
+    if (dtype_in(out->dtype, FULL_FLOATS) || mode == PRODUCT || off_cpu(r))
+        offer_pairs(r, in, OPERANDS(out), NULL);
 }
 
 /* Whether a backward op's argument is like the forward op's result. */
@@ -53,16 +73,18 @@ static void cdist_backward(struct rule *r)
                    !is_like(tensor_arg(r, 4), forward, in.x1.dtype),
                "the gradient or cdist does not fit x1 and x2");
     if (has_empty_input(r))
-        output_scratch(r, empty_like(r, in.x1.tensor, in.x1.dtype));
+        output_scratch(r, scratch_like(r, in.x1.tensor, in.x1.dtype));
     else
-        row_major(r, in.batch, in.x1.rows, in.x1.columns, in.x1.dtype);
+        offer_pairs(r, in, OPERANDS(tensor_arg(r, 0), tensor_arg(r, 4)),
+                    row_major(r, in.batch, in.x1.rows, in.x1.columns, in.x1.dtype));
 }
 
 static void euclidean_distance(struct rule *r)
 {
     struct point_sets in = point_args(r, 0);
     decline_if(r, !ints_equal(in.x1.batch, in.x2.batch), "no rule covers broadcast batches");
-    row_major(r, in.batch, in.x1.rows, in.x2.rows, in.x1.dtype);
+    offer_pairs(r, in, OPERANDS(row_major(r, in.batch, in.x1.rows, in.x2.rows, in.x1.dtype)), NULL);
+    r->sharding.is_approximate = true;
 }
 
 /* Returns the number of pairs of rows. */
@@ -96,9 +118,9 @@ static void pdist_backward(struct rule *r)
 }
 
 static const struct op_row rows[] = {
-    {"_cdist_forward", cdist, OUT, FLOATS},
-    {"_cdist_backward", cdist_backward, OUT, FULL_FLOATS},
-    {"_euclidean_dist", euclidean_distance, OUT, FLOATS},
+    {"_cdist_forward", cdist, SHARDS | OUT, FLOATS},
+    {"_cdist_backward", cdist_backward, SHARDS | OUT, FULL_FLOATS},
+    {"_euclidean_dist", euclidean_distance, SHARDS | DECOMPOSED | OUT, FLOATS},
     {"_pdist_forward", pdist, OUT, FULL_FLOATS},
     {"_pdist_backward", pdist_backward, OUT, FULL_FLOATS},
 };

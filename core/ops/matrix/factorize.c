@@ -25,7 +25,7 @@ static void ldl_factor(struct rule *r)
 
 static void require_pivoting(struct rule *r)
 {
-    if (bool_arg(r, 1) || follows_fake(r))
+    if (bool_arg(r, 1) || fake_checks(r))
         return;
     decline_if(r, has_empty_input(r), "no rule covers an empty input without pivoting");
     refuse(r, "pivot must be true on the CPU");
@@ -68,7 +68,7 @@ static void lu_unpack(struct rule *r)
     bool wants_p = bool_arg(r, 3);
     require(r, !wants_p || pivots->dtype == DTYPE_INT32, "LU_pivots must be int32, but is %s",
             dtype_name(pivots->dtype));
-    decline_if(r, wants_p && !follows_fake(r) && !is_vectors_of(pivots, a.batch, a.diagonal),
+    decline_if(r, wants_p && !fake_checks(r) && !is_vectors_of(pivots, a.batch, a.diagonal),
                "the size of LU_pivots does not fit LU_data");
     output_plu(r, a, wants_p, bool_arg(r, 2));
 }
@@ -140,7 +140,7 @@ static void multiply_by_reflectors(struct rule *r)
             "input3 has size %s, which does not fit self of size %s",
             ints_text(r, sizes_of(other.tensor)), ints_text(r, sizes_of(a.tensor)));
     require_same_dtype(r, a.tensor, other.tensor);
-    decline_if(r, !follows_fake(r) && !is_vectors_of(tensor_arg(r, 1), a.batch, a.diagonal),
+    decline_if(r, !fake_checks(r) && !is_vectors_of(tensor_arg(r, 1), a.batch, a.diagonal),
                "no rule covers fewer factors than reflectors");
     const struct tensor *out = working_copy(r, other);
     finish_batched(r, a.batch);

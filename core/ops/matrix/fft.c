@@ -37,8 +37,8 @@ static bool uses_cufft(const struct rule *r)
 }
 
 /* The dimensions that are not transformed, in the order that breaks ties between their strides.
- * The kernel fills each gap at the front with the last of them; FakeTensor closes the gaps up. */
-static struct dims batch_dims(const struct rule *r, int ndim, struct dims signal)
+ * The kernel fills each gap at the front with the last of them. */
+static struct dims batch_dims(int ndim, struct dims signal)
 {
     struct dims rising = {0};
     dim_set transformed = set_of(signal);
@@ -46,7 +46,7 @@ static struct dims batch_dims(const struct rule *r, int ndim, struct dims signal
         if (!has_dim(transformed, d))
             rising.at[rising.count++] = d;
     struct dims batch = rising;
-    for (int d = 0; d < batch.count && !follows_fake(r); d++)
+    for (int d = 0; d < batch.count; d++)
         batch.at[d] = has_dim(transformed, d) ? rising.at[--rising.count] : d;
     return batch;
 }
@@ -54,7 +54,7 @@ static struct dims batch_dims(const struct rule *r, int ndim, struct dims signal
 static struct tensor *pass(struct rule *r, const struct tensor *in, struct dims signal,
                            struct ints size, enum dtype dtype)
 {
-    struct dims batch = batch_dims(r, in->ndim, signal);
+    struct dims batch = batch_dims(in->ndim, signal);
     sort_dims_by_stride(batch.at, batch.count, in->stride, OUTERMOST_FIRST);
     int order[MAX_DIMS];
     for (int i = 0; i < in->ndim; i++)
@@ -92,7 +92,7 @@ static struct dims signal_dims(struct rule *r, bool takes_complex)
             dtype_name(in->dtype));
     decline_if(r, r->device.type != DEVICE_CPU && !uses_cufft(r),
                "no rule covers this kind of device");
-    bool takes_empty = follows_fake(r) && !up_to(r, TORCH_2_14);
+    bool takes_empty = fake_checks(r) && !up_to(r, TORCH_2_14);
     decline_if(r,
                (!numel(in) && !takes_empty) || in->ndim > STABLE_SORT_LIMIT ||
                    given.count > MKL_MAX_DIMS,
@@ -125,7 +125,13 @@ static void finish_transform(struct rule *r, struct tensor *out, struct dims sig
     const struct tensor *target = target_of(r, 0);
     decline_if(r, target && target->dtype != out->dtype, "out has another dtype than the result");
     offer_splits(r, all_dims(out->ndim) & ~set_of(signal));
-    OFFER_PARTIALS(r, SUM_AVG_MAX_MIN, out, tensor_arg(r, 0));
+    const struct tensor *in = tensor_arg(r, 0);
+    OFFER_PARTIALS(r, SUM_AVG, out, in);
+    untrue_if(r, OFFER_PARTIALS(r, ((struct reduces){2, {REDUCE_MAX, REDUCE_MIN}}), out, in), true,
+              "a Fourier transform does not keep the order of maxima");
+    kernel_needs_elements(r, in, ~(dim_set)0);
+    fake_may_differ_if(r, dims_of_size(sizes_of(in), 1) ||
+                              !is_dense(in)); /* it breaks ties otherwise */
 }
 
 static void complex_to_complex(struct rule *r)

@@ -36,6 +36,18 @@ static bool shards_stay_aligned(struct rule *r, const struct mesh *mesh,
     return true;
 }
 
+/* DTensor looks only at the calling rank. The first and the last have the extremes. */
+static bool all_stay_aligned(struct rule *r, const struct mesh *mesh,
+                             const struct placement *const *placements)
+{
+    struct mesh first = *mesh, last = *mesh;
+    for (int m = 0; m < mesh->ndim; m++) {
+        first.coordinate[m] = 0;
+        last.coordinate[m] = mesh->shape[m] - 1;
+    }
+    return shards_stay_aligned(r, &first, placements) && shards_stay_aligned(r, &last, placements);
+}
+
 static void check_operand(struct rule *r, const struct tensor *operand)
 {
     require(r, operand->ndim == 2 || operand->ndim == 3,
@@ -50,7 +62,7 @@ static void check_operand(struct rule *r, const struct tensor *operand)
 static void check_dtypes(struct rule *r, const struct tensor *a, const struct tensor *b)
 {
     dtype_set dtypes = r->row->dtypes;
-    if (follows_fake(r) && up_to(r, TORCH_2_14)) {
+    if (fake_checks(r) && up_to(r, TORCH_2_14)) {
         decline_if(r, a->dtype == DTYPE_FLOAT16, "float16 depends on the GPU");
         dtypes = ONLY(BFLOAT16);
     }
@@ -95,6 +107,8 @@ static void offer_grouped(struct rule *r, const struct tensor *out, const struct
     if (a->ndim == 3 && b->ndim == 3)
         OFFER(r, {out, split(0)}, {a, split(0)}, {b, split(0)});
     r->sharding.filter = shards_stay_aligned;
+    r->sharding.truth = all_stay_aligned;
+    r->sharding.truth_fault = "another rank's shard would not be aligned";
 }
 
 static void grouped_matmul(struct rule *r)
@@ -115,13 +129,13 @@ static void grouped_matmul(struct rule *r)
     int64_t padded = round_up(columns, alignment(a->dtype));
     if (padded != columns) {
         decline_rocm(r);
-        decline_if(r, follows_fake(r) && (up_to(r, TORCH_2_15) || r->device.type > DEVICE_CUDA),
+        decline_if(r, fake_checks(r) && (up_to(r, TORCH_2_15) || r->device.type > DEVICE_CUDA),
                    "only some builds of PyTorch pad the result's rows");
     }
     struct tensor *out =
         output(r, a->ndim == b->ndim ? INTS(groups, rows, padded) : INTS(rows, padded), a->dtype);
     out->size[out->ndim - 1] = columns;
-    (follows_fake(r) ? decline_cast_targets : decline_unlike_targets)(r);
+    (fake_checks(r) ? decline_cast_targets : decline_unlike_targets)(r);
     offer_grouped(r, out, a, b);
 }
 

@@ -8,8 +8,9 @@ struct tensor *product(struct rule *r, const struct tensor *a, const struct tens
                        const struct tensor *addend, enum dtype dtype)
 {
     const struct product_row *row = ROW(product_row, r);
-    struct factors batch = kept_factors(r, row->batch);
-    struct factors k = FACTORS(contracted(r, REDUCE_SUM));
+    struct factors batch =
+        row->sums_batch ? FACTORS(contracted(r, REDUCE_SUM)) : kept_factors(r, row->batch);
+    struct factors k = FACTORS(row->activates ? whole(r, -1) : contracted(r, REDUCE_SUM));
     struct factors m = kept_factors(r, row->rows);
     struct factors n = kept_factors(r, row->columns);
     struct factors result = JOINED(r, row->sums_batch ? NO_FACTORS : batch, m, n);
@@ -23,11 +24,12 @@ struct tensor *product(struct rule *r, const struct tensor *a, const struct tens
         decline_cast_targets(r);
 
     /* A product is linear in each operand. */
-    for (int i = 0; i < SUM_AVG.count; i++) {
+    for (int i = 0; i < SUM_AVG.count && !row->activates; i++) {
         struct placement linear = partial(SUM_AVG.at[i]);
         OFFER(r, {out, linear}, {addend, linear}, {a, linear});
         OFFER(r, {out, linear}, {addend, linear}, {b, linear});
     }
+    r->sharding.is_approximate = true;
     return out;
 }
 
@@ -73,18 +75,21 @@ static void dot(struct rule *r)
 static const struct product_row rows[] = {
     {{"mm", matmul, SHARDS | OUT, NUMBERS}, .rows = 1, .columns = 1},
     {{"bmm", matmul, SHARDS | OUT, NUMBERS}, .batch = 1, .rows = 1, .columns = 1},
-    {{"mv", matmul, OUT, NUMBERS}, .rows = 1},
+    {{"mv", matmul, SHARDS | DECOMPOSED | OUT, NUMBERS}, .rows = 1},
     {.op = {"dot", dot, SHARDS | OUT, NUMBERS}},
-    {{"vdot", dot, OUT, NUMBERS}, .conjugates = true},
+    {{"vdot", dot, SHARDS | DECOMPOSED | OUT, NUMBERS}, .conjugates = true},
     {{"addmm", add_matmul, SHARDS | INPLACE | OUT, NUMBERS}, .rows = 1, .columns = 1},
-    {{"_addmm_activation", add_matmul_activation, OUT, FLOATS}, .rows = 1, .columns = 1},
+    {{"_addmm_activation", add_matmul_activation, SHARDS | DECOMPOSED | OUT, FLOATS},
+     .activates = true,
+     .rows = 1,
+     .columns = 1},
     {{"baddbmm", add_matmul, SHARDS | INPLACE | OUT, NUMBERS}, .batch = 1, .rows = 1, .columns = 1},
-    {{"addbmm", add_matmul, INPLACE | OUT, NUMBERS},
+    {{"addbmm", add_matmul, SHARDS | INPLACE | OUT, NUMBERS},
      .batch = 1,
      .sums_batch = true,
      .rows = 1,
      .columns = 1},
-    {{"addmv", add_matmul, INPLACE | OUT, NUMBERS}, .rows = 1},
+    {{"addmv", add_matmul, SHARDS | DECOMPOSED | INPLACE | OUT, NUMBERS}, .rows = 1},
 };
 
 FAMILY(matmul, rows);

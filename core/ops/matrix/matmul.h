@@ -7,6 +7,7 @@ struct product_row {
     struct op_row op;
     int batch, rows, columns; /* how many such dimensions it has besides the contracted one */
     bool sums_batch;
+    bool activates;
     bool conjugates; /* its first operand */
 };
 

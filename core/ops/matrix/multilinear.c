@@ -14,17 +14,6 @@ static void require_coefficient_kind(struct rule *r, const char *name, enum dtyp
     decline_if(r, kind == VALUE_COMPLEX && !is_complex(dtype), "%s is complex", name);
 }
 
-/* FakeTensor computes beta * self + alpha * outer(vec1, vec2), and omits a term that is zero. */
-static struct tensor *sum_of_terms(struct rule *r, const struct tensor *self, struct ints size)
-{
-    struct tensor *outer = scratch(r, size, self->dtype);
-    if (number_is(named_arg(r, "beta"), 0))
-        return outer;
-    const struct tensor *widened = expanded(r, converted(r, self, opmath_dtype(self->dtype)), size);
-    const struct tensor *scaled = promoted(r, OPERANDS(number_operand(r, VALUE_INT), widened));
-    return elementwise(r, OPERANDS(scaled, outer), DTYPE_NONE, self->dtype);
-}
-
 static void add_outer(struct rule *r)
 {
     const struct tensor *self = tensor_arg(r, 0), *a = tensor_arg(r, 1), *b = tensor_arg(r, 2);
@@ -36,15 +25,21 @@ static void add_outer(struct rule *r)
     const struct tensor *column = scratch_view(r, a, INTS(a->size[0], 1), INTS(a->stride[0], 1));
     enum dtype dtype = result_type(r, OPERANDS(addend, a, b));
     decline_if(r,
-               follows_fake(r) &&
+               fake_checks(r) &&
                    (self->dtype != a->dtype || a->dtype != b->dtype || dtype == DTYPE_BOOL),
                "FakeTensor promotes these dtypes in its own way");
     require_coefficient_kind(r, "alpha", dtype);
     require_coefficient_kind(r, "beta", dtype);
     admit_coefficients(r, dtype);
 
-    output_scratch(r, follows_fake(r) ? sum_of_terms(r, self, size)
-                                      : iterated(r, OPERANDS(addend, column, b), dtype, dtype));
+    const struct tensor *out =
+        output_scratch(r, elementwise(r, OPERANDS(addend, column, b), dtype, dtype));
+    fake_may_differ_if(r, !is_contiguous(self));
+    place_broadcast(r, OFFER(r, {out, split(0)}, {a, split(0)}), self, size, 0);
+    place_broadcast(r, OFFER(r, {out, split(1)}, {b, split(0)}), self, size, 1);
+    OFFER_PARTIALS(r, SUM_AVG, out, self, a);
+    OFFER_PARTIALS(r, SUM_AVG, out, self, b);
+    r->sharding.is_approximate = true;
 }
 
 static void cross(struct rule *r)
@@ -57,7 +52,10 @@ static void cross(struct rule *r)
             "self and other must have size 3 in dimension %d", dim);
     struct ints size = broadcast_sizes(r, sizes_of(a), sizes_of(b));
     output(r, size, operand_dtype(r, a, b));
-    offer_splits(r, all_dims(a->ndim) & ~DIM(dim));
+    for (int d = 0; d < a->ndim; d++)
+        if (d != dim)
+            untrue_if(r, offer_for_all(r, split(d)), a->size[d] != b->size[d],
+                      "a dimension that is broadcast would be sharded");
 }
 
 /* Gives the sizes of an operand to the dimensions that it is not expanded along. */
@@ -75,6 +73,28 @@ static void merge_sizes(struct rule *r, struct shape *all, int position)
                    "the size of %s does not fit the other operands", name_of(r, operand));
         all->size[d] = operand->size[own++];
     }
+}
+
+/* Where dimension `dim` of all lies in a tensor that lacks some. */
+static int position_without(dim_set absent, int dim)
+{
+    return dim - __builtin_popcountll(absent & all_dims(dim));
+}
+
+static void offer_trilinear(struct rule *r, int ndim, dim_set summed)
+{
+    const struct tensor *out = r->outputs[0];
+    for (int d = 0; d < ndim; d++) {
+        int candidate = OFFER(r, {out, has_dim(summed, d) ? partial(REDUCE_SUM)
+                                                          : split(position_without(summed, d))});
+        for (int i = 0; i < 3; i++) {
+            dim_set absent = wrap_dims(r, ints_arg(r, i + 3), ndim);
+            place(r, candidate, has_dim(absent, d) ? NULL : tensor_arg(r, i),
+                  split(position_without(absent, d)));
+        }
+    }
+    for (int i = 0; i < 3; i++)
+        OFFER_PARTIALS(r, SUM_AVG, out, tensor_arg(r, i));
 }
 
 /* The product of three tensors, summed over some dimensions: torch.bilinear and its gradients. */
@@ -98,15 +118,15 @@ static void trilinear(struct rule *r)
         if (!has_dim(summed, d))
             shape_add(r, &kept, all.size[d]);
     }
-    decline_if(r, follows_fake(r) && !up_to(r, TORCH_2_15) && kept.ndim > 1,
-               "FakeTensor's strides follow the steps of einsum");
     output(r, shape_sizes(&kept), first->dtype);
+    if (is_sharded(r))
+        offer_trilinear(r, all.ndim, summed);
 }
 
 static const struct op_row rows[] = {
-    {"addr", add_outer, .flags = INPLACE | OUT | CASTS},
+    {"addr", add_outer, .flags = SHARDS | DECOMPOSED | INPLACE | OUT | CASTS},
     {"linalg_cross", cross, SHARDS | OUT, NUMBERS},
-    {"_trilinear", trilinear, OUT, FLOATS | COMPLEXES | ONLY(INT64)},
+    {"_trilinear", trilinear, SHARDS | OUT, FLOATS | COMPLEXES | ONLY(INT64)},
 };
 
 FAMILY(multilinear, rows);

@@ -90,27 +90,51 @@ static void place_scaled(struct rule *r, int candidate, struct scaled operand,
     bool splits = placement.kind == PLACE_SPLIT;
     if (has_vector_scale(operand))
         place(r, candidate, operand.scale, splits ? split(0) : replicate());
-    else if (numel(operand.scale) != 1 &&
-             (up_to(r, TORCH_2_15) || (splits && operand.scale->size[placement.dim] != 1)))
+    else if (splits && operand.scale->ndim == 2 && operand.scale->size[placement.dim] != 1)
         place(r, candidate, operand.scale, placement);
 }
 
-static void offer_scaled(struct rule *r, const struct tensor *out, struct scaled a, struct scaled b)
+/* Up to 2.15, DTensor places a scale like its matrix even where it is broadcast, or that is
+ * partial. */
+static void offer_operands(struct rule *r, struct placement result, const struct scaled *operands,
+                           struct placement first, struct placement second)
+{
+    const struct placement placements[] = {first, second};
+    int candidate = OFFER(r, {r->outputs[0], result}), misplacing = -1;
+    for (int i = 0; i < 2; i++)
+        place_scaled(r, candidate, operands[i], placements[i]);
+    for (int i = 0; i < 2 && up_to(r, TORCH_2_15); i++) {
+        const struct tensor *scale = operands[i].scale;
+        if (scale->ndim != 2 || numel(scale) == 1 ||
+            !(is_partial(placements[i]) ||
+              (placements[i].kind == PLACE_SPLIT && scale->size[placements[i].dim] == 1)))
+            continue;
+        if (misplacing < 0) {
+            mark_added(r, candidate);
+            misplacing = OFFER(r, {r->outputs[0], result});
+            untrue_if(r, misplacing, true,
+                      "a scale that every rank needs whole would be placed like its matrix");
+            for (int k = 0; k < 2; k++)
+                place_scaled(r, misplacing, operands[k], placements[k]);
+        }
+        place(r, misplacing, scale, placements[i]);
+    }
+}
+
+static void offer_scaled(struct rule *r, struct scaled a, struct scaled b)
 {
     decline_if(r, r->call->given < 6, "DTensor fails unless out_dtype is given by position");
     if (has_arg(r, 4) || has_arg(r, 5))
         refuse_sharding(r, "DTensor takes neither bias nor scale_result");
-    if (!has_vector_scale(a) && !has_vector_scale(b)) {
-        int contraction = OFFER(r, {out, partial(REDUCE_SUM)});
-        place_scaled(r, contraction, a, split(1));
-        place_scaled(r, contraction, b, split(0));
-    }
-    place_scaled(r, OFFER(r, {out, split(0)}), a, split(0));
-    place_scaled(r, OFFER(r, {out, split(1)}), b, split(1));
+    const struct scaled operands[] = {a, b};
+    if (!has_vector_scale(a) && !has_vector_scale(b))
+        offer_operands(r, partial(REDUCE_SUM), operands, split(1), split(0));
+    offer_operands(r, split(0), operands, split(0), replicate());
+    offer_operands(r, split(1), operands, replicate(), split(1));
     for (int i = 0; i < SUM_AVG.count; i++) {
         struct placement linear = partial(SUM_AVG.at[i]);
-        place_scaled(r, OFFER(r, {out, linear}), a, linear);
-        place_scaled(r, OFFER(r, {out, linear}), b, linear);
+        offer_operands(r, linear, operands, linear, replicate());
+        offer_operands(r, linear, operands, replicate(), linear);
     }
 }
 
@@ -134,7 +158,7 @@ static void scaled_matmul(struct rule *r)
                target && (r->device.type != DEVICE_CPU || target->dtype != result ||
                           !is_contiguous(target)),
                "the rule covers only a contiguous CPU out of the result's dtype");
-    if (!follows_fake(r) || target)
+    if (!fake_checks(r) || target)
         admit_cpu_call(r, a, b, result);
     require(r, dtype_in(a.matrix->dtype, NARROW_FLOATS) && dtype_in(b.matrix->dtype, NARROW_FLOATS),
             "self and mat2 must be float8 or float4");
@@ -142,9 +166,9 @@ static void scaled_matmul(struct rule *r)
         require_cublas_layout(r, a.matrix, b.matrix);
     require_scales(r, a, b);
 
-    const struct tensor *out = output(r, INTS(a.matrix->size[0], b.matrix->size[1]), result);
+    output(r, INTS(a.matrix->size[0], b.matrix->size[1]), result);
     if (is_sharded(r))
-        offer_scaled(r, out, a, b);
+        offer_scaled(r, a, b);
 }
 
 static const struct op_row rows[] = {

@@ -25,6 +25,18 @@ static struct tensor *output_sided(struct rule *r, struct matrices x, bool left)
     return out;
 }
 
+static const char BROADCAST_BATCH[] = "the batches broadcast, so their shards would not line up";
+
+/* DTensor splits the first `count` dimensions of every tensor alike. */
+static void finish_systems(struct rule *r, int count, struct matrices a, struct matrices b)
+{
+    for (int d = 0; d < count; d++)
+        untrue_if(r, offer_for_all(r, split(d)),
+                  a.batch.count != b.batch.count || a.batch.at[d] != b.batch.at[d],
+                  BROADCAST_BATCH);
+    finish_batched(r, NO_INTS);
+}
+
 /* The solution is linear in B. */
 static void offer_linear(struct rule *r, struct matrices b, enum reduce reduce)
 {
@@ -46,7 +58,7 @@ static void lu_solve(struct rule *r)
             dtype_name(pivots->dtype));
     require_pivots(r, a, pivots);
     output_sided(r, solutions(r, a, b, bool_arg(r, 3)), bool_arg(r, 3));
-    finish_batched(r, a.batch);
+    finish_systems(r, a.batch.count, a, b);
     offer_linear(r, b, REDUCE_SUM);
 }
 
@@ -58,7 +70,7 @@ static void ldl_solve(struct rule *r)
             dtype_name(pivots->dtype));
     require_pivots(r, a, pivots);
     working_copy(r, solutions(r, a, b, true));
-    finish_batched(r, a.batch);
+    finish_systems(r, a.batch.count, a, b);
     offer_linear(r, b, REDUCE_SUM);
 }
 
@@ -66,7 +78,7 @@ static void cholesky_solve(struct rule *r)
 {
     struct matrices b = matrices_arg(r, 0), a = squares_arg(r, 1);
     working_copy(r, solutions(r, a, b, true));
-    finish_batched(r, b.batch);
+    finish_systems(r, b.batch.count, a, b);
     offer_linear(r, b, REDUCE_SUM);
 }
 
@@ -77,7 +89,7 @@ static void triangular_solve(struct rule *r)
     struct matrices x = solutions(r, a, b, true);
     working_copy(r, x);
     column_major(r, x.batch, a.rows, a.columns, a.dtype);
-    finish_batched(r, b.batch);
+    finish_systems(r, b.batch.count, a, b);
 }
 
 static void solve_triangular(struct rule *r)
@@ -93,11 +105,13 @@ static void solve_triangular(struct rule *r)
 
     const struct tensor *out =
         (transposes ? row_major : column_major)(r, x.batch, x.rows, x.columns, x.dtype);
-    finish_batched(r, a.batch);
+    finish_systems(r, a.batch.count, a, b);
     offer_linear(r, b, REDUCE_SUM);
     offer_linear(r, b, REDUCE_AVG);
-    for (int d = 0; d < b.batch.count; d++)
-        OFFER(r, {out, split(d)}, {b.tensor, split(d)});
+    for (int d = 0, own = a.batch.count - b.batch.count; d < b.batch.count; d++, own++)
+        untrue_if(r, OFFER(r, {out, split(d)}, {b.tensor, split(d)}),
+                  a.batch.count > b.batch.count || (own >= 0 && a.batch.at[own] != 1),
+                  BROADCAST_BATCH);
 }
 
 /* B is taken for vectors where it can be. They are then matrices of one column. */
@@ -124,15 +138,14 @@ static void solve(struct rule *r)
         require(r, left, "B cannot be a vector unless left is true");
         set_column_major(vectors(r, x.batch, x.rows, x.dtype));
     } else {
-        struct tensor *out = output_sided(r, x, left);
-        out->is_conj = out->is_conj && !follows_fake(r);
+        layout_varies_if(r, output_sided(r, x, left)->is_conj);
     }
     working_copy(r, a);
     output_pivots(r, a);
     output_info(r, a);
-    if (follows_fake(r))
+    if (fake_checks(r))
         decline_unlike_targets(r);
-    finish_batched(r, a.batch);
+    finish_systems(r, a.batch.count, a, b);
     offer_linear(r, b, REDUCE_SUM);
 }
 

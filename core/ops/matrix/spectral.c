@@ -35,7 +35,7 @@ static void singular_values(struct rule *r)
 {
     struct matrices a = matrices_arg(r, 0);
     bool is_full = bool_arg(r, 1), wants_vectors = bool_arg(r, 2);
-    if (has_arg(r, 3) && !follows_fake(r)) {
+    if (has_arg(r, 3) && !fake_checks(r)) {
         decline_if(r, has_empty_input(r), "no rule covers a driver for an empty input");
         refuse(r, "driver is only for CUDA tensors");
     }
@@ -80,6 +80,9 @@ static void pseudo_inverse(struct rule *r)
         squares_arg(r, 0);
     row_major(r, a.batch, a.columns, a.rows, a.dtype);
     finish_batched(r, a.batch);
+    for (int i = 1; i <= 2; i++)
+        untrue_if(r, 0, optional_tensor_arg(r, i) && numel(tensor_arg(r, i)) > 1,
+                  "a batch of tolerances would not be sharded with its matrices");
 }
 
 static void exponential(struct rule *r)
@@ -87,13 +90,14 @@ static void exponential(struct rule *r)
     struct matrices a = squares_arg(r, 0);
     int64_t stride[3];
     struct ints flat = INTS(checked_product(r, a.batch), a.rows, a.columns);
-    require(r, follows_fake(r) || a.rows == 1 || view_strides(a.tensor, flat, stride),
+    require(r, fake_checks(r) || a.rows == 1 || view_strides(a.tensor, flat, stride),
             "self has strides %s, with which its batch cannot be viewed as one dimension",
             ints_text(r, strides_of(a.tensor)));
-    if (a.rows == 1 && !follows_fake(r))
+    if (a.rows == 1)
         output_scratch(r, promoted(r, OPERANDS(a.tensor)));
     else
         output(r, sizes_of(a.tensor), a.dtype);
+    layout_varies_if(r, a.rows == 1 && !has_plain_strides(a.tensor));
     finish_batched(r, a.batch);
 }
 

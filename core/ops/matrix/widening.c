@@ -36,10 +36,10 @@ static void integer_matmul(struct rule *r)
 }
 
 static const struct product_row rows[] = {
-    {{"mm.dtype", widening_matmul, OUT, FLOATS}, .rows = 1, .columns = 1},
-    {{"bmm.dtype", widening_matmul, OUT, FLOATS}, .batch = 1, .rows = 1, .columns = 1},
-    {{"addmm.dtype", widening_add_matmul, OUT, FLOATS}, .rows = 1, .columns = 1},
-    {{"_int_mm", integer_matmul, .flags = OUT}, .rows = 1, .columns = 1},
+    {{"mm.dtype", widening_matmul, SHARDS | OUT, FLOATS}, .rows = 1, .columns = 1},
+    {{"bmm.dtype", widening_matmul, SHARDS | OUT, FLOATS}, .batch = 1, .rows = 1, .columns = 1},
+    {{"addmm.dtype", widening_add_matmul, SHARDS | OUT, FLOATS}, .rows = 1, .columns = 1},
+    {{"_int_mm", integer_matmul, .flags = SHARDS | OUT}, .rows = 1, .columns = 1},
 };
 
 FAMILY(widening, rows);

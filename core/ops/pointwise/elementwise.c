@@ -1,7 +1,5 @@
 #include "core/ops/pointwise/elementwise.h"
 
-#include "core/rule/steps.h"
-
 const struct tensor *number_operand(struct rule *r, enum value_kind kind)
 {
     static const enum dtype wrapped[] = {
@@ -91,22 +89,6 @@ const struct tensor *converted(struct rule *r, const struct tensor *operand, enu
     return copy;
 }
 
-/* Lists the operands that bear on the strides, as the op sees them. Returns how many. */
-static int gather(struct rule *r, struct operands operands, enum dtype common, bool with_numbers,
-                  const struct tensor **seen)
-{
-    int count = 0;
-    for (int i = 0; i < operands.count; i++) {
-        const struct tensor *operand = operands.at[i];
-        if (!operand || (!with_numbers && stands_for_number(operand)))
-            continue;
-        /* A dense operand's copy has the same strides. */
-        bool copied = common != DTYPE_NONE && operand->dtype != common && !is_dense(operand);
-        seen[count++] = copied ? converted(r, operand, common) : operand;
-    }
-    return count;
-}
-
 static struct tensor *broadcast_result(struct rule *r, struct operands operands, enum dtype dtype)
 {
     struct shape shape;
@@ -117,34 +99,21 @@ static struct tensor *broadcast_result(struct rule *r, struct operands operands,
     return scratch(r, shape_sizes(&shape), dtype);
 }
 
-struct tensor *iterated(struct rule *r, struct operands operands, enum dtype common,
-                        enum dtype result)
-{
-    struct tensor *out = broadcast_result(r, operands, result);
-    const struct tensor **seen = NEW(r->scope, const struct tensor *, operands.count);
-    /* Only the CPU's TensorIterator converts by copying. */
-    set_iterated(out, seen, gather(r, operands, follows_fake(r) ? DTYPE_NONE : common, true, seen));
-    return out;
-}
-
 struct tensor *elementwise(struct rule *r, struct operands operands, enum dtype common,
                            enum dtype result)
 {
-    if (!follows_fake(r))
-        return iterated(r, operands, common, result);
     struct tensor *out = broadcast_result(r, operands, result);
     const struct tensor **seen = NEW(r->scope, const struct tensor *, operands.count);
-    int count = gather(r, operands, opmath_dtype(common), false, seen);
-
-    /* A meta kernel sees every tensor on the meta device, so it expands a 0-d CPU one too. */
-    static const struct tensor on_meta = {.device.type = DEVICE_META};
-    for (int i = 0; i < count; i++) {
-        if (seen[i]->ndim == 0)
-            seen[i] = &on_meta;
-        else if (seen[i]->ndim < out->ndim) /* which gives a new dimension of size 1 a stride */
-            seen[i] = expanded(r, seen[i], sizes_of(out));
+    int count = 0;
+    for (int i = 0; i < operands.count; i++) {
+        const struct tensor *operand = operands.at[i];
+        if (!operand)
+            continue;
+        /* Only the CPU's TensorIterator converts by copying. A dense copy has the same strides. */
+        bool copied = !off_cpu(r) && operand->dtype != common && !is_dense(operand);
+        seen[count++] = copied ? converted(r, operand, common) : operand;
     }
-    set_iterated_by_refs(out, seen, count);
+    set_iterated(out, seen, count);
     return out;
 }
 
@@ -154,10 +123,41 @@ struct tensor *promoted(struct rule *r, struct operands operands)
     return elementwise(r, operands, common, common);
 }
 
-void offer_broadcast_splits(struct rule *r)
+/* Whether the strides that it has of its own are in the order of the result's. */
+static bool follows_order(const struct tensor *operand, const struct tensor *out)
 {
+    int added = out->ndim - operand->ndim;
+    for (int d = 0; d < operand->ndim && added >= 0; d++)
+        for (int e = 0; e < d && operand->size[d] > 1 && operand->stride[d]; e++)
+            if (operand->size[e] > 1 && operand->stride[e] &&
+                (out->stride[added + e] > out->stride[added + d]
+                     ? operand->stride[e] <= operand->stride[d]
+                     : operand->stride[e] >= operand->stride[d]))
+                return false;
+    return true;
+}
+
+void note_operand_orders(struct rule *r, const struct tensor *out)
+{
+    bool agree = true, expanded = false;
+    bool full = false, broadcast = false;
+    for (int i = 0; i < r->call->positional_tensor_count && is_sharded(r); i++) {
+        const struct tensor *operand = r->call->tensors[i];
+        agree = agree && follows_order(operand, out);
+        expanded |= overlaps_itself(operand);
+        full |= same_size(operand, out);
+        /* A step on such an operand alone may invent an order for the dimensions that it lacks. */
+        broadcast |= numel(operand) > 1 && !same_size(operand, out);
+    }
+    bool one_order = agree && (is_contiguous(out) || (full && !expanded && !broadcast));
+    fake_may_differ_if(r, !one_order && (expanded || !(r->flags & ONE_STEP)));
+}
+
+int offer_broadcast_splits(struct rule *r)
+{
+    int first = r->sharding.candidate_count;
     if (!is_sharded(r))
-        return;
+        return first;
     struct tensor *const *inputs = r->call->tensors;
     int input_count = r->call->positional_tensor_count;
     struct shape shape;
@@ -169,10 +169,15 @@ void offer_broadcast_splits(struct rule *r)
         int candidate = offer(r, NULL, 0);
         for (int i = 0; i < r->output_count; i++)
             place(r, candidate, r->outputs[i], split(d));
-        for (int i = 0; i < input_count; i++) {
-            int own = d - (shape.ndim - inputs[i]->ndim);
-            if (own >= 0 && inputs[i]->size[own] == shape.size[d])
-                place(r, candidate, inputs[i], split(own));
-        }
+        for (int i = 0; i < input_count; i++)
+            place_broadcast(r, candidate, inputs[i], shape_sizes(&shape), d);
     }
+    r->sharding.takes_empty_shards = true;
+    return first;
+}
+
+void offer_reduced_splits(struct rule *r, struct placement pending)
+{
+    for (int c = offer_broadcast_splits(r); c < r->sharding.candidate_count; c++)
+        place(r, c, r->outputs[0], pending);
 }

@@ -33,7 +33,7 @@ enum dtype result_type(struct rule *r, struct operands operands);
 /* The default dtype for booleans and integers; any other dtype as it is. */
 enum dtype inexact_dtype(const struct rule *r, enum dtype dtype);
 
-/* What PyTorch's Python references compute in: the half types widen to 32 bits. */
+/* What kernels compute in: the half types widen to 32 bits. */
 enum dtype opmath_dtype(enum dtype dtype);
 
 /* Tensor.to(dtype): the operand itself if it has that dtype, or if that is DTYPE_NONE. */
@@ -41,17 +41,20 @@ const struct tensor *converted(struct rule *r, const struct tensor *operand, enu
 
 /* The result of one elementwise op, as a scratch tensor; refuses sizes that do not broadcast. The
  * op first converts its operands to `common`, or takes them as they are if that is DTYPE_NONE. The
- * strides are TensorIterator's or, where follows_fake(), those of the Python references. */
+ * strides are TensorIterator's. */
 struct tensor *elementwise(struct rule *r, struct operands operands, enum dtype common,
                            enum dtype result);
 
-/* The same with TensorIterator's strides on any device, for an op whose meta kernel is in C++. */
-struct tensor *iterated(struct rule *r, struct operands operands, enum dtype common,
-                        enum dtype result);
+/* FakeTensor computes many ops in several steps, each with a say in the strides. This says so in a
+ * sharded reply, unless the inputs leave only one order. */
+void note_operand_orders(struct rule *r, const struct tensor *out);
 
 /* elementwise() with the operands' result_type() for both dtypes, as in torch.mul. */
 struct tensor *promoted(struct rule *r, struct operands operands);
 
 /* Offers to split each dimension that the positional inputs broadcast to, in rising order. Every
  * output made so far is split there, and each input that is not broadcast along it. */
-void offer_broadcast_splits(struct rule *r);
+int offer_broadcast_splits(struct rule *r);
+
+/* The same for an op that reduces the broadcast result to one number. */
+void offer_reduced_splits(struct rule *r, struct placement pending);

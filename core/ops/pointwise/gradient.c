@@ -1,22 +1,6 @@
 /* The backward ops of activation functions and dropout. */
 #include "core/ops/pointwise/activation.h"
 
-/* The steps of the ops' decompositions: 0 is the gradient, and 1 the forward op's input or result.
- * An op with none has its meta kernel in C++. */
-static const char SCALED[] = "~0(((1))(1((1))))";
-static const char TANH[] = "0((11))";
-static const char SIGMOID[] = "0(1(1))";
-static const char SILU[] = "~(0(1))(1)";
-static const char ELU[] = "~(1)((0)(1))(0)";
-static const char SOFTPLUS[] = "~(1)0((0(1))(1))";
-static const char LOGIT[] = "~(1)(0(1))z";
-static const char HARDSIGMOID[] = "~(1)(0)z";
-static const char HARDSWISH[] = "~(1)z((1)(0(1))0)";
-static const char HARDTANH[] = "~(1)z0";
-static const char THRESHOLD[] = "(1)z0";
-static const char LEAKY[] = "(1)0(0)";
-static const char SHRUNK[] = "~((1)(1))z0";
-
 static const struct tensor *second_tensor(struct rule *r)
 {
     int position = 1;
@@ -25,35 +9,35 @@ static const struct tensor *second_tensor(struct rule *r)
     return tensor_arg(r, position);
 }
 
-static struct tensor *gradient_result(struct rule *r, const char *steps)
+static void output_gradient(struct rule *r, bool self_first)
 {
     const struct tensor *grad = tensor_arg(r, 0), *self = second_tensor(r);
     enum dtype dtype = computing_dtype(r, OPERANDS(grad, self));
     decline_unfit_scalars(r, dtype);
     if (target_of(r, 0))
         decline_two_devices(r);
-    if (follows_fake(r) && steps == THRESHOLD) { /* which alone does not promote */
-        enum dtype own = grad->dtype == DTYPE_BOOL ? DTYPE_INT64 : grad->dtype;
-        self = converted(r, self, opmath_dtype(self->dtype));
-        return stepwise(r, OPERANDS(grad, self), DTYPE_NONE, own, steps);
-    }
-    if (follows_fake(r) && steps && !(steps == LOGIT && target_of(r, 0)))
-        return stepwise(r, OPERANDS(grad, self), dtype, dtype, steps);
-    bool self_first = steps == THRESHOLD || steps == LEAKY;
-    return iterated(r, self_first ? OPERANDS(self, grad) : OPERANDS(grad, self), dtype, dtype);
+    output_pointwise(
+        r, elementwise(r, self_first ? OPERANDS(self, grad) : OPERANDS(grad, self), dtype, dtype));
 }
 
 static void gradient(struct rule *r)
 {
-    output_pointwise(r, gradient_result(r, ROW(pointwise_row, r)->steps));
+    output_gradient(r, false);
+}
+
+static void threshold_backward(struct rule *r)
+{
+    output_gradient(r, true);
+    layout_varies_if(r, r->outputs[0]->dtype !=
+                            tensor_arg(r, 0)->dtype); /* FakeTensor does not promote */
 }
 
 static void softshrink_backward(struct rule *r)
 {
-    if (!up_to(r, TORCH_2_15) && follows_fake(r))
+    if (!up_to(r, TORCH_2_15) && fake_checks(r))
         decline_if(r, tensor_arg(r, 0)->dtype != tensor_arg(r, 1)->dtype,
                    "grad_output and self differ in dtype");
-    output_pointwise(r, gradient_result(r, up_to(r, TORCH_2_15) ? NULL : SHRUNK));
+    gradient(r);
 }
 
 /* For the kernels that promote in a way of their own. */
@@ -64,23 +48,10 @@ static void unmixed_gradient(struct rule *r)
     gradient(r);
 }
 
-/* FakeTensor takes other steps where PyTorch was built without the device's kernel. */
-static void silu_backward(struct rule *r)
-{
-    if (r->device.type == DEVICE_CPU) {
-        gradient(r);
-        return;
-    }
-    unmixed_gradient(r);
-    const struct tensor *other = gradient_result(r, SCALED);
-    decline_if(r, other->ndim >= 4 && !ints_equal(strides_of(other), strides_of(r->outputs[0])),
-               "the strides depend on how PyTorch was built");
-}
-
 static void gelu_backward(struct rule *r)
 {
     check_approximation(r);
-    decline_if(r, !follows_fake(r) && !same_size(tensor_arg(r, 0), tensor_arg(r, 1)),
+    decline_if(r, !fake_checks(r) && !same_size(tensor_arg(r, 0), tensor_arg(r, 1)),
                "oneDNN may or may not broadcast");
     decline_if(r, target_of(r, 0) && target_of(r, 0)->dtype != tensor_arg(r, 0)->dtype,
                "no rule covers a grad_input of another dtype");
@@ -101,7 +72,7 @@ static void elu_backward(struct rule *r)
 
 static void leaky_relu_backward(struct rule *r)
 {
-    gradient(r);
+    output_gradient(r, true);
     require_invertible(r, bool_arg(r, 3), number_arg(r, 2));
 }
 
@@ -109,16 +80,18 @@ static void rrelu_backward(struct rule *r)
 {
     decline_two_devices(r);
     const struct tensor *grad = tensor_arg(r, 0), *noise = tensor_arg(r, 2);
+    decline_if(r, is_sharded(r) && !same_size(grad, noise),
+               "noise does not have the gradient's size");
     decline_if(r,
                grad->dtype != noise->dtype || grad->dtype != tensor_arg(r, 1)->dtype ||
                    !is_floating(grad->dtype),
                "no rule covers these dtypes");
+    r->sharding.is_approximate = true;
     if (bool_arg(r, 5)) {
-        output_scratch(
-            r, promoted(r, follows_fake(r) ? OPERANDS(grad, noise) : OPERANDS(noise, grad)));
+        output_pointwise(r, promoted(r, OPERANDS(noise, grad)));
         return;
     }
-    unmixed_gradient(r);
+    output_gradient(r, true);
     require_invertible(r, bool_arg(r, 6), number_arg(r, 3) + number_arg(r, 4));
 }
 
@@ -129,14 +102,15 @@ static void log_sigmoid_backward(struct rule *r)
     require_same_dtype(r, grad, self);
     require_same_dtype(r, grad, buffer);
     require_kernel(r, grad->dtype);
-    bool unused = follows_fake(r) && numel(buffer) == 0;
+    bool unused = off_cpu(r) && numel(buffer) == 0;
     decline_if(r, !same_size(grad, self) || !(unused || same_size(grad, buffer)),
                "no rule covers arguments of different sizes");
-    if (follows_fake(r))
-        output_scratch(r, stepwise(r, OPERANDS(grad, self, unused ? self : buffer), grad->dtype,
-                                   grad->dtype, "~0(((1)z)(((1)z)(2)))"));
-    else
-        output_like(r, grad, grad->dtype);
+    layout_varies_unless_plain(r);
+    const struct tensor *out = output_like(r, grad, grad->dtype);
+    for (int d = 0; d < self->ndim; d++)
+        OFFER(r, {out, split(d)}, {grad, split(d)}, {self, split(d)},
+              {unused ? NULL : buffer, split(d)});
+    r->sharding.takes_empty_shards = true;
 }
 
 static void prelu_backward(struct rule *r)
@@ -148,10 +122,10 @@ static void prelu_backward(struct rule *r)
     require_same_dtype(r, self, weight);
     require_kernel(r, self->dtype);
     struct operands operands = OPERANDS(self, weight, grad);
-    decline_if(r, follows_fake(r) && !same_size(grad, self),
+    decline_if(r, fake_checks(r) && !same_size(grad, self),
                "grad_output has another size than self");
-    output_scratch(r, stepwise(r, operands, DTYPE_NONE, self->dtype, "~(0)2(12)"));
-    output_scratch(r, stepwise(r, operands, DTYPE_NONE, self->dtype, "~(0)z(02)"));
+    output_scratch(r, elementwise(r, operands, DTYPE_NONE, self->dtype));
+    output_pointwise(r, elementwise(r, operands, DTYPE_NONE, self->dtype));
 }
 
 static void glu_backward(struct rule *r)
@@ -162,57 +136,42 @@ static void glu_backward(struct rule *r)
     require_kernel(r, self->dtype);
     decline_if(r, !same_size(grad, half), "grad_output has size %s, not %s",
                ints_text(r, sizes_of(grad)), ints_text(r, sizes_of(half)));
-    struct tensor *out = output(r, sizes_of(self), self->dtype);
-    if (!follows_fake(r))
-        return;
-    /* The two halves are computed in different steps, then joined. */
-    const struct tensor *first = stepwise(r, OPERANDS(half, grad), DTYPE_NONE, self->dtype, "(0)1");
-    enum memory_format format = suggested_format(first);
-    for (int d = 0; d < half->ndim && format != FORMAT_CONTIGUOUS; d++)
-        decline_if(r, half->size[d] == 1, "the memory format of the halves is not certain");
-    set_format(out, format);
+    layout_varies_unless_plain(r);
+    const struct tensor *out = output(r, sizes_of(self), self->dtype);
+    offer_splits(r, all_dims(self->ndim) & ~DIM(wrap_dim(r, int_arg(r, 2), self->ndim)));
+    OFFER_PARTIALS(r, SUM_AVG, out, grad);
 }
 
 static void native_dropout_backward(struct rule *r)
 {
     decline_two_devices(r);
     const struct tensor *grad = tensor_arg(r, 0), *mask = tensor_arg(r, 1);
-    const struct tensor *scale = number_operand(r, VALUE_FLOAT);
-    if (!follows_fake(r)) {
-        pointwise(r, OPERANDS(promoted(r, OPERANDS(grad, mask)), scale), NULL);
-        return;
-    }
-    enum dtype dtype = inexact_dtype(r, grad->dtype);
-    if (!up_to(r, TORCH_2_15)) {
-        dtype = result_type(r, OPERANDS(grad, mask, scale));
-        grad = converted(r, grad, opmath_dtype(dtype));
-    }
-    struct tensor *result = elementwise(r, OPERANDS(grad, mask), DTYPE_NONE, dtype);
-    decline_if(r, result->ndim != grad->ndim, "mask has more dimensions than grad_output");
-    set_format(result, suggested_format(grad));
-    output_pointwise(r, result);
+    layout_varies_unless_plain(r);
+    layout_varies_if(r, !is_inexact(grad->dtype) || mask->dtype != DTYPE_BOOL);
+    pointwise(r, OPERANDS(promoted(r, OPERANDS(grad, mask)), number_operand(r, VALUE_FLOAT)));
 }
 
 static const struct pointwise_row rows[] = {
-    {{"threshold_backward", gradient, UNGUARDED, REALS}, .steps = THRESHOLD},
-    {{"tanh_backward", gradient, CASTING, INEXACT}, .steps = TANH},
-    {{"sigmoid_backward", gradient, CASTING, INEXACT}, .steps = SIGMOID},
-    {{"gelu_backward", gelu_backward, CASTING, FLOATS}, .steps = SCALED},
-    {{"mish_backward", unmixed_gradient, CASTING | DECOMPOSED, FLOATS}, .steps = SCALED},
-    {{"silu_backward", silu_backward, CASTING, INEXACT}, .steps = SILU},
-    {{"elu_backward", elu_backward, CASTING | DECOMPOSED, FLOATS}, .steps = ELU},
-    {{"softplus_backward", gradient, CASTING | DECOMPOSED, FLOATS}, .steps = SOFTPLUS},
-    {{"logit_backward", gradient, CASTING, FLOATS}, .steps = LOGIT},
-    {{"hardsigmoid_backward", gradient, CASTING, FLOATS}, .steps = HARDSIGMOID},
-    {{"hardswish_backward", gradient, CASTING, FLOATS}, .steps = HARDSWISH},
-    {{"hardtanh_backward", gradient, CASTING, FLOATS}, .steps = HARDTANH},
-    {{"leaky_relu_backward", leaky_relu_backward, CASTING | DECOMPOSED, FLOATS}, .steps = LEAKY},
+    {.op = {"threshold_backward", threshold_backward, UNGUARDED, REALS}},
+    {.op = {"tanh_backward", gradient, CASTING, INEXACT}},
+    {.op = {"sigmoid_backward", gradient, CASTING, INEXACT}},
+    {.op = {"gelu_backward", gelu_backward, CASTING, FLOATS}},
+    {.op = {"mish_backward", unmixed_gradient, CASTING | DECOMPOSED, FLOATS}},
+    {.op = {"silu_backward", gradient, CASTING, INEXACT}},
+    {.op = {"elu_backward", elu_backward, CASTING | DECOMPOSED, FLOATS}},
+    {.op = {"softplus_backward", gradient, CASTING | DECOMPOSED, FLOATS}},
+    {.op = {"logit_backward", gradient, CASTING, FLOATS}},
+    {.op = {"hardsigmoid_backward", gradient, CASTING, FLOATS}},
+    {.op = {"hardswish_backward", gradient, CASTING, FLOATS}},
+    {.op = {"hardtanh_backward", gradient, CASTING, FLOATS}},
+    {.op = {"leaky_relu_backward", leaky_relu_backward, CASTING | DECOMPOSED, FLOATS}},
     {.op = {"hardshrink_backward", gradient, CASTING, FLOATS}},
     {.op = {"softshrink_backward", softshrink_backward, CASTING, FLOATS}},
-    {{"rrelu_with_noise_backward", rrelu_backward, MIXED_DEVICES, FLOATS}, .steps = LEAKY},
-    {.op = {"log_sigmoid_backward", log_sigmoid_backward, 0, FLOATS}},
-    {.op = {"_prelu_kernel_backward", prelu_backward, 0, FLOATS}},
-    {.op = {"glu_backward", glu_backward, 0, FLOATS}},
+    {.op = {"rrelu_with_noise_backward", rrelu_backward, SHARDS | DECOMPOSED | MIXED_DEVICES,
+            FLOATS}},
+    {.op = {"log_sigmoid_backward", log_sigmoid_backward, SHARDS, FLOATS}},
+    {.op = {"_prelu_kernel_backward", prelu_backward, SHARDS, FLOATS}},
+    {.op = {"glu_backward", glu_backward, SHARDS | DECOMPOSED, FLOATS}},
     {.op = {"native_dropout_backward", native_dropout_backward, SHARDS | MIXED_DEVICES,
             ORDINARY_DTYPES | HALF_COMPLEXES}},
 };

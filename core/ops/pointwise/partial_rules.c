@@ -20,6 +20,14 @@ static const struct partial_candidate partial_candidates[][MOST_CANDIDATES + 1] 
                   {.inputs = 2, .out = MAX, .in = {MAX, WHOLE}, .unless_nan = true},
                   {.inputs = 2, .out = MIN, .in = {MIN, WHOLE}, .unless_nan = true},
                   {.inputs = 2, .out = AVG, .in = {WHOLE, AVG}}},
+    [SUBTRACTED_FROM_SECOND] = {{.inputs = 2, .out = SUM, .in = {SUM, SUM}},
+                                {.inputs = 2, .out = AVG, .in = {AVG, AVG}},
+                                {.inputs = 2, .out = AVG, .in = {AVG, WHOLE}},
+                                {.inputs = 2, .out = AVG, .in = {WHOLE, AVG}},
+                                {.inputs = 2, .out = MAX, .in = {WHOLE, MAX}, .unless_nan = true},
+                                {.inputs = 2, .out = MIN, .in = {WHOLE, MIN}, .unless_nan = true}},
+    [LINEAR_IN_BOTH] = {{.inputs = 2, .out = SUM, .in = {SUM, SUM}},
+                        {.inputs = 2, .out = AVG, .in = {AVG, AVG}}},
     /* (a1 + a2) * b = a1 * b + a2 * b */
     [MULTIPLICATIVE] = {{.inputs = 1, .out = SUM, .in = {SUM}},
                         {.inputs = 1, .out = AVG, .in = {AVG}},
@@ -56,67 +64,20 @@ static struct placement placement_for(enum share share)
     return share == WHOLE ? replicate() : partial(reduces[share]);
 }
 
-void offer_partial_candidates(struct rule *r, enum partial_rule rule)
+void offer_partial_candidates(struct rule *r, enum partial_rule rule, bool unless_nan)
 {
     if (!is_sharded(r))
         return;
     if (rule == LARGER_OF_BOTH || rule == SMALLER_OF_BOTH)
-        offer_partial_candidates(r, RISING_IN_BOTH);
+        offer_partial_candidates(r, RISING_IN_BOTH, unless_nan);
     for (const struct partial_candidate *c = partial_candidates[rule]; c->inputs; c++) {
         if (c->inputs != r->call->positional_tensor_count ||
-            (c->unless_nan && !up_to(r, TORCH_2_15)))
+            ((unless_nan || c->unless_nan) && !up_to(r, TORCH_2_15)))
             continue;
         int candidate = OFFER(r, {r->outputs[0], placement_for(c->out)});
         for (int i = 0; i < c->inputs; i++)
             place(r, candidate, r->call->tensors[i], placement_for(c->in[i]));
-    }
-}
-
-/* Whether the inputs are all replicated along the mesh dimension, or all sharded along one
- * dimension that they have in full. */
-static bool inputs_agree(const struct rule *r, int mesh_dim, int64_t ranks)
-{
-    const struct tensor *out = r->outputs[0], *sharded = NULL;
-    for (int i = 0; i < r->call->tensor_count; i++)
-        if (r->call->tensors[i]->spec.placements[mesh_dim].kind != PLACE_REPLICATE)
-            sharded = r->call->tensors[i];
-    if (!sharded)
-        return true;
-    struct placement placement = sharded->spec.placements[mesh_dim];
-    int dim = placement.dim + out->ndim - sharded->ndim;
-    if (placement.kind != PLACE_SHARD || sharded->size[placement.dim] < ranks)
-        return false;
-    for (int i = 0; i < r->call->tensor_count; i++) {
-        const struct tensor *input = r->call->tensors[i];
-        int own = dim - (out->ndim - input->ndim);
-        bool has_it = own >= 0 && input->size[own] == out->size[dim];
-        if (!same_placement(input->spec.placements[mesh_dim], has_it ? shard(own) : replicate()))
-            return false;
-    }
-    return true;
-}
-
-/* Through a decomposition, DTensor's candidates come in the order of a Python set, which decides
- * ties. So the answer is certain only where nothing need move. */
-static void decline_unless_settled(struct rule *r)
-{
-    const struct tensor *first = r->call->tensors[0];
-    for (int i = 1; i < r->call->tensor_count; i++)
-        decline_if(r, r->call->tensors[i]->spec.mesh != first->spec.mesh, "%s is on another mesh",
-                   name_of(r, r->call->tensors[i]));
-    const struct mesh *mesh = mesh_of(r, first);
-    for (int m = 0; m < mesh->ndim; m++) {
-        int64_t ranks = 1;
-        for (int other = 0; other < mesh->ndim; other++)
-            for (int i = 0; i < r->call->tensor_count; i++) {
-                const struct placement *placements = r->call->tensors[i]->spec.placements;
-                if (is_shard(placements[m]) && same_placement(placements[m], placements[other])) {
-                    ranks *= mesh->shape[other];
-                    break;
-                }
-            }
-        decline_if(r, !inputs_agree(r, m, ranks),
-                   "DTensor decomposes the op, and an input may move");
+        untrue_if(r, candidate, unless_nan || c->unless_nan, LOSES_NAN);
     }
 }
 
@@ -124,8 +85,6 @@ void offer_pointwise(struct rule *r)
 {
     if (!is_sharded(r))
         return;
-    if (!schema_has(r, DTENSOR_STRATEGY))
-        decline_unless_settled(r);
     offer_broadcast_splits(r);
-    offer_partial_candidates(r, ROW(pointwise_row, r)->partials);
+    offer_partial_candidates(r, ROW(pointwise_row, r)->partials, false);
 }

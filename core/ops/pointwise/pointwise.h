@@ -8,6 +8,7 @@
 enum {
     EXACT = SHARDS | INPLACE | OUT | MAY_ALIAS,
     CASTING = EXACT | CASTS,
+    SIMPLE = CASTING | ONE_STEP,
 };
 
 #define INEXACT (FLOATS | COMPLEXES)
@@ -23,6 +24,8 @@ enum promotion {
 enum partial_rule {
     NO_PARTIALS,
     ADDITIVE,
+    SUBTRACTED_FROM_SECOND,
+    LINEAR_IN_BOTH,
     MULTIPLICATIVE, /* linear in each operand */
     LINEAR_IN_FIRST,
     NEGATION,
@@ -38,17 +41,8 @@ enum partial_rule {
 struct pointwise_row {
     struct op_row op;
     enum promotion promotion;
-    enum partial_rule partials, former_partials; /* the second are for its rule to offer */
-    const char *steps;                           /* for stepwise(), where ops share a rule */
+    enum partial_rule partials;
 };
-
-/* FakeTensor computes many ops as several smaller ones, and each of these has a say in the strides.
- * `steps` spell out the last one: a digit is that operand, `z` a 0-d tensor, and parentheses hold
- * an earlier step. So grad * (1 - y * y) is "0(1)". After a leading `*`, the operands are expanded
- * to one size first; after a leading `=`, half types are not widened to float32. A `~` before all
- * else says that steps are left out. NULL is a single step on all the operands. */
-struct tensor *stepwise(struct rule *r, struct operands operands, enum dtype common,
-                        enum dtype result, const char *steps);
 
 /* The dtype that the op computes in, by the row's promotion. Refuses one without a kernel. */
 enum dtype computing_dtype(struct rule *r, struct operands operands);
@@ -56,19 +50,13 @@ enum dtype computing_dtype(struct rule *r, struct operands operands);
 /* Returns the tensor, and offers DTensor's candidates for it and for the outputs before it. */
 void output_pointwise(struct rule *r, struct tensor *result);
 
-/* The whole of a regular op: the operands come in the order of the CPU kernel, and `steps` count
- * them in that order. Returns the dtype that the op computes in. */
-enum dtype pointwise(struct rule *r, struct operands operands, const char *steps);
+/* The whole of a regular op: the operands come in the order of the CPU kernel. Returns the dtype
+ * that the op computes in. */
+enum dtype pointwise(struct rule *r, struct operands operands);
 
 /* pointwise() on the first argument, and on the first two. */
 void unary(struct rule *r);
 void binary(struct rule *r);
-
-/* unary() on `self`, for an op whose meta kernel is only an empty_like(self). */
-void unary_like_if_fake(struct rule *r);
-
-/* torch.empty_like(input, dtype), which FakeTensor lays out as it does an elementwise result. */
-struct tensor *empty_like(struct rule *r, const struct tensor *input, enum dtype dtype);
 
 /* For ops whose steps under FakeTensor take even a 0-d CPU tensor in a way of their own. */
 void decline_two_devices(struct rule *r);
@@ -81,4 +69,6 @@ void decline_unfit_scalars(struct rule *r, enum dtype dtype);
 
 /* The candidates of DTensor's pointwise strategy, with the row's partial rules. */
 void offer_pointwise(struct rule *r);
-void offer_partial_candidates(struct rule *r, enum partial_rule rule);
+
+/* With `unless_nan`, none of them holds where a rank has a NaN. */
+void offer_partial_candidates(struct rule *r, enum partial_rule rule, bool unless_nan);

@@ -1,11 +1,13 @@
 /* Functions of three operands: choosing, bounding and blending. */
 #include "core/ops/pointwise/pointwise.h"
 
+#include <math.h>
+
 static void where(struct rule *r)
 {
     const struct tensor *condition = tensor_arg(r, 0), *a = tensor_arg(r, 1), *b = tensor_arg(r, 2);
     require(r,
-            condition->dtype == DTYPE_BOOL || (condition->dtype == DTYPE_UINT8 && !follows_fake(r)),
+            condition->dtype == DTYPE_BOOL || (condition->dtype == DTYPE_UINT8 && !fake_checks(r)),
             "condition is %s, not bool", dtype_name(condition->dtype));
     enum dtype dtype = result_type(r, OPERANDS(a, b));
     struct operands operands = OPERANDS(converted(r, condition, DTYPE_BOOL), converted(r, a, dtype),
@@ -24,11 +26,8 @@ static void masked_fill(struct rule *r)
     decline_if(r, !same_device(self->device, r->device), "self is on another device than mask");
     r->flags |= schema_has(r, SCHEMA_INPLACE) ? MAY_OVERLAP : 0;
 
-    struct tensor *result = elementwise(r, OPERANDS(mask, scratch(r, NO_INTS, self->dtype), self),
-                                        DTYPE_NONE, self->dtype);
-    if (!follows_fake(r) || !is_contiguous(result))
-        set_format(result, FORMAT_CONTIGUOUS);
-    output_pointwise(r, result);
+    output_pointwise(r,
+                     scratch(r, broadcast_sizes(r, sizes_of(mask), sizes_of(self)), self->dtype));
     if (stands_for_number(value))
         require_fit(r, 2, self->dtype);
 }
@@ -67,18 +66,17 @@ static void clamp(struct rule *r)
     if (stands_for_number(operands.at[1])) {
         if (!up_to(r, TORCH_2_14))
             decline_unreachable_bounds(r);
-        output_pointwise(r,
-                         stepwise(r, OPERANDS(operands.at[0]), dtype, dtype,
-                                  operands.count == 2 ? "((0)(0))0z"
-                                                      : "((((0)(0))0z)(((0)(0))0z))(((0)(0))0z)z"));
+        output_pointwise(r, elementwise(r, OPERANDS(operands.at[0]), dtype, dtype));
+        for (int i = 1; i <= bound_count(r);
+             i++) /* a NaN makes the kernel fill, and look no further */
+            if (isnan(number_arg(r, i)))
+                decline_unfit_scalars(r, dtype);
         for (int i = 1; i <= bound_count(r); i++)
             require_fit(r, i, dtype);
         return;
     }
     kernel_require(r, operands.count == 2 || dtype != DTYPE_BOOL, "self, min and max are bool");
-    pointwise(r, operands,
-              operands.count == 2 ? "((01)(0))01"
-                                  : "(((((01)(0))01)2)(((01)(0))01))(((01)(0))01)2");
+    pointwise(r, operands);
 }
 
 static void lerp(struct rule *r)
@@ -92,7 +90,7 @@ static void lerp(struct rule *r)
     }
     if (!is_number(arg(r, 2)))
         tensor_arg(r, 2);
-    enum dtype dtype = pointwise(r, OPERANDS(self, end, weight), "=012");
+    enum dtype dtype = pointwise(r, OPERANDS(self, end, weight));
     if (!weight)
         require_fit(r, 2, opmath_dtype(dtype));
 }
@@ -100,7 +98,7 @@ static void lerp(struct rule *r)
 static void add_product(struct rule *r)
 {
     struct operands operands = OPERANDS(tensor_arg(r, 0), tensor_arg(r, 1), tensor_arg(r, 2));
-    require_fit(r, 3, opmath_dtype(pointwise(r, operands, "=012")));
+    require_fit(r, 3, opmath_dtype(pointwise(r, operands)));
 }
 
 static void add_quotient(struct rule *r)
@@ -111,8 +109,8 @@ static void add_quotient(struct rule *r)
 }
 
 static const struct pointwise_row rows[] = {
-    {.op = {"where.self", where, .flags = EXACT}},
-    {.op = {"masked_fill.Scalar", masked_fill, .flags = EXACT & ~MAY_ALIAS}},
+    {.op = {"where.self", where, .flags = EXACT | ONE_STEP}},
+    {.op = {"masked_fill.Scalar", masked_fill, .flags = (EXACT & ~MAY_ALIAS) | ONE_STEP}},
     {.op = {"masked_fill.Tensor", masked_fill, .flags = (EXACT & ~MAY_ALIAS) | DECOMPOSED}},
 
     {.op = {"clamp", clamp, EXACT, REALS}},

@@ -1,18 +1,21 @@
 /* Functions of one tensor. */
 #include "core/ops/pointwise/pointwise.h"
+#include "core/rule/targets.h"
 
 /* Both kernels start from empty_like(self). */
 static void unary_like(struct rule *r)
 {
     const struct tensor *self = tensor_arg(r, 0);
     r->flags |= OUT_CONTIGUOUS;
-    output_pointwise(r, empty_like(r, self, computing_dtype(r, OPERANDS(self))));
+    output_pointwise(r, scratch_like(r, self, computing_dtype(r, OPERANDS(self))));
 }
 
 static void nan_to_num_in_place(struct rule *r)
 {
-    decline_if(r, follows_fake(r) && up_to(r, TORCH_2_14) && is_complex(tensor_arg(r, 0)->dtype),
+    decline_if(r, fake_checks(r) && up_to(r, TORCH_2_14) && is_complex(tensor_arg(r, 0)->dtype),
                "FakeTensor does not take a complex self");
+    if (!is_inexact(tensor_arg(r, 0)->dtype))
+        decline_overlapping_targets(r);
     unary_like(r);
 }
 
@@ -24,7 +27,7 @@ static void nan_to_num_out(struct rule *r)
 static void polygamma(struct rule *r)
 {
     require(r, named_arg(r, "n")->integer >= 0, "n is negative");
-    unary_like_if_fake(r);
+    pointwise(r, OPERANDS(tensor_arg(r, parameter_at(r, 0)->type != TYPE_TENSOR)));
 }
 
 /* abs and angle, which are real also for a complex tensor. */
@@ -32,41 +35,35 @@ static void polar_part(struct rule *r)
 {
     const struct tensor *self = tensor_arg(r, 0);
     if (!is_complex(self->dtype)) {
-        (ROW(pointwise_row, r)->promotion == TO_FLOAT ? unary_like_if_fake : unary)(r);
+        unary(r);
         return;
     }
-    require(r, !schema_has(r, SCHEMA_INPLACE) || follows_fake(r),
+    require(r, !schema_has(r, SCHEMA_INPLACE) || fake_checks(r),
             "self is complex, but the result is real");
     const struct tensor *out = target_of(r, 0);
-    decline_if(r, out && (follows_fake(r) || out->dtype != real_dtype(self->dtype)),
+    decline_if(r, out && (fake_checks(r) || out->dtype != real_dtype(self->dtype)),
                "no rule covers this out for a complex tensor");
     r->flags = (r->flags & ~MAY_ALIAS) | OUT_CONTIGUOUS;
-    bool contiguous = ROW(pointwise_row, r)->promotion == TO_FLOAT && !follows_fake(r);
+    bool contiguous = ROW(pointwise_row, r)->promotion == TO_FLOAT;
     enum dtype dtype = real_dtype(self->dtype);
     output_pointwise(r,
-                     contiguous ? scratch(r, sizes_of(self), dtype) : empty_like(r, self, dtype));
+                     contiguous ? scratch(r, sizes_of(self), dtype) : scratch_like(r, self, dtype));
 }
 
 static void change_angle_unit(struct rule *r)
 {
     const struct tensor *self = tensor_arg(r, 0);
-    if (follows_fake(r) || target_of(r, 0))
-        pointwise(r, OPERANDS(self, number_operand(r, VALUE_FLOAT)), NULL);
+    if (target_of(r, 0))
+        pointwise(r, OPERANDS(self, number_operand(r, VALUE_FLOAT)));
     else
-        output_like(r, self, computing_dtype(r, OPERANDS(self)));
+        output_pointwise(r, scratch_like(r, self, computing_dtype(r, OPERANDS(self))));
 }
 
 static void conj_physical(struct rule *r)
 {
     const struct tensor *self = tensor_arg(r, 0);
-    if (is_complex(self->dtype) && follows_fake(r))
-        unary(r);
-    else if (is_complex(self->dtype))
-        output_like(r, self, self->dtype);
-    else {
-        output_input(r, self);
-        offer_pointwise(r);
-    }
+    output_pointwise(r, is_complex(self->dtype) ? scratch_like(r, self, self->dtype)
+                                                : scratch_input(r, self));
 }
 
 static void conj_physical_in_place(struct rule *r)
@@ -78,7 +75,7 @@ static void isinf_rule(struct rule *r)
 {
     const struct tensor *self = tensor_arg(r, 0);
     if (!is_inexact(self->dtype)) {
-        output_pointwise(r, empty_like(r, self, DTYPE_BOOL));
+        output_pointwise(r, scratch_like(r, self, DTYPE_BOOL));
         return;
     }
     /* A view of a complex tensor's real parts has gaps, like the tensor with doubled strides. */
@@ -86,7 +83,7 @@ static void isinf_rule(struct rule *r)
     for (int d = 0; d < part->ndim && is_complex(self->dtype); d++)
         part->stride[d] = checked_mul(r, part->stride[d], 2);
     const struct tensor *magnitude = promoted(r, OPERANDS(part));
-    pointwise(r, OPERANDS(magnitude, number_operand(r, VALUE_FLOAT)), NULL);
+    pointwise(r, OPERANDS(magnitude, number_operand(r, VALUE_FLOAT)));
 }
 
 static void isfinite_rule(struct rule *r)
@@ -94,22 +91,12 @@ static void isfinite_rule(struct rule *r)
     const struct tensor *self = tensor_arg(r, 0);
     decline_if(r, is_complex(self->dtype), "no rule covers a complex self");
     if (!is_floating(self->dtype)) {
-        output_pointwise(r, empty_like(r, self, DTYPE_BOOL));
+        output_pointwise(r, scratch_like(r, self, DTYPE_BOOL));
         return;
     }
     const struct tensor *number = promoted(r, OPERANDS(self, self));
     const struct tensor *bounded = promoted(r, OPERANDS(number, number_operand(r, VALUE_FLOAT)));
     output_pointwise(r, elementwise(r, OPERANDS(number, bounded), DTYPE_NONE, DTYPE_BOOL));
-}
-
-static void sinc(struct rule *r)
-{
-    pointwise(r, OPERANDS(tensor_arg(r, 0)), "((0))z(((0))(0))");
-}
-
-static void logit(struct rule *r)
-{
-    pointwise(r, OPERANDS(tensor_arg(r, 0)), "~((0)((0)))");
 }
 
 static void square(struct rule *r)
@@ -127,20 +114,15 @@ static void frexp_rule(struct rule *r)
                target_of(r, 0) &&
                    !(same_size(target_of(r, 0), self) && same_size(target_of(r, 1), self)),
                "no rule covers resizing mantissa or exponent");
-    output_scratch(r, empty_like(r, self, self->dtype));
-    output_pointwise(r, empty_like(r, self, DTYPE_INT32));
-}
-
-static void round_rule(struct rule *r)
-{
-    pointwise(r, OPERANDS(tensor_arg(r, 0)), "=0");
+    output_scratch(r, scratch_like(r, self, self->dtype));
+    output_pointwise(r, scratch_like(r, self, DTYPE_INT32));
 }
 
 static void round_decimals(struct rule *r)
 {
     kernel_require(r, is_floating(tensor_arg(r, 0)->dtype),
                    "self must be floating to be rounded to decimals");
-    round_rule(r);
+    unary(r);
 }
 
 static void mvlgamma(struct rule *r)
@@ -163,7 +145,7 @@ static const struct pointwise_row rows[] = {
     {.op = {"conj_physical", conj_physical, SHARDS, ORDINARY_DTYPES}},
     {.op = {"conj_physical_", conj_physical_in_place, EXACT, ORDINARY_DTYPES}},
     {.op = {"conj_physical.out", unary, EXACT, ORDINARY_DTYPES}},
-    {.op = {"_conj_physical", unary_like, OUT, ORDINARY_DTYPES}},
+    {.op = {"_conj_physical", unary_like, SHARDS | OUT, ORDINARY_DTYPES}},
     {.op = {"bitwise_not", unary, EXACT, BOOLS | INTEGERS}},
     {{"nan_to_num", unary_like, SHARDS, ORDINARY_DTYPES}, .partials = RISING_BUT_FOR_NAN},
     {{"nan_to_num_", nan_to_num_in_place, SHARDS, ORDINARY_DTYPES}, .partials = RISING_BUT_FOR_NAN},
@@ -173,7 +155,7 @@ static const struct pointwise_row rows[] = {
     {{"ceil", unary, EXACT, REALS}, .partials = RISING},
     {{"floor", unary, EXACT, REALS}, .partials = RISING},
     {{"trunc", unary, EXACT, REALS}, .partials = RISING},
-    {{"round", round_rule, EXACT, REALS}, .partials = RISING},
+    {{"round", unary, EXACT, REALS}, .partials = RISING},
     {{"round.decimals", round_decimals, EXACT, REALS}, .partials = RISING},
     {.op = {"frac", unary, EXACT, FLOATS}},
 
@@ -195,8 +177,8 @@ static const struct pointwise_row rows[] = {
     {{"log2", unary, CASTING, INEXACT}, .promotion = TO_FLOAT},
     {{"log10", unary, CASTING, INEXACT}, .promotion = TO_FLOAT},
     {{"log1p", unary, CASTING, INEXACT}, .promotion = TO_FLOAT},
-    {{"sigmoid", unary_like_if_fake, CASTING, INEXACT}, .promotion = TO_FLOAT, .partials = RISING},
-    {{"logit", logit, CASTING, FLOATS}, .promotion = TO_FLOAT},
+    {{"sigmoid", unary, CASTING, INEXACT}, .promotion = TO_FLOAT, .partials = RISING},
+    {{"logit", unary, CASTING, FLOATS}, .promotion = TO_FLOAT},
 
     {{"sin", unary, CASTING, INEXACT}, .promotion = TO_FLOAT},
     {{"cos", unary, CASTING, INEXACT}, .promotion = TO_FLOAT},
@@ -210,7 +192,7 @@ static const struct pointwise_row rows[] = {
     {{"asinh", unary, CASTING, INEXACT}, .promotion = TO_FLOAT, .partials = RISING},
     {{"acosh", unary, CASTING, INEXACT}, .promotion = TO_FLOAT},
     {{"atanh", unary, CASTING, INEXACT}, .promotion = TO_FLOAT},
-    {{"sinc", sinc, CASTING, INEXACT}, .promotion = TO_FLOAT},
+    {{"sinc", unary, CASTING, INEXACT}, .promotion = TO_FLOAT},
     {{"deg2rad", change_angle_unit, CASTING, FLOATS}, .promotion = TO_FLOAT, .partials = RISING},
     {{"rad2deg", change_angle_unit, CASTING, FLOATS}, .promotion = TO_FLOAT, .partials = RISING},
 

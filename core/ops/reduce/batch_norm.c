@@ -41,34 +41,13 @@ static enum memory_format kernel_format(const struct tensor *input, bool others_
     return others_contiguous && exact != FORMAT_PRESERVE ? exact : suggested_format(input);
 }
 
-static struct tensor *channel_statistic(struct rule *r, const struct tensor *input)
-{
-    struct reduction others = {input, all_dims(input->ndim) & ~DIM(1), .keepdim = true};
-    return scratch_reduced(r, others, opmath_dtype(input->dtype));
-}
-
-/* The last step of the decomposition, whose strides FakeTensor reports. */
-static const struct tensor *fake_normalized(struct rule *r, const struct batch *batch)
-{
-    const struct tensor *input = batch->input, *mean, *invstd;
-    if (batch->training) {
-        mean = channel_statistic(r, input);
-        invstd = promoted(r, OPERANDS(promoted(r, OPERANDS(mean))));
-    } else {
-        const struct tensor *copy = scratch(r, INTS(input->size[1]), opmath_dtype(input->dtype));
-        mean = invstd = along_channels(r, copy, input);
-    }
-    const struct tensor *step = combined(r, combined(r, input, mean), invstd);
-    step = combined(r, step, along_channels(r, batch->weight, input));
-    return combined(r, step, along_channels(r, batch->bias, input));
-}
-
 /* The input and the first output are split by channel; everything else is a vector of channels. */
 static int offer_channels(struct rule *r, struct operands full)
 {
     int candidate = offer_for_all(r, split(0));
     for (int i = 0; i < full.count; i++)
         place(r, candidate, full.at[i], split(1));
+    kernel_needs_elements(r, full.at[1], DIM(1));
     return candidate;
 }
 
@@ -81,22 +60,16 @@ static void check_running(struct rule *r, const struct batch *batch)
         return;
     decline_if(r, overlaps_itself(batch->running_mean) || overlaps_itself(batch->running_var),
                "elements of the running statistics share memory");
-    decline_if(r, follows_fake(r) && numel(batch->input) == batch->input->size[1],
+    decline_if(r, fake_checks(r) && numel(batch->input) == batch->input->size[1],
                "input has one value for each channel");
 }
 
 static const struct tensor *output_reserve(struct rule *r, const struct batch *batch)
 {
-    decline_if(r, follows_fake(r) && !(batch->weight && batch->bias && batch->running_mean),
+    decline_if(r, fake_checks(r) && !(batch->weight && batch->bias && batch->running_mean),
                "FakeTensor cannot run this op with a parameter left out");
     decline_if(r, r->device.type == DEVICE_CUDA, "cuDNN decides the size of the reserve");
     return output(r, INTS(0), DTYPE_UINT8);
-}
-
-static void output_running(struct rule *r, const struct tensor *running, enum dtype computed)
-{
-    output_like(r, running,
-                follows_fake(r) ? promote_types(computed, running->dtype) : running->dtype);
 }
 
 static void batch_norm(struct rule *r)
@@ -113,20 +86,18 @@ static void batch_norm(struct rule *r)
         OPERANDS(batch.weight, batch.bias, batch.running_mean, batch.running_var);
     check_channels(r, input, vectors);
     check_running(r, &batch);
-    enum dtype statistic = parameter_dtype(r, input, vectors), wide = opmath_dtype(input->dtype);
-    bool on_cpu = r->device.type == DEVICE_CPU;
+    enum dtype statistic = parameter_dtype(r, input, vectors);
+    bool on_cpu = !off_cpu(r);
+    note_mixed_dtypes(r);
+    layout_varies_if(r, !has_usual_format(input));
+    statistic = on_cpu ? statistic : opmath_dtype(input->dtype);
 
+    /* The functional forms pass the kernel copies of the running statistics. */
+    bool contiguous = true;
+    for (int i = 0; i < (row->returns_running ? 2 : vectors.count); i++)
+        contiguous = contiguous && (!vectors.at[i] || is_contiguous(vectors.at[i]));
     struct tensor *out = output(r, sizes_of(input), input->dtype);
-    if (follows_fake(r)) {
-        set_preserved(out, fake_normalized(r, &batch));
-        statistic = on_cpu ? input->dtype : wide;
-    } else {
-        /* The functional forms pass the kernel copies of the running statistics. */
-        bool contiguous = true;
-        for (int i = 0; i < (row->returns_running ? 2 : vectors.count); i++)
-            contiguous = contiguous && (!vectors.at[i] || is_contiguous(vectors.at[i]));
-        set_format(out, kernel_format(input, contiguous));
-    }
+    set_format(out, kernel_format(input, contiguous));
     decline_if(r, is_sharded(r) && target_of(r, 0) && !batch.training,
                "FakeTensor sizes the saved statistics otherwise in the out= form");
     int64_t saved = batch.training || !on_cpu ? input->size[1] : 0;
@@ -134,18 +105,23 @@ static void batch_norm(struct rule *r)
     output(r, INTS(saved), statistic);
     const struct tensor *reserve = row->reserves ? output_reserve(r, &batch) : NULL;
     if (row->returns_running) {
-        decline_if(r, follows_fake(r) && !batch.training, "the op does not train");
-        output_running(r, tensor_arg(r, 3), wide);
-        output_running(r, tensor_arg(r, 4), wide);
+        decline_if(r, fake_checks(r) && !batch.training, "the op does not train");
+        for (int i = 3; i <= 4; i++)
+            layout_varies_if(
+                r, dtype_in(output_like(r, tensor_arg(r, i), tensor_arg(r, i)->dtype)->dtype,
+                            HALF_FLOATS));
     }
     decline_unlike_targets(r);
     place(r, offer_channels(r, OPERANDS(out, input)), reserve, replicate());
+    for (int i = 2; i < vectors.count && batch.training && !row->returns_running; i++)
+        untrue_unless(r, vectors.at[i], STAYS, 0,
+                      "a redistributed copy of the running statistics would be updated");
 }
 
 /* What autograd records on cuda. FakeTensor gives it an empty workspace. */
 static void cudnn_batch_norm(struct rule *r)
 {
-    decline_if(r, !follows_fake(r), "there is no CPU kernel");
+    decline_if(r, !off_cpu(r), "there is no CPU kernel");
     const struct tensor *weight = tensor_arg(r, 1);
     batch_norm(r);
     for (int i = 1; i <= 2 && !bool_arg(r, 5); i++) {
@@ -153,19 +129,6 @@ static void cudnn_batch_norm(struct rule *r)
         r->outputs[i]->dtype = weight->dtype;
     }
     output(r, INTS(0), DTYPE_UINT8);
-}
-
-static const struct tensor *fake_gradient(struct rule *r, const struct tensor *grad,
-                                          const struct batch *batch)
-{
-    enum dtype wide = opmath_dtype(batch->input->dtype);
-    const struct tensor *step = converted(r, grad, wide);
-    const struct tensor *statistic = channel_statistic(r, batch->input);
-    if (batch->training) {
-        const struct tensor *centered = combined(r, converted(r, batch->input, wide), statistic);
-        step = combined(r, combined(r, step, combined(r, centered, statistic)), statistic);
-    }
-    return combined(r, step, statistic);
 }
 
 /* Every backward op has the weight and the four statistics at the same positions. */
@@ -189,12 +152,15 @@ static void gradients(struct rule *r, const struct tensor *grad, const struct te
         r, input,
         OPERANDS(batch.weight, batch.running_mean, batch.running_var, save_mean, save_var));
 
+    note_mixed_dtypes(r);
+    layout_varies_if(r,
+                     !has_usual_format(input) || !ints_equal(strides_of(grad), strides_of(input)));
     /* FakeTensor computes the input's gradient even where it is not asked for. */
-    struct tensor *out = output_if(r, mask[0] || follows_fake(r), sizes_of(input), input->dtype);
-    if (follows_fake(r)) {
-        set_preserved(out, fake_gradient(r, grad, &batch));
+    layout_varies_if(r, !mask[0] && !is_sharded(r));
+    struct tensor *out = output_if(r, mask[0], sizes_of(input), input->dtype);
+    if (off_cpu(r))
         parameters = batch.weight ? batch.weight->dtype : input->dtype;
-    } else if (out) {
+    if (out) {
         bool alike = exact_format(grad) != FORMAT_PRESERVE &&
                      suggested_format(grad) == suggested_format(input);
         set_format(out, kernel_format(input, alike));
@@ -202,8 +168,6 @@ static void gradients(struct rule *r, const struct tensor *grad, const struct te
     output_if(r, mask[1], INTS(input->size[1]), parameters);
     output_if(r, mask[2], INTS(input->size[1]), parameters);
     offer_channels(r, OPERANDS(out, grad, input));
-    if (!mask[0])
-        leave_unplaced(r, out);
 }
 
 static void batch_norm_backward(struct rule *r)
@@ -213,7 +177,7 @@ static void batch_norm_backward(struct rule *r)
 
 static void cudnn_batch_norm_backward(struct rule *r)
 {
-    decline_if(r, !follows_fake(r), "there is no CPU kernel");
+    decline_if(r, !off_cpu(r), "there is no CPU kernel");
     gradients(r, tensor_arg(r, 1), tensor_arg(r, 0), true, INTS(true, true, true).at);
 }
 
@@ -230,9 +194,9 @@ static const struct batch_norm_row rows[] = {
      .trains = true,
      .reserves = true,
      .returns_running = true},
-    {{"_batch_norm_no_update", batch_norm, 0, FLOATS}, .reserves = true},
+    {{"_batch_norm_no_update", batch_norm, SHARDS, FLOATS}, .reserves = true},
     {.op = {"native_batch_norm_backward", batch_norm_backward, SHARDS | OUT, FLOATS}},
-    {.op = {"batch_norm_backward", batch_norm_backward, 0, FLOATS}},
+    {.op = {"batch_norm_backward", batch_norm_backward, SHARDS, FLOATS}},
     {.op = {"cudnn_batch_norm", cudnn_batch_norm, 0, FLOATS}},
     {.op = {"cudnn_batch_norm_backward", cudnn_batch_norm_backward, 0, FLOATS}},
 };

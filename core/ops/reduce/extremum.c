@@ -29,6 +29,10 @@ static void both_extremes(struct rule *r)
 {
     struct reduction reduction = pick(r, DTYPE_NONE);
     output_reduced(r, reduction, reduction.input->dtype);
+    offer_reduction(r, reduction, partial(REDUCE_MIN));
+    for (int d = 0; d < r->sharding.candidate_count; d++)
+        if (has_dim(reduction.dims, d))
+            place(r, d, r->outputs[1], partial(REDUCE_MAX));
 }
 
 static void value_and_index(struct rule *r)
@@ -81,7 +85,7 @@ static const struct reduction_row rows[] = {
     {{"min", overall_extreme, SHARDS | OUT, REALS | BOOLS}, .combines = REDUCE_MIN},
     {{"amax", extreme, SHARDS | OUT | OUT_NOT_SHARDED, REALS | BOOLS}, .combines = REDUCE_MAX},
     {{"amin", extreme, SHARDS | OUT | OUT_NOT_SHARDED, REALS | BOOLS}, .combines = REDUCE_MIN},
-    {.op = {"aminmax", both_extremes, SHARDS | OUT, REALS | BOOLS}},
+    {.op = {"aminmax", both_extremes, SHARDS | DECOMPOSED | OUT, REALS | BOOLS}},
     {.op = {"_aminmax", both_extremes, OUT, REALS | BOOLS}},
     {.op = {"_aminmax.dim", both_extremes, OUT, REALS | BOOLS}},
     {.op = {"max.dim", value_and_index, SHARDS | OUT, REALS | BOOLS}},

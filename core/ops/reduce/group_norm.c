@@ -23,7 +23,7 @@ static int64_t check_sizes(struct rule *r, const struct tensor *input)
     int64_t groups = int_arg(r, position + 3);
     decline_if(r, groups < 1, "group is not positive");
     if (input->size[1] == 1 || int_arg(r, position + 2) == 1)
-        decline_uncertain_marks(r);
+        layout_varies_unless_plain(r);
     return groups;
 }
 
@@ -48,26 +48,24 @@ static bool pass_local_sizes(struct rule *r, const int64_t *const *local_sizes,
     return false;
 }
 
-/* DTensor passes the out= form the global sizes. */
-static void localize_sizes(struct rule *r)
+static void localize_sizes(struct rule *r, const struct tensor *input)
 {
-    if (!target_of(r, 0))
+    if (target_of(r, 0) && is_sharded_along(r, target_of(r, 0), DIM(0)))
+        depart(r, DTENSOR_ERRS, "beside out=, each rank would be given the global sizes");
+    if (!target_of(r, 0) || r->sharding.is_past_dtensor)
         r->sharding.rewrite = pass_local_sizes;
+    kernel_needs_elements(r, input, DIM(0));
 }
 
-/* The format in which FakeTensor returns an image. */
-static enum memory_format fake_format(struct rule *r, const struct tensor *input)
+/* Up to 2.14, only the CPU's kernels keep channels-last. */
+static enum memory_format result_format(struct rule *r, const struct tensor *input)
 {
-    enum memory_format format = suggested_format(input);
-    decline_if(r, format != FORMAT_CONTIGUOUS && r->device.type > DEVICE_META,
+    layout_varies_if(r, !has_usual_format(input));
+    fake_may_differ_if(r, up_to(r, TORCH_2_14) && !off_cpu(r) &&
+                              suggested_format(input) != FORMAT_CONTIGUOUS);
+    decline_if(r, r->device.type > DEVICE_META && !is_contiguous(input),
                "the result's format depends on the device");
-    struct tensor *usual = scratch(r, sizes_of(input), input->dtype);
-    set_format(usual, format);
-    for (int d = 0; d < input->ndim && format != FORMAT_CONTIGUOUS; d++)
-        decline_if(r,
-                   input->size[d] == 1 && (d || !ints_equal(strides_of(input), strides_of(usual))),
-                   "the stride of dimension %d is not certain", d);
-    return format;
+    return off_cpu(r) && up_to(r, TORCH_2_14) ? FORMAT_CONTIGUOUS : suggested_format(input);
 }
 
 static void group_norm(struct rule *r)
@@ -79,39 +77,15 @@ static void group_norm(struct rule *r)
     require(r, fits_channels(weight, input) && fits_channels(bias, input),
             "weight and bias must be vectors of C elements");
     enum dtype statistic = parameter_dtype(r, input, OPERANDS(weight, bias));
-    if (follows_fake(r))
-        statistic = input->dtype;
+    note_mixed_dtypes(r);
+    statistic = off_cpu(r) ? input->dtype : statistic;
 
     struct tensor *out = output(r, sizes_of(input), input->dtype);
-    if (!follows_fake(r))
-        set_format(out, suggested_format(input));
-    else if (!up_to(r, TORCH_2_14))
-        set_format(out, fake_format(r, input));
+    set_format(out, result_format(r, input));
     const struct tensor *mean = output(r, INTS(input->size[0], groups), statistic);
     const struct tensor *rstd = output(r, sizes_of(mean), statistic);
     OFFER(r, {out, split(0)}, {mean, split(0)}, {rstd, split(0)}, {input, split(0)});
-    localize_sizes(r);
-}
-
-/* The decomposition scales grad_out and the input as [N, group, C / group, HxW], and adds them. */
-static const struct tensor *fake_gradient(struct rule *r, int64_t groups, enum dtype wide)
-{
-    const struct tensor *grad = converted(r, tensor_arg(r, 0), wide),
-                        *input = converted(r, tensor_arg(r, 1), wide);
-    decline_if(r, !is_contiguous(tensor_arg(r, 2)) || !is_contiguous(tensor_arg(r, 3)),
-               "mean or rstd is not contiguous");
-    int64_t batch = input->size[0], members = input->size[1] / groups;
-    struct ints grouped = INTS(batch, groups, members, spatial_size(r, input->ndim, input->size));
-    const struct tensor *by_channel = scratch(r, INTS(batch, groups, members, 1), wide);
-    const struct tensor *by_group = scratch(r, INTS(batch, groups, 1, 1), wide);
-    const struct tensor *sum = combined(r, combined(r, reshaped(r, grad, grouped), by_channel),
-                                        combined(r, reshaped(r, input, grouped), by_group));
-    const struct tensor *result = reshaped(r, combined(r, sum, by_group), sizes_of(input));
-    if (!up_to(r, TORCH_2_14))
-        result = contiguous_in(r, result, fake_format(r, input));
-    for (int d = 0; d < result->ndim && !is_contiguous(result); d++)
-        decline_if(r, result->size[d] == 1, "the stride of dimension %d is not certain", d);
-    return result;
+    localize_sizes(r, input);
 }
 
 static void group_norm_backward(struct rule *r)
@@ -128,23 +102,22 @@ static void group_norm_backward(struct rule *r)
                "the arguments' sizes do not match");
     check_gradient(r, grad, input);
     enum dtype parameters = parameter_dtype(r, input, OPERANDS(mean, rstd, weight));
-    decline_if(r, !follows_fake(r) && !weight && parameters != input->dtype,
+    decline_if(r, !off_cpu(r) && !weight && parameters != input->dtype,
                "the precision is mixed, but there is no weight");
-    if (follows_fake(r))
-        parameters = result_type(r, OPERANDS(grad, input, mean, rstd, weight));
+    note_mixed_dtypes(r);
+    layout_varies_if(r, !ints_equal(strides_of(grad), strides_of(input)) ||
+                            (off_cpu(r) && (parameters != input->dtype || !is_contiguous(input))));
 
-    struct tensor *out =
-        output_if(r, mask[0], sizes_of(input), follows_fake(r) ? parameters : input->dtype);
+    struct tensor *out = output_if(r, mask[0], sizes_of(input), input->dtype);
     if (out)
-        set_preserved(out, follows_fake(r) ? fake_gradient(r, groups, opmath_dtype(parameters))
-                                           : contiguous_in(r, input, suggested_format(input)));
+        set_preserved(out, contiguous_in(r, input, result_format(r, input)));
     const struct tensor *grad_weight = output_if(r, mask[1], INTS(input->size[1]), parameters);
     const struct tensor *grad_bias = output_if(r, mask[2], INTS(input->size[1]), parameters);
     decline_if(r, is_sharded(r) && !out && !grad_weight && !grad_bias, "no gradient is wanted");
     struct placement batch = split(0), sum = partial(REDUCE_SUM);
     OFFER(r, {out, batch}, {grad_weight, sum}, {grad_bias, sum}, {grad, batch}, {input, batch},
           {mean, batch}, {rstd, batch});
-    localize_sizes(r);
+    localize_sizes(r, input);
 }
 
 static const struct op_row rows[] = {

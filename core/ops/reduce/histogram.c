@@ -29,14 +29,16 @@ static void histc(struct rule *r)
 
     /* Ranks agree on the bins only if the caller gives the range. */
     for (int d = 0; d < self->ndim && r->call->given == 4; d++)
-        OFFER(r, {out, partial(REDUCE_SUM)}, {self, split(d)});
+        untrue_if(r, OFFER(r, {out, partial(REDUCE_SUM)}, {self, split(d)}),
+                  number_arg(r, 2) == number_arg(r, 3),
+                  "without a range, each rank would take one from its own values");
 }
 
 /* What the ops with a weight share; they have kernels for the CPU only. */
 static const struct tensor *weighted_input(struct rule *r, int coordinates)
 {
     const struct tensor *self = tensor_arg(r, 0), *weight = named_arg(r, "weight")->tensor;
-    decline_if(r, follows_fake(r), "FakeTensor cannot run this op");
+    decline_if(r, fake_checks(r), "FakeTensor cannot run this op");
     decline_if(r, !dtype_in(self->dtype, FULL_FLOATS), "self is not float32 or float64");
     struct ints points = {self->ndim - (coordinates > 0), self->size};
     decline_if(r, weight && (weight->dtype != self->dtype || !ints_equal(sizes_of(weight), points)),

@@ -64,11 +64,9 @@ static void offer_rows(struct rule *r, const struct layer *layer, bool backward)
     }
 }
 
-static enum dtype fake_statistic_dtype(struct rule *r, const struct layer *layer)
+static enum dtype device_statistic_dtype(struct rule *r, const struct layer *layer)
 {
     enum dtype dtype = layer->input->dtype;
-    if (r->device.type == DEVICE_CPU)
-        return dtype;
     decline_if(r,
                r->device.type != DEVICE_CUDA && r->device.type != DEVICE_META &&
                    r->device.type != DEVICE_XLA && opmath_dtype(dtype) != dtype,
@@ -87,18 +85,12 @@ static void layer_norm(struct rule *r)
 {
     struct layer layer = layer_args(r, 0);
     enum dtype statistic = parameter_dtype(r, layer.input, OPERANDS(layer.weight, layer.bias));
-    struct tensor *out = output(r, sizes_of(layer.input), layer.input->dtype);
-    if (follows_fake(r))
-        statistic = fake_statistic_dtype(r, &layer);
-    const struct tensor *mean = output_reduced(r, layer.rows, statistic);
+    output(r, sizes_of(layer.input), layer.input->dtype);
+    if (off_cpu(r))
+        statistic = device_statistic_dtype(r, &layer);
+    note_mixed_dtypes(r);
     output_reduced(r, layer.rows, statistic);
-
-    if (follows_fake(r)) {
-        const struct tensor *step = contiguous_in(r, layer.input, FORMAT_CONTIGUOUS);
-        step = combined(r, combined(r, step, mean), mean);
-        step = combined(r, step, contiguous_in(r, layer.weight, FORMAT_CONTIGUOUS));
-        set_preserved(out, combined(r, step, contiguous_in(r, layer.bias, FORMAT_CONTIGUOUS)));
-    }
+    output_reduced(r, layer.rows, statistic);
     offer_rows(r, &layer, false);
 }
 
@@ -113,43 +105,22 @@ static void check_saved(struct rule *r, const struct layer *layer, struct operan
                    name_of(r, statistics.at[i]), ints_text(r, sizes_of(expected)));
 }
 
-/* Tensor.to(dtype, memory_format=contiguous) copies only if the dtype or the suggested format is
- * another. */
-static const struct tensor *widened(struct rule *r, const struct tensor *tensor, enum dtype dtype)
-{
-    if (!tensor || (tensor->dtype == dtype && suggested_format(tensor) == FORMAT_CONTIGUOUS))
-        return tensor;
-    return scratch(r, sizes_of(tensor), dtype);
-}
-
-/* The strides that the decomposition gives the gradients. */
-static void set_fake_layer_gradients(struct rule *r, const struct layer *layer)
-{
-    enum dtype wide = opmath_dtype(layer->input->dtype);
-    const struct tensor *grad = widened(r, tensor_arg(r, 0), wide), *rstd = tensor_arg(r, 4);
-    const struct tensor *total = scratch_reduced(r, layer->rows, wide);
-    const struct tensor *centered = combined(r, widened(r, layer->input, wide), tensor_arg(r, 3));
-    const struct tensor *normal = combined(r, centered, rstd);
-    const struct tensor *weighted = combined(r, grad, widened(r, layer->weight, wide));
-    const struct tensor *inner = combined(r, promoted(r, OPERANDS(weighted)), total);
-    inner = combined(r, inner, combined(r, normal, total));
-    if (r->outputs[0])
-        set_preserved(r->outputs[0], combined(r, promoted(r, OPERANDS(rstd)), inner));
-    if (r->outputs[1] && layer->axis == 0)
-        set_preserved(r->outputs[1], combined(r, grad, normal));
-    if (r->outputs[2] && layer->axis == 0)
-        set_preserved(r->outputs[2], grad);
-}
-
 static void parameter_gradient(struct rule *r, const struct tensor *parameter, bool wanted,
                                enum dtype dtype)
 {
-    decline_if(r, wanted && !parameter && (!follows_fake(r) || !numel(tensor_arg(r, 1))),
+    decline_if(r, wanted && !parameter && (!fake_checks(r) || !numel(tensor_arg(r, 1))),
                "output_mask asks for the gradient of an absent parameter");
     if (wanted && parameter)
         output(r, sizes_of(parameter), dtype == DTYPE_NONE ? parameter->dtype : dtype);
     else
         output_none(r);
+}
+
+/* The kernels' gradients are contiguous. FakeTensor's take their orders from the arguments. */
+static void note_gradient_orders(struct rule *r)
+{
+    for (int i = 0; i < r->call->positional_tensor_count; i++)
+        fake_may_differ_if(r, !is_contiguous(r->call->tensors[i]));
 }
 
 static void layer_norm_backward(struct rule *r)
@@ -160,15 +131,14 @@ static void layer_norm_backward(struct rule *r)
     check_saved(r, &layer, OPERANDS(mean, rstd));
     enum dtype statistic =
         parameter_dtype(r, input, OPERANDS(layer.weight, layer.bias, mean, rstd));
-    decline_if(r, !follows_fake(r) && !layer.weight && statistic != input->dtype,
+    decline_if(r, !off_cpu(r) && !layer.weight && statistic != input->dtype,
                "the precision is mixed, but there is no weight");
 
     output_if(r, mask[0], sizes_of(input), input->dtype);
-    bool zeros = follows_fake(r) && !numel(input);
-    parameter_gradient(r, layer.weight, mask[1], zeros ? input->dtype : DTYPE_NONE);
-    parameter_gradient(r, layer.bias, mask[2], zeros ? input->dtype : DTYPE_NONE);
-    if (follows_fake(r) && !zeros)
-        set_fake_layer_gradients(r, &layer);
+    parameter_gradient(r, layer.weight, mask[1], DTYPE_NONE);
+    parameter_gradient(r, layer.bias, mask[2], DTYPE_NONE);
+    layout_varies_if(r, !numel(input));
+    note_gradient_orders(r);
     offer_rows(r, &layer, true);
 }
 
@@ -183,6 +153,12 @@ static void rms_norm(struct rule *r)
     struct tensor *out = output(r, sizes_of(input), input->dtype);
     struct tensor *rstd = output_reduced(r, layer.rows, wide);
 
+    offer_rows(r, &layer, false);
+    if (r->device.type == DEVICE_CUDA) {
+        fake_may_differ_if(r, suggested_format(input) != FORMAT_CONTIGUOUS);
+        return;
+    }
+
     /* Adding eps and taking the root are two elementwise steps. */
     set_preserved(
         rstd, promoted(r, OPERANDS(promoted(r, OPERANDS(rstd, number_operand(r, VALUE_FLOAT))))));
@@ -190,26 +166,11 @@ static void rms_norm(struct rule *r)
         combined(r, combined(r, converted(r, input, wide), rstd), layer.weight);
     if (suggested_format(input) != FORMAT_CONTIGUOUS || is_contiguous(result))
         set_preserved(out, result);
-    offer_rows(r, &layer, false);
-}
-
-static void set_fake_rms_gradients(struct rule *r, const struct layer *layer)
-{
-    enum dtype wide = opmath_dtype(layer->input->dtype);
-    const struct tensor *grad = widened(r, tensor_arg(r, 0), wide), *rstd = tensor_arg(r, 3);
-    const struct tensor *weighted = combined(r, grad, widened(r, layer->weight, wide));
-    const struct tensor *normal = combined(r, widened(r, layer->input, wide), rstd);
-    const struct tensor *share =
-        combined(r, promoted(r, OPERANDS(normal)), scratch_reduced(r, layer->rows, wide));
-    if (r->outputs[0])
-        set_preserved(r->outputs[0], combined(r, combined(r, weighted, share), rstd));
-    if (r->outputs[1] && layer->axis == 0)
-        set_preserved(r->outputs[1], combined(r, grad, normal));
 }
 
 static void rms_norm_backward(struct rule *r)
 {
-    decline_if(r, !follows_fake(r), "there is no CPU kernel");
+    decline_if(r, !off_cpu(r) && !is_sharded(r), "there is no CPU kernel");
     struct layer layer = layer_args(r, 1);
     const struct tensor *input = layer.input, *rstd = tensor_arg(r, 3);
     const int64_t *mask = output_mask(r, 2);
@@ -218,8 +179,7 @@ static void rms_norm_backward(struct rule *r)
 
     output_if(r, mask[0], sizes_of(input), input->dtype);
     parameter_gradient(r, layer.weight, mask[1], input->dtype);
-    if (numel(input))
-        set_fake_rms_gradients(r, &layer);
+    note_gradient_orders(r);
     offer_rows(r, &layer, true);
 }
 

@@ -24,3 +24,19 @@ void decline_other_dtype(struct rule *r, const struct tensor *input, const struc
                name_of(r, other), dtype_name(other->dtype), name_of(r, input),
                dtype_name(input->dtype));
 }
+
+struct placement pending_loss(struct rule *r, struct operands sharded)
+{
+    if (loss_reduction(r) != LOSS_MEAN)
+        return partial(REDUCE_SUM);
+    for (int i = 0; i < sharded.count; i++)
+        untrue_unless(r, sharded.at[i], EVEN, ~(dim_set)0,
+                      "the means of uneven shards would be averaged with equal weights");
+    return partial(REDUCE_AVG);
+}
+
+void untrue_if_mean(struct rule *r, int first)
+{
+    untrue_if(r, first, loss_reduction(r) == LOSS_MEAN,
+              "each rank would divide the gradient of a mean by its own number of elements");
+}

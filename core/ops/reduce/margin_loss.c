@@ -19,7 +19,7 @@ static struct scores scores_args(struct rule *r, int position)
         scores.classes = self->size[self->ndim - 1];
     require(r, scores.classes > 0, "self has no classes");
     decline_if(r, !numel(self), "self is empty");
-    decline_if(r, follows_fake(r) && position > 0, "FakeTensor cannot run this op");
+    decline_if(r, off_cpu(r) && !is_sharded(r) && position > 0, "FakeTensor cannot run this op");
     require_kernel(r, self->dtype);
     kernel_require(r, scores.target->dtype == DTYPE_INT64, "target must be int64, but is %s",
                    dtype_name(scores.target->dtype));
@@ -43,12 +43,23 @@ static struct scores single_label_args(struct rule *r, int position)
     return scores;
 }
 
+static void offer_samples(struct rule *r, struct scores scores, const struct tensor *is_target)
+{
+    if (scores.self->ndim == 2 && scores.target->ndim)
+        OFFER(r,
+              {r->outputs[0],
+               loss_reduction(r) == LOSS_NONE ? split(0) : pending_loss(r, OPERANDS(scores.self))},
+              {scores.self, split(0)}, {scores.target, split(0)}, {is_target, split(0)});
+}
+
 static void multi_margin_loss(struct rule *r)
 {
     struct scores scores = single_label_args(r, 0);
-    bool batched = scores.target->ndim > 0 || (follows_fake(r) && up_to(r, TORCH_2_15));
+    bool batched = scores.target->ndim > 0;
+    layout_varies_if(r, !batched);
     output_loss(r, scratch(r, batched ? INTS(scores.samples) : NO_INTS, scores.self->dtype));
     decline_unlike_targets(r);
+    offer_samples(r, scores, NULL);
 }
 
 static void output_gradient(struct rule *r, struct scores scores)
@@ -58,8 +69,12 @@ static void output_gradient(struct rule *r, struct scores scores)
     decline_if(r, !ints_equal(sizes_of(grad), per_sample ? INTS(scores.samples) : NO_INTS),
                "grad_output does not have the size of the loss");
     decline_other_dtype(r, scores.self, grad);
-    output(r, sizes_of(scores.self), scores.self->dtype);
+    const struct tensor *out = output(r, sizes_of(scores.self), scores.self->dtype);
     decline_unlike_targets(r);
+    if (scores.self->ndim == 2 && scores.target->ndim)
+        untrue_if_mean(r, OFFER(r, {out, split(0)}, {per_sample ? grad : NULL, split(0)},
+                                {scores.self, split(0)}, {scores.target, split(0)},
+                                {named_arg(r, "is_target")->tensor, split(0)}));
 }
 
 static void multi_margin_loss_backward(struct rule *r)
@@ -77,9 +92,10 @@ static struct scores multilabel_args(struct rule *r, int position)
 static void multilabel_margin_loss(struct rule *r)
 {
     struct scores scores = multilabel_args(r, 0);
-    bool batched = scores.self->ndim == 2 || follows_fake(r);
+    bool batched = scores.self->ndim == 2;
+    layout_varies_if(r, !batched);
     output_loss(r, scratch(r, batched ? INTS(scores.samples) : NO_INTS, scores.self->dtype));
-    output(r, sizes_of(scores.target), scores.self->dtype);
+    offer_samples(r, scores, output(r, sizes_of(scores.target), scores.self->dtype));
     decline_unlike_targets(r);
 }
 
@@ -93,10 +109,10 @@ static void multilabel_margin_loss_backward(struct rule *r)
 }
 
 static const struct op_row rows[] = {
-    {"multi_margin_loss", multi_margin_loss, OUT, FULL_FLOATS},
-    {"multi_margin_loss_backward", multi_margin_loss_backward, OUT, FULL_FLOATS},
-    {"multilabel_margin_loss_forward", multilabel_margin_loss, OUT, FULL_FLOATS},
-    {"multilabel_margin_loss_backward", multilabel_margin_loss_backward, OUT, FULL_FLOATS},
+    {"multi_margin_loss", multi_margin_loss, SHARDS | OUT, FULL_FLOATS},
+    {"multi_margin_loss_backward", multi_margin_loss_backward, SHARDS | OUT, FULL_FLOATS},
+    {"multilabel_margin_loss_forward", multilabel_margin_loss, SHARDS | OUT, FULL_FLOATS},
+    {"multilabel_margin_loss_backward", multilabel_margin_loss_backward, SHARDS | OUT, FULL_FLOATS},
 };
 
 FAMILY(margin_loss, rows);

@@ -80,11 +80,9 @@ static void offer_losses(struct rule *r, struct nll nll)
 static void nll_loss(struct rule *r)
 {
     struct nll nll = nll_args(r, 0);
-    struct tensor *out =
-        output(r, nll.per_element ? sizes_of(nll.target) : NO_INTS, nll.self->dtype);
+    output(r, nll.per_element ? sizes_of(nll.target) : NO_INTS, nll.self->dtype);
     output(r, NO_INTS, nll.self->dtype);
-    if (follows_fake(r) && nll.per_element)
-        set_preserved(out, combined(r, promoted(r, OPERANDS(nll.target)), out));
+    fake_may_differ_if(r, nll.per_element && !is_contiguous(nll.target));
     offer_losses(r, nll);
 }
 
@@ -114,12 +112,12 @@ static void nll_loss_backward(struct rule *r)
     decline_if(r, total_weight->ndim != 0, "total_weight is not a scalar");
     decline_other_dtype(r, self, grad);
     decline_other_dtype(r, self, total_weight);
-    decline_uncertain_marks(r);
+    layout_varies_unless_plain(r);
 
     struct tensor *out = output(r, sizes_of(self), self->dtype);
-    if (ROW(nll_row, r)->spatial && !follows_fake(r) && !target_of(r, 0)) {
+    if (ROW(nll_row, r)->spatial && !off_cpu(r) && !target_of(r, 0)) {
         set_preserved(out, self);
-        require(r, is_contiguous(out), "self must be contiguous");
+        kernel_require(r, is_contiguous(out), "self must be contiguous");
     }
     if (ROW(nll_row, r)->spatial)
         decline_unlike_targets(r);
@@ -133,7 +131,7 @@ static int64_t check_ctc(struct rule *r, int position)
                         *targets = tensor_arg(r, position + 1);
     struct ints input_lengths = ints_arg(r, position + 2),
                 target_lengths = ints_arg(r, position + 3);
-    decline_if(r, follows_fake(r), "FakeTensor cannot run this op");
+    decline_if(r, fake_checks(r), "FakeTensor cannot run this op");
     decline_if(r, !numel(log_probs) || overlaps_itself(targets),
                "log_probs is empty, or targets is expanded");
     require_kernel(r, log_probs->dtype);
@@ -172,7 +170,7 @@ static void ctc_loss(struct rule *r)
 static void ctc_loss_backward(struct rule *r)
 {
     const struct tensor *log_probs = tensor_arg(r, 1), *log_alpha = tensor_arg(r, 6);
-    decline_if(r, follows_fake(r), "FakeTensor cannot run this op");
+    decline_if(r, fake_checks(r), "FakeTensor cannot run this op");
 
     /* The kernel checks nothing, and trusts that the arguments are the forward op's. */
     decline_if(r,

@@ -15,7 +15,7 @@ enum dtype parameter_dtype(struct rule *r, const struct tensor *input, struct op
             dtype = mixed ? DTYPE_FLOAT32 : input->dtype;
 
         /* The kernels' checks depend on the path taken; the references promote any floats. */
-        decline_if(r, follows_fake(r) ? !is_floating(parameter->dtype) : parameter->dtype != dtype,
+        decline_if(r, fake_checks(r) ? !is_floating(parameter->dtype) : parameter->dtype != dtype,
                    "%s is %s, but the input is %s", name_of(r, parameter),
                    dtype_name(parameter->dtype), dtype_name(input->dtype));
     }
@@ -24,7 +24,7 @@ enum dtype parameter_dtype(struct rule *r, const struct tensor *input, struct op
 
 void check_gradient(struct rule *r, const struct tensor *grad, const struct tensor *input)
 {
-    bool fits = follows_fake(r) ? is_floating(grad->dtype) : grad->dtype == input->dtype;
+    bool fits = fake_checks(r) ? is_floating(grad->dtype) : grad->dtype == input->dtype;
     decline_if(r, !fits || !same_size(grad, input), "%s does not have the size and dtype of %s",
                name_of(r, grad), name_of(r, input));
 }
@@ -32,20 +32,6 @@ void check_gradient(struct rule *r, const struct tensor *grad, const struct tens
 const struct tensor *combined(struct rule *r, const struct tensor *a, const struct tensor *b)
 {
     return b ? promoted(r, OPERANDS(a, b)) : a;
-}
-
-const struct tensor *along_channels(struct rule *r, const struct tensor *vector,
-                                    const struct tensor *input)
-{
-    if (!vector)
-        return NULL;
-    int64_t size[MAX_DIMS], stride[MAX_DIMS];
-    for (int d = 0; d < input->ndim - 1; d++) {
-        size[d] = d ? 1 : vector->size[0];
-        stride[d] = d ? 1 : vector->stride[0];
-    }
-    return scratch_view(r, vector, (struct ints){input->ndim - 1, size},
-                        (struct ints){input->ndim - 1, stride});
 }
 
 struct tensor *output_if(struct rule *r, bool wanted, struct ints size, enum dtype dtype)
@@ -58,4 +44,18 @@ const int64_t *output_mask(struct rule *r, int count)
     struct ints mask = named_arg(r, "output_mask")->ints;
     decline_if(r, mask.count != count, "output_mask must have %d elements", count);
     return mask.at;
+}
+
+void note_mixed_dtypes(struct rule *r)
+{
+    for (int i = 1; i < r->call->positional_tensor_count && !off_cpu(r); i++)
+        fake_may_differ_if(r, r->call->tensors[i]->dtype != r->call->tensors[0]->dtype);
+}
+
+bool has_usual_format(const struct tensor *input)
+{
+    if (input->ndim != 4 && input->ndim != 5)
+        return is_contiguous(input);
+    return has_plain_strides(input) ||
+           (!dims_of_size(sizes_of(input), 1) && is_contiguous_in(input, suggested_format(input)));
 }

@@ -15,12 +15,16 @@ void check_gradient(struct rule *r, const struct tensor *grad, const struct tens
 /* One elementwise step of a decomposition, such as a * b. Where b is NULL, the step is left out. */
 const struct tensor *combined(struct rule *r, const struct tensor *a, const struct tensor *b);
 
-/* A vector as a view that broadcasts along dimension 1 of the input. NULL is passed through. */
-const struct tensor *along_channels(struct rule *r, const struct tensor *vector,
-                                    const struct tensor *input);
-
 /* A contiguous output if the element of output_mask is set; else an absent one, and NULL. */
 struct tensor *output_if(struct rule *r, bool wanted, struct ints size, enum dtype dtype);
 
 /* The "output_mask" argument, which has this many elements. */
 const int64_t *output_mask(struct rule *r, int count);
+
+/* With parameters of another dtype, FakeTensor gives the statistics other dtypes than the CPU does.
+ */
+void note_mixed_dtypes(struct rule *r);
+
+/* Whether it is contiguous or channels-last beyond doubt. Every kernel then sees the same format.
+ */
+bool has_usual_format(const struct tensor *input);

@@ -40,6 +40,7 @@ void require_elements(struct rule *r, struct reduction reduction)
     for (int d = 0; d < reduction.input->ndim; d++)
         kernel_require(r, !has_dim(reduction.dims, d) || reduction.input->size[d] > 0,
                        "dim %d of %s is reduced, but is empty", d, name_of(r, reduction.input));
+    kernel_needs_elements(r, reduction.input, reduction.dims);
 }
 
 void require_kernel_for(struct rule *r, const struct tensor *input, enum dtype dtype)
@@ -60,7 +61,7 @@ enum dtype requested_dtype(struct rule *r, enum dtype fallback)
 
     /* A generated out= form computes first, without looking at its target. */
     bool generated = schema_has(r, SCHEMA_GENERATED);
-    decline_if(r, follows_fake(r) && target->dtype != fallback,
+    decline_if(r, fake_checks(r) && target->dtype != fallback,
                "%s has another dtype than the result", name_of(r, target));
     return generated ? fallback : target->dtype;
 }
@@ -70,31 +71,19 @@ enum dtype widened_dtype(enum dtype dtype)
     return is_inexact(dtype) ? dtype : DTYPE_INT64;
 }
 
-static bool has_shards(struct rule *r, const struct tensor *input)
-{
-    for (int m = 0; m < mesh_of(r, input)->ndim; m++)
-        if (is_shard(input->spec.placements[m]))
-            return true;
-    return false;
-}
-
-bool misreads_empty_dims(const struct rule *r, struct reduction reduction)
-{
-    return reduction.listed_none && up_to(r, TORCH_2_15);
-}
-
 void offer_reduction(struct rule *r, struct reduction reduction, struct placement pending)
 {
     if (!is_sharded(r))
         return;
 
-    decline_if(r, target_of(r, 0) && (r->flags & OUT_NOT_SHARDED),
-               "DTensor's strategy fails for this form");
+    if (target_of(r, 0) && (r->flags & OUT_NOT_SHARDED))
+        depart(r, DTENSOR_REFUSES, "DTensor's strategy fails for this form");
+    if (reduction.listed_none && up_to(r, TORCH_2_15) && sharded_dims(r, reduction.input) &&
+        !is_decomposed(r))
+        depart(r, DTENSOR_ERRS,
+               "an empty list of dimensions would be taken for none, although the op reduces all");
 
-    bool misread = misreads_empty_dims(r, reduction);
-    dim_set reduced = misread ? 0 : reduction.dims;
-    decline_if(r, misread && !reduction.keepdim && has_shards(r, reduction.input),
-               "DTensor shards the result of an empty 'dim' along a dimension that it lacks");
+    dim_set reduced = reduction.dims;
 
     for (int d = 0, kept = 0; d < reduction.input->ndim; d++) {
         struct placement result = has_dim(reduced, d) ? pending : split(kept);
@@ -110,6 +99,7 @@ void offer_reduction(struct rule *r, struct reduction reduction, struct placemen
 void offer_linear_reduction(struct rule *r, struct reduction reduction, enum reduce reduce)
 {
     offer_reduction(r, reduction, partial(reduce));
-    if ((reduce != REDUCE_MAX && reduce != REDUCE_MIN) || up_to(r, TORCH_2_15))
-        offer_for_all(r, partial(reduce));
+    bool picks = reduce == REDUCE_MAX || reduce == REDUCE_MIN;
+    if (!picks || up_to(r, TORCH_2_15))
+        untrue_if(r, offer_for_all(r, partial(reduce)), picks, LOSES_NAN);
 }

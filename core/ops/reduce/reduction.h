@@ -35,13 +35,9 @@ enum dtype requested_dtype(struct rule *r, enum dtype fallback);
 /* What sums and products accumulate in: integers and booleans widen to int64. */
 enum dtype widened_dtype(enum dtype dtype);
 
-/* Whether DTensor takes an empty list of dimensions for none, although the op reduces them all. */
-bool misreads_empty_dims(const struct rule *r, struct reduction reduction);
-
 /* Offers to split each dimension of the input in turn. A reduced one leaves the outputs `pending`,
  * or is not offered if that is replicate(). */
 void offer_reduction(struct rule *r, struct reduction reduction, struct placement pending);
 
-/* The same where partial results combine by `reduce`, so that a partial input passes through
- * unless a rank's NaN could hide its other values. */
+/* The same where partial results combine by `reduce`, so that a partial input passes through. */
 void offer_linear_reduction(struct rule *r, struct reduction reduction, enum reduce reduce);

@@ -14,7 +14,7 @@ static int scanned_dim(struct rule *r, const struct tensor *self)
     int64_t dim = named_arg(r, "dim")->integer, range = self->ndim ? self->ndim : 1;
     decline_if(r,
                (dim < -range || dim >= range) &&
-                   (follows_fake(r) || (numel(self) <= 1 && ROW(scan_row, r)->lazy_dim)),
+                   (fake_checks(r) || (numel(self) <= 1 && ROW(scan_row, r)->lazy_dim)),
                "dim %" PRId64 " is out of range", dim);
     return wrap_dim(r, dim, self->ndim);
 }
@@ -47,7 +47,7 @@ static void sort(struct rule *r)
     const struct tensor *self = tensor_arg(r, 0);
     int dim = scanned_dim(r, self);
     require_kernel_for(r, self, self->dtype);
-    decline_if(r, follows_fake(r) && target_of(r, 0), "FakeTensor gives the outs new strides");
+    decline_if(r, fake_checks(r) && target_of(r, 0), "FakeTensor gives the outs new strides");
     output_like(r, self, self->dtype);
     output_like(r, self, DTYPE_INT64);
     offer_splits(r, all_dims(self->ndim) & ~DIM(dim));

@@ -1,5 +1,4 @@
 /* Softmax, its logarithm, and their gradients. Mirrors softmax_single_dim_strategy. */
-#include "core/ops/pointwise/elementwise.h"
 #include "core/ops/reduce/reduction.h"
 
 struct softmax_row {
@@ -7,17 +6,16 @@ struct softmax_row {
     bool logarithm;
 };
 
-static struct tensor *softmax_result(struct rule *r, const struct tensor *self, int64_t given_dim,
-                                     enum dtype dtype)
+static void softmax_result(struct rule *r, const struct tensor *self, int64_t given_dim,
+                           enum dtype dtype)
 {
     decline_overlapping_targets(r);
     int range = self->ndim ? self->ndim : 1;
     kernel_require(r, given_dim >= -range && given_dim < range,
                    "dim %" PRId64 " is not in the range %d to %d", given_dim, -range, range - 1);
     require_kernel_for(r, self, dtype);
-    struct tensor *out = output(r, sizes_of(self), dtype);
+    output(r, sizes_of(self), dtype);
     offer_splits(r, all_dims(self->ndim) & ~DIM(wrap_dim(r, given_dim, self->ndim)));
-    return out;
 }
 
 static void softmax(struct rule *r)
@@ -25,24 +23,14 @@ static void softmax(struct rule *r)
     const struct tensor *self = tensor_arg(r, 0);
     enum dtype dtype = self->dtype;
     if (bool_arg(r, 2)) {
-        decline_if(r, !follows_fake(r) && !numel(self), "self is empty");
-        require(r, follows_fake(r), "the CPU kernel does not take half_to_float");
+        decline_if(r, !fake_checks(r) && !numel(self), "self is empty");
+        require(r, fake_checks(r), "the CPU kernel does not take half_to_float");
         dtype_set widened = ROW(softmax_row, r)->logarithm ? ONLY(FLOAT16) : HALF_FLOATS;
         require(r, dtype_in(dtype, widened), "half_to_float is set, but self is %s",
                 dtype_name(dtype));
         dtype = DTYPE_FLOAT32;
     }
-    struct tensor *out = softmax_result(r, self, int_arg(r, 1), dtype);
-
-    /* The reference computes from self.contiguous(), which keeps the strides of size-1 dimensions.
-     */
-    if (follows_fake(r) && ROW(softmax_row, r)->logarithm && is_contiguous(self)) {
-        self = converted(r, self, opmath_dtype(dtype));
-        dim_set dim = DIM(wrap_dim(r, int_arg(r, 1), self->ndim));
-        const struct tensor *total =
-            scratch_reduced(r, (struct reduction){self, dim, .keepdim = true}, self->dtype);
-        set_preserved(out, promoted(r, OPERANDS(promoted(r, OPERANDS(self, total)), total)));
-    }
+    softmax_result(r, self, int_arg(r, 1), dtype);
 }
 
 static void safe_softmax(struct rule *r)
@@ -58,25 +46,11 @@ static void softmax_backward(struct rule *r)
     enum dtype dtype = dtype_arg(r, 3);
     decline_if(r, !same_size(grad, result) || grad->dtype != result->dtype,
                "grad_output and output differ in size or dtype");
-    decline_if(r, !follows_fake(r) && dtype != grad->dtype, "input_dtype is not grad_output's");
+    decline_if(r, !fake_checks(r) && dtype != grad->dtype, "input_dtype is not grad_output's");
     require_kernel_for(r, grad, grad->dtype);
-    struct tensor *out = softmax_result(r, grad, int_arg(r, 2), dtype);
-    if (!follows_fake(r))
-        return;
-
-    enum dtype wide = opmath_dtype(grad->dtype);
-    grad = converted(r, grad, wide);
-    result = converted(r, result, wide);
-    dim_set dim = DIM(wrap_dim(r, int_arg(r, 2), grad->ndim));
-    const struct tensor *total =
-        scratch_reduced(r, (struct reduction){grad, dim, .keepdim = true}, wide);
-    if (ROW(softmax_row, r)->logarithm)
-        result = promoted(r, OPERANDS(result));
-    else
-        grad = promoted(r, OPERANDS(grad, result));
-    const struct tensor *last = promoted(r, OPERANDS(grad, promoted(r, OPERANDS(result, total))));
-    if (ROW(softmax_row, r)->logarithm || is_contiguous(last))
-        set_preserved(out, last);
+    softmax_result(r, grad, int_arg(r, 2), dtype);
+    fake_may_differ_if(r, ROW(softmax_row, r)->logarithm &&
+                              !(is_contiguous(grad) && is_contiguous(result)));
 }
 
 static const struct softmax_row rows[] = {

@@ -18,7 +18,7 @@ static void nansum(struct rule *r)
     output_reduced(r, reduction, requested_dtype(r, widened_dtype(self->dtype)));
     offer_reduction(r, reduction, partial(REDUCE_SUM));
     if (up_to(r, TORCH_2_15))
-        offer_for_all(r, partial(REDUCE_SUM));
+        untrue_if(r, offer_for_all(r, partial(REDUCE_SUM)), is_inexact(self->dtype), LOSES_NAN);
     decline_if(r, is_floating(self->dtype) && !is_floating(r->outputs[0]->dtype),
                "dtype is not floating-point, but self is");
     decline_cast_targets(r);
@@ -30,7 +30,7 @@ static bool reduces_even_shards(struct rule *r, const struct mesh *mesh,
 {
     struct reduction reduction = reduction_args(r);
     const struct placement *input = placements[reduction.input->slot];
-    for (int m = 0; m < mesh->ndim && !misreads_empty_dims(r, reduction); m++) {
+    for (int m = 0; m < mesh->ndim; m++) {
         if (!is_shard(input[m]) || !has_dim(reduction.dims, input[m].dim))
             continue;
         int64_t left = reduction.input->size[input[m].dim];
@@ -59,6 +59,8 @@ static void mean(struct rule *r)
     decline_cast_targets(r);
     offer_linear_reduction(r, reduction, REDUCE_AVG);
     r->sharding.filter = reduces_even_shards;
+    untrue_unless(r, reduction.input, EVEN, reduction.dims,
+                  "the means of uneven shards would be averaged with equal weights");
 }
 
 static void variance(struct rule *r)
@@ -84,14 +86,26 @@ static void logsumexp(struct rule *r)
     output_reduced(r, reduction, inexact_dtype(r, self->dtype));
     decline_cast_targets(r);
 
+    if (reduction.listed_none || !reduction.keepdim) {
+        offer_reduction(r, reduction, replicate());
+        return;
+    }
     /* DTensor looks for keepdim among the keywords, where it never arrives. */
-    reduction.keepdim = misreads_empty_dims(r, reduction);
-    offer_reduction(r, reduction, replicate());
+    for (int d = 0, kept = 0; d < self->ndim; kept += !has_dim(reduction.dims, d++)) {
+        if (has_dim(reduction.dims, d))
+            continue;
+        untrue_if(r, OFFER(r, {self, split(d)}, {r->outputs[0], split(kept)}), kept != d,
+                  "keepdim would be overlooked, and the sharded dimension renumbered");
+        if (kept != d)
+            mark_added(r, offer_for_all(r, split(d)));
+    }
 }
 
 static void count_nonzero(struct rule *r)
 {
-    output_reduced(r, reduction_args(r), DTYPE_INT64);
+    struct reduction reduction = reduction_args(r);
+    output_reduced(r, reduction, DTYPE_INT64);
+    offer_reduction(r, reduction, partial(REDUCE_SUM));
 }
 
 static void hash(struct rule *r)
@@ -108,17 +122,14 @@ static void all_or_any(struct rule *r)
     struct reduction reduction = reduction_args(r);
     const struct tensor *self = reduction.input, *target = target_of(r, 0);
     enum dtype dtype = self->dtype == DTYPE_UINT8 ? DTYPE_UINT8 : DTYPE_BOOL;
-    if (target && !follows_fake(r) && dtype_in(target->dtype, BOOLS | ONLY(UINT8)))
+    if (target && !fake_checks(r) && dtype_in(target->dtype, BOOLS | ONLY(UINT8)))
         dtype = target->dtype;
 
     /* Unlike in other reductions, an empty list means no dimensions. */
     if (reduction.listed_none)
         reduction = (struct reduction){.input = self};
-    struct tensor *out = output_reduced(r, reduction, dtype);
-    if (follows_fake(r) && !reduction.dims) {
-        decline_if(r, !is_dense(self), "the strides of a copy of self are not certain");
-        set_preserved(out, self);
-    }
+    output_reduced(r, reduction, dtype);
+    layout_varies_if(r, !reduction.dims && !has_plain_strides(self));
     offer_reduction(r, reduction, replicate());
 }
 
@@ -133,7 +144,7 @@ static void trace(struct rule *r)
     const struct tensor *self = tensor_arg(r, 0);
     require(r, self->ndim == 2, "self must be a matrix, but has size %s",
             ints_text(r, sizes_of(self)));
-    if (!follows_fake(r))
+    if (!fake_checks(r))
         require_kernel(r, self->dtype);
     output(r, NO_INTS, widened_dtype(self->dtype));
 }
@@ -150,10 +161,10 @@ static const struct reduction_row rows[] = {
     {.op = {"var.correction", variance, .flags = SHARDS | OUT}},
     {.op = {"std.correction", variance, .flags = SHARDS | OUT}},
     {.op = {"var_mean.correction", variance, .flags = SHARDS | OUT}},
-    {.op = {"std_mean.correction", variance, .flags = OUT}},
+    {.op = {"std_mean.correction", variance, .flags = SHARDS | DECOMPOSED | OUT}},
     {.op = {"logsumexp", logsumexp, .flags = SHARDS | OUT}},
-    {.op = {"count_nonzero", count_nonzero, .flags = OUT}},
-    {.op = {"count_nonzero.dim_IntList", count_nonzero, .flags = OUT}},
+    {.op = {"count_nonzero", count_nonzero, .flags = SHARDS | DECOMPOSED | OUT}},
+    {.op = {"count_nonzero.dim_IntList", count_nonzero, .flags = SHARDS | DECOMPOSED | OUT}},
     {.op = {"hash_tensor", hash, 0, REALS | BOOLS}},
     {.op = {"all", all_or_any, .flags = SHARDS | OUT}},
     {.op = {"all.dim", all_or_any, .flags = SHARDS | OUT}},
@@ -163,7 +174,7 @@ static const struct reduction_row rows[] = {
     {.op = {"any.dims", all_or_any, .flags = SHARDS | OUT}},
     {.op = {"_is_all_true", is_true, .flags = 0}},
     {.op = {"_is_any_true", is_true, .flags = 0}},
-    {.op = {"trace", trace, OUT, NUMBERS}},
+    {.op = {"trace", trace, SHARDS | DECOMPOSED | OUT, NUMBERS}},
 };
 
 FAMILY(sum, rows);

@@ -40,27 +40,54 @@ static void require_identity(struct rule *r, struct reduction reduction, double 
     if (order >= 0 && order != INFINITY)
         return;
     require_elements(r, reduction);
-    decline_if(r, follows_fake(r) && !numel(reduction.input), "self is empty");
+    decline_if(r, fake_checks(r) && !numel(reduction.input), "self is empty");
+}
+
+static const char OVERFLOWS[] =
+    "the powers of the ranks' norms would be summed in float16, which overflows";
+
+static struct placement pending_norm(double order)
+{
+    if (isinf(order))
+        return partial(order > 0 ? REDUCE_MAX : REDUCE_MIN);
+    return order == 0 ? partial(REDUCE_SUM) : norm_partial(order);
 }
 
 static void offer_norm(struct rule *r, struct reduction reduction, double order)
 {
-    if (isinf(order))
-        offer_linear_reduction(r, reduction, order > 0 ? REDUCE_MAX : REDUCE_MIN);
-    else if (order == 0)
-        offer_reduction(r, reduction, partial(REDUCE_SUM));
-    else
-        offer_reduction(r, reduction, norm_partial(order));
+    struct placement pending = pending_norm(order);
+    offer_reduction(r, reduction, pending);
+    if (isinf(order) && up_to(r, TORCH_2_15))
+        untrue_if(r, offer_for_all(r, pending), true,
+                  "the absolute value would be taken of each part of a partial tensor");
+    if (up_to(r, TORCH_2_15) && pending.kind == PLACE_NORM_PARTIAL && order != 1 &&
+        r->outputs[0]->dtype == DTYPE_FLOAT16)
+        for (int d = 0; d < r->sharding.candidate_count; d++)
+            if (has_dim(reduction.dims, d))
+                r->sharding.candidates[d].fault = OVERFLOWS;
+}
+
+/* FakeTensor does not notice that one of size 1 comes twice. */
+static void decline_repeated_dims(struct rule *r)
+{
+    struct ints dims = named_arg(r, "dim")->ints;
+    dim_set seen = 0;
+    for (int i = 0; i < dims.count && fake_checks(r); i++) {
+        int dim = wrap_dim(r, dims.at[i], tensor_arg(r, 0)->ndim);
+        decline_if(r, has_dim(seen, dim), "dim %d comes twice", dim);
+        seen |= DIM(dim);
+    }
 }
 
 static void vector_norm(struct rule *r)
 {
+    decline_repeated_dims(r);
     struct reduction reduction = reduction_args(r);
     double order = order_arg(r, 1);
     enum dtype dtype = norm_dtype(r, reduction.input->dtype);
     require_identity(r, reduction, order);
     if (numel(output_reduced(r, reduction, dtype)) == numel(reduction.input) && reduction.keepdim)
-        decline_uncertain_marks(r); /* FakeTensor takes the absolute value */
+        layout_varies_unless_plain(r); /* FakeTensor takes the absolute value */
     offer_norm(r, reduction, order);
 }
 
@@ -82,7 +109,9 @@ static void powsum(struct rule *r)
                "self and dtype are not both floating-point or both complex");
     order_arg(r, 1);
     output_reduced(r, reduction, real_dtype(dtype));
-    offer_linear_reduction(r, reduction, REDUCE_SUM);
+    offer_reduction(r, reduction, partial(REDUCE_SUM));
+    untrue_if(r, offer_for_all(r, partial(REDUCE_SUM)), true,
+              "each part of a partial tensor would be raised to the power on its own");
 }
 
 static void dist(struct rule *r)
@@ -96,7 +125,13 @@ static void dist(struct rule *r)
     for (int i = 0; i < 2 && (order_arg(r, 2) < 0 || order_arg(r, 2) == INFINITY); i++)
         require(r, numel(tensor_arg(r, i)) > 0, "%s is empty, and this norm has no identity",
                 name_of(r, tensor_arg(r, i)));
-    output(r, NO_INTS, norm_dtype(r, difference->dtype));
+    const struct tensor *out = output(r, NO_INTS, norm_dtype(r, difference->dtype));
+    double order = order_arg(r, 2);
+    offer_reduced_splits(r, pending_norm(order));
+    untrue_if(r, 0, out->dtype == DTYPE_FLOAT16 && up_to(r, TORCH_2_15), OVERFLOWS);
+    for (int i = 0; i < 2 && (order < 0 || isinf(order)); i++)
+        kernel_needs_elements(r, tensor_arg(r, i), ~(dim_set)0);
+    r->sharding.is_approximate = true;
 }
 
 static void renorm(struct rule *r)
@@ -110,20 +145,21 @@ static void renorm(struct rule *r)
     dim_set others = all_dims(self->ndim) & ~DIM(wrap_dim(r, int_arg(r, 2), self->ndim));
     require_inexact(r, self->dtype);
     require_identity(r, (struct reduction){self, .dims = others}, order);
-    decline_uncertain_marks(r);
+    layout_varies_unless_plain(r);
     output(r, sizes_of(self), self->dtype);
     decline_cast_targets(r);
+    offer_splits(r, all_dims(self->ndim) & ~others);
 }
 
 static const struct op_row rows[] = {
-    {"linalg_vector_norm", vector_norm, .flags = SHARDS | OUT},
-    {"norm.Scalar", norm, .flags = SHARDS | OUT},
-    {"norm.ScalarOpt_dtype", norm, .flags = SHARDS | OUT},
-    {"norm.ScalarOpt_dim", norm, .flags = SHARDS | OUT},
-    {"norm.ScalarOpt_dim_dtype", norm, .flags = SHARDS | OUT},
+    {"linalg_vector_norm", vector_norm, .flags = SHARDS | DECOMPOSED | OUT},
+    {"norm.Scalar", norm, .flags = SHARDS | DECOMPOSED | OUT},
+    {"norm.ScalarOpt_dtype", norm, .flags = SHARDS | DECOMPOSED | OUT},
+    {"norm.ScalarOpt_dim", norm, .flags = SHARDS | DECOMPOSED | OUT},
+    {"norm.ScalarOpt_dim_dtype", norm, .flags = SHARDS | DECOMPOSED | OUT},
     {"linalg__powsum", powsum, .flags = SHARDS},
-    {"dist", dist, .flags = OUT},
-    {"renorm", renorm, .flags = INPLACE | OUT},
+    {"dist", dist, .flags = SHARDS | DECOMPOSED | OUT},
+    {"renorm", renorm, .flags = SHARDS | INPLACE | OUT},
 };
 
 FAMILY(vector_norm, rows);

@@ -12,11 +12,12 @@ It becomes one test for each mode, with that many calls:
 
 - cpu: against the real kernel. The tensors' values must be valid for it (indices in range), since
   an error that values cause reads as a refusal.
-- cuda: the same descriptors on "cuda:0", against FakeTensor.
-- sharded: the same under random placements on a random mesh, against DTensor.
+- cuda: the same descriptors on "cuda:0", against FakeTensor, or for strides the CPU's kernel.
+- sharded: the same under random placements on a random mesh, against DTensor. A
+  corrected reply must have the kernel's layout, and tests/truth checks its placements.
 
 Some calls are turned into their in-place or out= form, where C rules cover that. A test fails on
-any wrong answer, if over `max_declined` of the calls are declined, or if few are valid.
+any wrong answer, if an op declines over `max_declined` of its calls, or if few are valid.
 
 DIFFERENTIAL_SCALE multiplies the counts, DIFFERENTIAL_SEED picks other calls, and `pytest -s` shows
 why calls were declined.

@@ -4,6 +4,7 @@ import contextlib
 import faulthandler
 import json
 import logging
+import math
 import multiprocessing
 import os
 import re
@@ -15,10 +16,11 @@ from functools import cache
 import pytest
 import torch
 
+from core.meta.describe_schemas import schema_flags
 from tests.conftest import BUILD
 
 from . import sharded
-from .compare import DEFAULTS, first_difference
+from .compare import DEFAULTS, difference
 from .draw import Draw
 from .metadata import ask_fake_cuda, ask_kernel
 from .variants import as_variant, variants_by_base
@@ -26,6 +28,7 @@ from .variants import as_variant, variants_by_base
 SCALE = float(os.environ.get("DIFFERENTIAL_SCALE", "1"))
 SEED = os.environ.get("DIFFERENTIAL_SEED", "0")
 SHOWN = 6
+ALWAYS = 12  # an op that declines this many valid calls, and answers none, has no working rule
 NEEDS_CUDA = re.compile(
     "not linked with support for cuda|not compiled with CUDA|ATen_cuda|no NVIDIA driver"
 )
@@ -52,6 +55,8 @@ def draw_call(generator, mode, number, variants=0.0):
     draw = Draw(f"{SEED} {generator.__name__} {mode} {number}", mode)
     torch.default_generator.manual_seed(number)
     call = generator(draw)
+    while mode == "sharded" and not (str(call.op) in covered_ops("sharding") and call.tensors()):
+        call = generator(draw)
     if draw.chance(variants):
         call = as_variant(draw, call, covered_ops("sharding" if mode == "sharded" else "metadata"))
     return draw, call
@@ -60,7 +65,9 @@ def draw_call(generator, mode, number, variants=0.0):
 def ask_pytorch(draw, call, mesh_device):
     if draw.mode != "sharded":
         return ask_kernel(call) if draw.mode == "cpu" else ask_fake_cuda(call)
-    meshes = [sharded.draw_mesh(draw, mesh_device or draw.choice(("cpu", "cpu", "cuda")))]
+    # DTensor takes seconds to trace a decomposition for a larger mesh.
+    ndim = draw.choice((1, 1, 1, 2)) if schema_flags(call.op)["DTENSOR_DECOMPOSES"] else None
+    meshes = [sharded.draw_mesh(draw, mesh_device or draw.choice(("cpu", "cpu", "cuda")), ndim)]
     call = sharded.draw_specs(draw, call, meshes[0])
     return sharded.ask_dtensor(sharded.settled(call, meshes) if draw.chance(0.2) else call, meshes)
 
@@ -108,37 +115,61 @@ def is_verdict(expected):
     return expected and not NEEDS_CUDA.search(expected.get("error", ""))
 
 
-def judge(cases, max_declined, flags=("--embedded",)):
+def on_cpu(value):
+    """The same call, unsharded."""
+    if isinstance(value, dict):
+        sharding = ("meshes", "placements", "mesh", "strided_as_order")
+        return {key: on_cpu(item) for key, item in value.items() if key not in sharding}
+    if isinstance(value, str) and value.startswith("cuda"):
+        return "cpu"
+    return list(map(on_cpu, value)) if isinstance(value, list) else value
+
+
+def declining_too_many(valid, declined, max_declined, declining):
+    """The ops that are over their share by more than chance explains."""
+    for op, count in declined.items():
+        shares = (share for pattern, share in declining.items() if re.search(pattern, op))
+        expected = next(shares, max_declined) * valid[op]
+        if count > expected + 3 * math.sqrt(expected) + 1 or count == valid[op] >= ALWAYS:
+            yield f"{op} {count} of {valid[op]}"
+
+
+def judge(cases, max_declined, flags=("--embedded",), declining=None):
     """Takes (request, expected reply) pairs."""
     cases = [(request, expected) for request, expected in cases if is_verdict(expected)]
-    replies = ask_rules([request for request, _ in cases], flags)
-    wrong, declined, answered = {}, Counter(), 0
-    for (request, expected), reply in zip(cases, replies, strict=True):
+    requests = [request for request, _ in cases]
+    replies, cpu_replies = ask_rules(requests, flags), ask_rules(on_cpu(requests))
+    wrong, reasons, valid, declined, answered = {}, Counter(), Counter(), Counter(), Counter()
+    for (request, expected), reply, cpu_reply in zip(cases, replies, cpu_replies, strict=True):
         error = reply.get("error", {})
+        # Leaving an invalid call to PyTorch costs little, so it does not count.
+        is_valid = "error" not in expected and cpu_reply.get("error", {}).get("code") != "op_error"
+        valid[request["op"]] += is_valid
         if error.get("code") == "unsupported":
-            # Leaving an invalid call to PyTorch costs little, so it does not count.
-            declined[re.sub(r"\d+", "N", error["message"])] += "error" not in expected
-        elif found := first_difference(request, expected, reply):
+            declined[request["op"]] += is_valid
+            reasons[re.sub(r"\d+", "N", error["message"])] += is_valid
+        elif found := difference(request, expected, reply, cpu_reply):
             kind = (request["op"], re.sub(r"\[.*?\]|\d+", "", found)[:60])
             wrong.setdefault(kind, []).append(f"{found}\n    {brief(request)}")
         else:
-            answered += not error
+            answered[reply.get("correction", "as PyTorch")] += not error
 
-    reasons = "".join(f"\n  {n} {reason}" for reason, n in (+declined).most_common(SHOWN))
-    print(f"\n{len(cases)} calls, {answered} answered, {declined.total()} declined{reasons}")
+    shown = "".join(f"\n  {n} {reason}" for reason, n in (+reasons).most_common(SHOWN))
+    print(f"\n{len(cases)} calls, answered {dict(answered)}, {declined.total()} declined{shown}")
     if wrong:
         ops = Counter(op for (op, _), found in wrong.items() for _ in found)
         kinds = sorted(wrong.values(), key=len, reverse=True)[: 2 * SHOWN]
         shown = "\n".join(f"{len(found)}x {min(found, key=len)}" for found in kinds)
         pytest.fail(f"wrong of {len(cases)}: {dict(ops)}\n{shown}", pytrace=False)
-    if declined.total() > max_declined * len(cases):
-        pytest.fail(f"too many are declined:{reasons}", pytrace=False)
-    if answered <= len(cases) / 5:
-        pytest.fail(f"only {answered} of {len(cases)} calls are valid", pytrace=False)
+    if over := list(declining_too_many(valid, declined, max_declined, declining or {})):
+        pytest.fail(f"too many are declined: {', '.join(over)}", pytrace=False)
+    if answered.total() <= len(cases) / 5:
+        pytest.fail(f"only {answered.total()} of {len(cases)} calls are valid", pytrace=False)
 
 
-def differential(cpu=300, cuda=40, sharded=0, variants=0.3, max_declined=0.1, mesh_device=None):
-    """`variants` is the share of calls tried in place or with out=."""
+def differential(cpu=300, cuda=40, sharded=0, variants=0.3, max_declined=0.1, declining=None, mesh_device=None):
+    """`variants` is the share of calls tried in place or with out=. Each op may decline the share
+    `max_declined` of its valid calls, or that of the first pattern in `declining` that it matches."""
     counts = {"cpu": cpu, "cuda": cuda, "sharded": sharded}
 
     def make_test(generator):
@@ -159,7 +190,7 @@ def differential(cpu=300, cuda=40, sharded=0, variants=0.3, max_declined=0.1, me
                     if in_child
                     else [*map(make_case, range(count))]
                 )
-            judge(cases, max_declined)
+            judge(cases, max_declined, declining=declining)
 
         test.generator, test.counts = generator, counts
         return pytest.mark.each_release(test)

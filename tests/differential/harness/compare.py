@@ -1,5 +1,7 @@
 """What is wrong with a reply, by the protocol's terms."""
 
+import json
+
 DEFAULTS = {
     "storage_offset": 0,
     "device": "cpu",
@@ -50,8 +52,59 @@ def differences(want, got):
         yield f" want {want}, got {got}"
 
 
-def first_difference(request, expected, reply):
+def without(tensors, *keys):
+    return [t and {k: v for k, v in t.items() if k not in keys} for t in tensors]
+
+
+def correction_difference(request, expected, reply, unsharded):
+    """tests/truth checks the placements of a corrected reply. `unsharded` is the rules' own reply
+    for the CPU, which the mode "cpu" holds against the kernel."""
+    kind = reply.get("correction", "fault")
+    if kind in ("refusal", "replicated") and "error" not in expected:
+        return "it is said that DTensor refuses, but it answers"
+    if kind == "layout":
+        if "error" not in expected:
+            expected = expected | {"outputs": without(expected["outputs"], "stride", "dtype")}
+        if found := first_difference(request, expected, reply):
+            return found
+    if "error" in reply or request["meshes"][0]["device"] != "cpu":
+        return None
+    if unsharded.get("error", {}).get("code") == "op_error":
+        return f"got an answer, but the kernel refuses: {unsharded['error']['message']}"
+    for want, got in zip(unsharded.get("outputs", []), reply["outputs"], strict=False):
+        if isinstance(want, dict) and got and all(type(n) is int for n in want["size"]):
+            layout = {key: want[key] for key in ("size", "stride", "dtype")}
+            for found in tensor_differences(layout, got):
+                return f"not the kernel's {found}"
+    return None
+
+
+def device_difference(request, expected, reply, on_cpu):
+    """FakeTensor's strides are not always the kernel's, so the CPU's pass too."""
+    found = first_difference(request, expected, reply)
+    if not found or " stride: " not in found or "outputs" not in on_cpu:
+        return found
+
+    def restrided(fake, real):
+        if isinstance(fake, list):
+            return list(map(restrided, fake, real))
+        return fake | {"stride": real["stride"]} if fake and real else fake
+
+    outputs = restrided(expected["outputs"], on_cpu["outputs"])
+    return first_difference(request, expected | {"outputs": outputs}, reply) and found
+
+
+def difference(request, expected, reply, on_cpu):
     """None if the reply is right."""
+    if "corrected" in reply:
+        return correction_difference(request, expected, reply, on_cpu)
+    if "meshes" not in request and '"cuda' in json.dumps(request):
+        return device_difference(request, expected, reply, on_cpu)
+    return first_difference(request, expected, reply)
+
+
+def first_difference(request, expected, reply):
+    """None if the reply is PyTorch's."""
     refusals = ("op_error", "no_sharding") if "meshes" in request else ("op_error",)
     if "error" in expected:
         code = reply.get("error", {}).get("code")

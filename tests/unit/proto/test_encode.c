@@ -76,9 +76,10 @@ END_TEST
 START_TEST(an_error_is_valid_utf8_and_carries_its_cause)
 {
     struct error error = {ERROR_TIMEOUT,
-                          "é \xff \xc0\x80 \xed\xa0\x80 \xf4\x90\x80\x80 😀 \xe2\x82"};
+                          .message = "é \xff \xc0\x80 \xed\xa0\x80 \xf4\x90\x80\x80 😀 \xe2\x82"};
     struct buffer out = {0};
-    rpc_write_errors(&out, 300, (struct error[]){error, {ERROR_UNSUPPORTED, "no rule"}}, 2);
+    rpc_write_errors(&out, 300, (struct error[]){error, {ERROR_UNSUPPORTED, .message = "no rule"}},
+                     2);
     struct rpc_answer answer;
     ck_assert(rpc_read_answer(text_of(out), &answer) && answer.is_error && answer.id == 300);
     assert_packed(answer.body, "{'code': 'timeout', 'message': 'é ? ?? ??? ???? 😀 ?\?',"

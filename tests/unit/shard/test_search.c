@@ -53,7 +53,7 @@ static void set_up(struct trial *t, int mesh_ndim, int inputs)
     for (int m = 0; m < mesh_ndim; m++)
         t->mesh.shape[m] = 2;
     t->setting = (struct setting){.mesh_count = 1, .meshes = &t->mesh};
-    t->schema = (struct schema){.name = "aten.made_up.default"};
+    t->schema = (struct schema){"aten.made_up.default", .flags = DTENSOR_STRATEGY};
     t->op = (struct op){.schema = &t->schema};
     t->call = (struct call){.op = &t->op,
                             .tensors = NEW(&t->scope, struct tensor *, inputs),
@@ -93,7 +93,7 @@ static void draw_trial(struct trial *t)
     set_up(t, 1 + below(t, strided ? 3 : 4), inputs);
     for (int m = 0; m < t->mesh.ndim; m++)
         t->mesh.shape[m] = 1 + below(t, 4);
-    t->schema.flags = (below(t, 8) ? 0 : SCHEMA_INPLACE) | (below(t, 2) ? 0 : DTENSOR_UNEVEN);
+    t->schema.flags |= (below(t, 8) ? 0 : SCHEMA_INPLACE) | (below(t, 2) ? 0 : DTENSOR_UNEVEN);
     t->tie_break = below(t, 3) ? PREFER_STAYING : FIRST_CHEAPEST;
 
     for (int slot = 0; slot < inputs; slot++) {
@@ -156,7 +156,8 @@ static void search_exhaustively(struct scope *scope, void *context)
     struct budget budget = {scope, INT64_MAX};
     struct options options;
     struct option_list lists[MAX_MESH_DIMS];
-    expand_options(&t->rule, find_shard_kinds(&t->rule, t->mesh.ndim, &budget), &budget, &options);
+    expand_options(&t->rule, DTENSORS_OFFERS, find_shard_kinds(&t->rule, t->mesh.ndim, &budget),
+                   &budget, &options);
     combination_init(&t->combination, &t->rule, &t->mesh, &options, &budget);
     input_costs_init(&t->costs, &budget, &t->mesh, &t->call);
     list_options(&t->combination, 0, lists);
@@ -177,7 +178,9 @@ START_TEST(pruning_changes_no_choice)
         struct trial t = {.seed = seed};
         bool exists = scope_try(&t.scope, search_exhaustively, &t) && t.found;
         bool chosen = scope_try(&t.scope, choose, &t);
-        if (chosen || t.scope.error.code != ERROR_UNSUPPORTED) {
+        if (t.rule.correction.departure >= DTENSOR_REFUSES) {
+            ck_assert_msg(exists == (t.rule.correction.departure == DTENSOR_ERRS), "seed %u", seed);
+        } else if (chosen || t.scope.error.code != ERROR_UNSUPPORTED) {
             ck_assert_msg(chosen == exists, "seed %u: %s", seed, t.scope.error.message);
             for (int slot = 0; chosen && slot <= t.call.tensor_count; slot++) {
                 bool is_input = slot < t.call.tensor_count;
@@ -189,7 +192,7 @@ START_TEST(pruning_changes_no_choice)
         }
         scope_destroy(&t.scope);
     }
-    ck_assert_int_gt(compared, ROUNDS * 3 / 4);
+    ck_assert_int_gt(compared, ROUNDS * 2 / 3);
 }
 END_TEST
 
@@ -240,7 +243,7 @@ START_TEST(staying_needs_no_search)
 }
 END_TEST
 
-START_TEST(a_hopeless_search_ends_in_little_memory)
+START_TEST(a_search_over_budget_ends_in_little_memory)
 {
     struct trial t = {0};
     ck_assert(!scope_try(&t.scope, choose_on_widest_mesh, &t));
@@ -255,5 +258,5 @@ void add_search_tests(TCase *tests)
     tcase_add_test(tests, pruning_changes_no_choice);
     tcase_add_test(tests, a_long_list_fits_the_budget);
     tcase_add_test(tests, staying_needs_no_search);
-    tcase_add_test(tests, a_hopeless_search_ends_in_little_memory);
+    tcase_add_test(tests, a_search_over_budget_ends_in_little_memory);
 }

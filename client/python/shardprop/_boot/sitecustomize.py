@@ -15,6 +15,7 @@ _DTENSOR = "torch.distributed.tensor"
 
 def _install() -> None:
     switches = os.environ.get("_SHARDPROP_SWITCHES", "").split()
+    gather_limit = os.environ.get("_SHARDPROP_GATHER_LIMIT")
     try:
         from shardprop.torch import install
 
@@ -23,6 +24,7 @@ def _install() -> None:
             embedded="embedded" in switches,
             verify="verify" in switches,
             summary="summary" in switches,
+            gather_limit=int(gather_limit) if gather_limit else None,
         )
     except Exception as error:
         sys.stderr.write("shardprop: the adapter is off in this process: " + repr(error) + "\n")

@@ -18,6 +18,7 @@ from shardprop._check import stock
 from shardprop._check.draw import Call, Draw, read_calls, spec_of
 from shardprop._check.stock import Answer, Candidate
 from shardprop._connections import Connections, Error
+from shardprop.torch._corrections import Corrected, SizedByValues
 from shardprop.torch._coverage import Coverage
 from shardprop.torch._placements import parse
 from shardprop.torch._report import request_json
@@ -162,13 +163,17 @@ class Comparer:
         return self._rules.call_packed("propagate", request)
 
     def _ask_rules(self, release: str, schema: OpSchema) -> Answer | None:
-        """Through the adapter's code, which another build may break too. None if it declines."""
+        """Through the adapter's code, which another build may break too. None if it declines,
+        or does not claim to be DTensor's answer."""
         try:
             sharding = ask_sharding(self._strategies[release], schema, self._send)
-        except Declined:
+        except (Declined, SizedByValues):
             return None
         except Error as error:
-            return Answer(None, None) if error.code in ("op_error", "no_sharding") else None
+            refuses = error.code in ("op_error", "no_sharding") and not error.corrected
+            return Answer(None, None) if refuses else None
+        if type(sharding) is Corrected:
+            return None
         listed = _native.unpack(_native.candidates(self._lister, self._request))
         return Answer(sharding, listed and list(itertools.starmap(Candidate, listed)))
 

@@ -26,16 +26,22 @@ def install(
     verify: bool = False,
     record: Path | None = None,
     summary: bool = False,
+    gather_limit: int | None = None,
 ) -> None:
     """Switches the adapter on for every thread, in place of any earlier installation.
 
     socket: the daemon's; by default $SHARDPROP_SOCKET, else the default socket.
     embedded: use the C rules in this process, and no daemon.
     timeout: seconds after which a silent daemon is replaced by the embedded rules for a while.
-    verify: compute DTensor's answer too, use that, and log each difference. Implies `summary`.
+    verify: compute DTensor's answer too, use that unless ours corrects it, and log each
+        difference. Implies `summary`.
     record: a file to which each request is appended as a line of JSON.
     summary: print `stats()` to stderr at exit.
+    gather_limit: the most bytes that a call may gather for want of a strategy; by default 256 MiB.
+        With 0, such a call raises DTensor's error.
     """
+    if gather_limit is not None and not (type(gather_limit) is int and 0 <= gather_limit < 1 << 63):
+        raise ValueError(f"gather_limit must be a whole number of bytes, not {gather_limit!r}")
     try:
         link = Link(socket, embedded, timeout, _counts)
     except ImportError as error:
@@ -49,7 +55,7 @@ def install(
 
         uninstall()
         _counts.reset()
-        _installed.push(hook(link, _counts, recorder, verify))
+        _installed.push(hook(link, _counts, recorder, verify, gather_limit))
     except (ImportError, AttributeError, TypeError) as error:
         warn(f"the adapter does not fit this PyTorch, and changes nothing: {error}")
         return
@@ -73,5 +79,7 @@ def stats() -> dict[str, Any]:
     fallbacks: how many kernels FakeTensor would have run here for those, by the tier that answered;
         "in_process" counts those that it did run.
     differences: how many answers `verify` found to differ from DTensor's.
+    corrected: how many answers were not DTensor's, by kind and then by op. The kinds are the
+        protocol's: "fault", "refusal", "replicated", "layout" and "choice".
     """
     return _counts.snapshot()

@@ -19,11 +19,12 @@ from shardprop.torch._server import Server, Stock
 
 Serve = Callable[[Stock, OpSchema], Any]
 
-# DTensor answers it without any work.
+# DTensor answers these without any work.
 _ITEM = torch.ops.aten._local_scalar_dense.default
+_ASSERT = torch.ops.aten._assert_async.msg
 
 
-def hook(link: Link, counts: Counts, recorder: Recorder | None, verify: bool) -> ExitStack:
+def hook(link: Link, counts: Counts, recorder: Recorder | None, verify: bool, gather_limit: int | None) -> ExitStack:
     """Returns what undoes it. If it raises, nothing has changed."""
     propagator = DTensor._op_dispatcher.sharding_propagator
     server = Server(link, counts, recorder, verify)
@@ -31,9 +32,8 @@ def hook(link: Link, counts: Counts, recorder: Recorder | None, verify: bool) ->
     fallback = Fallback(link, counts, coverage.release, propagator)
     with ExitStack() as changes:
         _hook_fallback(changes, propagator, fallback)
-        _hook_sharding(
-            changes, propagator, fallback, _serving(changes, propagator, server, coverage)
-        )
+        serve = _serving(changes, propagator, server, coverage, gather_limit)
+        _hook_sharding(changes, propagator, fallback, serve)
         if coverage.release:
             _hook_direct_metadata(changes, propagator, server, coverage.release)
             _bound_caches(changes, propagator, server)
@@ -49,7 +49,7 @@ def _replace(changes: ExitStack, owner: object, name: str, value: object) -> Non
     setattr(owner, name, value)
 
 
-def _hide_from_dynamo(function: Stock) -> Stock:
+def _hide_from_dynamo(function: Callable[..., Any]) -> Callable[..., Any]:
     """Between the graphs of a compiled function, Dynamo tries to compile each frame that runs."""
     skip = eval_frame._FrameAction.SKIP
     eval_frame.set_code_exec_strategy(function.__code__, eval_frame._FrameExecStrategy(skip, skip))
@@ -66,7 +66,7 @@ def _hook_fallback(changes: ExitStack, propagator: Any, fallback: Fallback) -> N
     )
 
 
-def _serving(changes: ExitStack, propagator: Any, server: Server, coverage: Coverage) -> Serve:
+def _serving(changes: ExitStack, propagator: Any, server: Server, coverage: Coverage, gather_limit: int | None) -> Serve:
     if coverage.serves_nothing():
         return functools.partial(server.leave, "this build of PyTorch is not recognised")
 
@@ -76,8 +76,43 @@ def _serving(changes: ExitStack, propagator: Any, server: Server, coverage: Cove
     from shardprop.torch._strategies import Strategies
 
     changes.callback(forget_meshes)
-    ask = functools.partial(ask_sharding, Strategies(propagator, coverage))
-    return functools.partial(server.serve, ask)
+    strategies = Strategies(propagator, coverage, gather_limit)
+    if coverage.release:
+        _hook_dispatch(changes, strategies, server.counts)
+    return functools.partial(server.serve, functools.partial(ask_sharding, strategies))
+
+
+def _hook_dispatch(changes: ExitStack, strategies: Any, counts: Counts) -> None:
+    """Relies on how DTensor's C++ calls its Python, which no check can see."""
+    from torch.distributed.tensor import _nonlinear_redux
+
+    from shardprop.torch._cache_keys import CacheKeys
+    from shardprop.torch._corrections import USUAL_GATHER_LIMIT
+    from shardprop.torch._dispatch import Dispatch
+    from shardprop.torch._handlers import Handlers, in_index_order
+    from shardprop.torch._replicated import Replicator
+
+    dispatcher, limit = DTensor._op_dispatcher, strategies.gather_limit
+    replicator = Replicator(counts, USUAL_GATHER_LIMIT if limit is None else limit)
+    keys = CacheKeys(strategies.propagator, changes)
+    name = "_propagate_op_sharding_dispatch_slow_path"
+    dispatch = Dispatch(getattr(dispatcher, name), strategies, keys, replicator, counts)
+    _replace(changes, dispatcher, name, _hide_from_dynamo(dispatch.on_miss))
+
+    # Others hold this very dictionary, and add handlers of their own to it.
+    table = dispatcher._custom_op_handlers
+    for op, handler in Handlers(strategies, replicator, counts).table().items():
+        changes.callback(_restore_handler, table, op, handler, table.get(op))
+        table[op] = handler
+    name = "_gather_tensors"
+    _replace(changes, _nonlinear_redux, name, in_index_order(getattr(_nonlinear_redux, name)))
+
+
+def _restore_handler(table: dict[Any, Any], op: object, ours: object, stock: object) -> None:
+    if table.get(op) is ours:
+        del table[op]
+        if stock:
+            table[op] = stock
 
 
 def _hook_sharding(changes: ExitStack, propagator: Any, fallback: Fallback, serve: Serve) -> None:
@@ -85,7 +120,8 @@ def _hook_sharding(changes: ExitStack, propagator: Any, fallback: Fallback, serv
 
     @_hide_from_dynamo
     def propagate_sharding(op_schema: OpSchema) -> Any:
-        return stock(op_schema) if op_schema.op is _ITEM else serve(stock, op_schema)
+        op = op_schema.op
+        return stock(op_schema) if op is _ITEM or op is _ASSERT else serve(stock, op_schema)
 
     _replace(changes, propagator, "propagate_op_sharding_non_cached", propagate_sharding)
     # The Python cache captured the stock method when it was made.
@@ -116,4 +152,5 @@ def _bound_caches(changes: ExitStack, propagator: Any, server: Server) -> None:
 
     _replace(changes, _redistribute, "_planner_cache", Planners())
     server.after_served = CacheBound(propagator).count_miss
+    clear_fast_path()  # of answers that may be untrue
     changes.callback(clear_fast_path)

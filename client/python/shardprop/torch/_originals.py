@@ -11,8 +11,7 @@ from torch.distributed.tensor.placement_types import Placement, _MaskPartial
 from shardprop.torch._placements import Layout, parse, placement_text
 from shardprop.torch._values import Declined
 
-# By their text. None if DTensor decomposes the op, and so may use one unseen.
-Originals = dict[str, Placement] | None
+Originals = dict[str, Placement]  # by their text
 
 _KINDS = (_MaskPartial, _NormPartial)
 
@@ -20,16 +19,16 @@ _KINDS = (_MaskPartial, _NormPartial)
 _MASK_MAKERS = ("aten.embedding.default", "aten.gather.default")
 
 
-def note_inputs(originals: Originals, op_name: str, inputs: list[Layout]) -> None:
+def note_inputs(originals: Originals, op_name: str, inputs: list[Layout], decomposed: bool) -> None:
     for layout in inputs:
         for text, placement in zip(layout.texts, layout.placements, strict=True):
             if type(placement) is _MaskPartial and (
-                originals is None
+                decomposed
                 or originals.setdefault(text, placement) != placement
                 or op_name in _MASK_MAKERS
             ):
                 raise Declined("masks that differ only in their buffers")
-            if type(placement) is _NormPartial and originals is not None:
+            if type(placement) is _NormPartial:
                 first: Any = originals.setdefault(text, placement)
                 if type(first.norm_type) is not type(placement.norm_type):
                     raise Declined("norms that differ only in the type of their order")
@@ -38,15 +37,13 @@ def note_inputs(originals: Originals, op_name: str, inputs: list[Layout]) -> Non
 def note_norm_order(originals: Originals, given: tuple[object, ...]) -> None:
     """A norm makes its own partial, and passes on none of its input's."""
     order = given[0] if given else 2
-    if originals is not None and isinstance(order, int | float):
+    if isinstance(order, int | float):
         made = _NormPartial(order)
         originals[placement_text(made)] = made
 
 
 def with_originals(originals: Originals, layout: Layout) -> tuple[Placement, ...]:
     """Equal MaskPs of a call share a buffer: moving an input fills it, for the output's use."""
-    if originals is None:
-        raise Declined("a mask or a norm inside a decomposition")
     return tuple(
         originals.get(text) or originals.setdefault(text, parse(text))
         if type(placement) in _KINDS

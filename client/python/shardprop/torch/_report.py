@@ -39,11 +39,24 @@ class Counts:
         self.fallbacks: Counter[str] = Counter()
         self.embedded = 0
         self.differences = 0
+        self.corrected: Counter[tuple[str, str]] = Counter()
+
+    def note_correction(self, op: object, kind: str, why: str, gathered_bytes: int = 0) -> None:
+        self.corrected[kind, str(op)] += 1
+        if self.corrected[kind, str(op)] > 1:
+            return
+        if kind == "fault":
+            warn(f"corrected {op}: stock DTensor would have given a wrong result, since {why}")
+        elif kind == "replicated":
+            warn(f"{op} runs replicated, and gathered {gathered_bytes:,} bytes: {why}")
 
     def snapshot(self) -> dict[str, Any]:
         left: dict[str, dict[str, int]] = {}
         for (op, reason), count in self.left.copy().most_common():
             left.setdefault(op, {})[reason] = count
+        corrected: dict[str, dict[str, int]] = {}
+        for (kind, op), count in self.corrected.copy().most_common():
+            corrected.setdefault(kind, {})[op] = count
         return {
             "served": {"native": self.served} if self.served else {},
             "embedded": self.embedded,
@@ -51,20 +64,24 @@ class Counts:
             "left_seconds": self.left_seconds,
             "fallbacks": dict(self.fallbacks),
             "differences": self.differences,
+            "corrected": corrected,
         }
 
     def print_summary(self) -> None:
         misses = self.served + self.left.total()
-        if not misses:
+        if not misses and not self.corrected:
             return  # A launcher or a data loader.
         who = f"rank {os.environ['RANK']}" if "RANK" in os.environ else f"process {os.getpid()}"
         parts = [f"{self.served} native"] if self.served else []
         spent = f" in {self.left_seconds:.3f} s" if self.left else ""
         parts.append(f"{self.left.total()} left to DTensor{spent}")
+        if self.corrected:
+            parts.append(f"{self.corrected.total()} corrected")
         if self.differences:
             parts.append(f"{self.differences} DIFFERENT from DTensor")
         lines = [f"{misses} misses: {', '.join(parts)}"]
         lines += [f"  {count} {op}: {reason}" for (op, reason), count in self.left.most_common()]
+        lines += [f"  {n} {op} corrected: {kind}" for (kind, op), n in self.corrected.most_common()]
         lines += [
             f"  {count} of FakeTensor's fallbacks: {tier}" for tier, count in self.fallbacks.items()
         ]

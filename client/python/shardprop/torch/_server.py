@@ -9,6 +9,12 @@ from typing import Any
 from torch.distributed.tensor._op_schema import OpSchema
 
 from shardprop._connections import Error
+from shardprop.torch._corrections import (
+    Corrected,
+    NoTrueAnswer,
+    SizedByValues,
+    explain_limit,
+)
 from shardprop.torch._link import Link
 from shardprop.torch._report import Counts, Recorder, request_json, warn
 from shardprop.torch._values import Declined, Send
@@ -21,6 +27,14 @@ _REFUSALS = ("op_error", "no_sharding")
 _REFUSED = "a refusal"
 
 
+def _with_way_out(detail: str, stock: Stock, schema: OpSchema) -> Any:
+    try:
+        return stock(schema)
+    except Exception as refusal:
+        explain_limit(refusal, detail)
+        raise
+
+
 @dataclass
 class Server:
     link: Link
@@ -30,26 +44,44 @@ class Server:
     after_served: Callable[[], None] = lambda: None
 
     def serve(self, ask: Ask, stock: Stock, schema: OpSchema) -> Any:
-        """Raises only what `stock` raises: DTensor acts on the types of exceptions."""
+        """DTensor acts on the types of exceptions, so a refusal that it shares is its own."""
         watched = _Watched(self) if self.verify or self.recorder else None
         refused = False
         try:
             answer = ask(schema, watched.send if watched else self.link.propagate)
         except Declined as declined:
             reason = str(declined)
+        except SizedByValues:
+            if self.counts.stock.depth:
+                return stock(schema)
+            self.counts.served += 1
+            raise
         except Error as error:
+            if error.corrected and not self.counts.stock.depth:
+                raise self._no_true_answer(schema, error) from None
+            if "gather_limit" in error.message:
+                stock = functools.partial(_with_way_out, error.message, stock)
             reason, refused = error.code, error.code in _REFUSALS
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
             reason = f"{type(error).__name__} in the adapter"
         else:
             self.counts.served += not self.counts.stock.depth
-            if watched and self.verify:
+            if type(answer) is Corrected:
+                if self.counts.stock.depth:  # DTensor is tracing a decomposition of its own.
+                    return stock(schema)
+                self.counts.note_correction(schema.op, *answer.correction)
+            elif watched and self.verify:
                 return watched.verified(essence(answer), stock, schema)
             self.after_served()
             return answer
         if refused and watched and self.verify:
             stock = functools.partial(watched.verified, _REFUSED, stock)
         return self.leave(reason, stock, schema)
+
+    def _no_true_answer(self, schema: OpSchema, error: Error) -> NoTrueAnswer:
+        self.counts.served += 1
+        self.counts.note_correction(schema.op, "fault", str(error.corrected))
+        return NoTrueAnswer(f"shardprop: {error.message}. In stock DTensor, {error.corrected}.")
 
     def leave(self, reason: str, stock: Stock, schema: OpSchema) -> Any:
         if self.counts.stock.depth:

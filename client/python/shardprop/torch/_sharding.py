@@ -1,11 +1,15 @@
 """A question about placements: DTensor's OpSchema in, its OutputSharding out."""
 
+from typing import Any
+
 import torch
+from torch.distributed._functional_collectives import _are_we_tracing
 from torch.distributed.tensor._dtensor_spec import DTensorSpec, TensorMeta
 from torch.distributed.tensor._op_schema import OpSchema, OutputSharding
 
-from shardprop._native import pack_question, unpack_answer
+from shardprop._native import pack_question, unpack, unpack_answer
 from shardprop.torch._build import with_build_tag
+from shardprop.torch._corrections import Corrected, Correction, SizedByValues
 from shardprop.torch._host import require_known_coordinate
 from shardprop.torch._meshes import known_meshes, learn_mesh
 from shardprop.torch._originals import Originals, note_inputs, note_norm_order, with_originals
@@ -47,19 +51,26 @@ def ask_sharding(strategies: Strategies, schema: OpSchema, send: Send) -> Output
         schema.args_schema,
         schema.kwargs_schema,
         torch.get_default_dtype(),
+        strategies.gather_limit,
     )
     if requirement and any(mesh.device == "cpu" for mesh in meshes):
         requirement()
     if not strategies.coverage.planner_agrees and any(map(_needs_planner, specs, layouts)):
         raise Declined("this build plans strided shards differently")
-    originals: Originals = None if decomposed else {}
+    originals: Originals = {}
     if has_originals:
-        note_inputs(originals, name, layouts)
+        note_inputs(originals, name, layouts, decomposed)
     if norm_order_at is not None:
         note_norm_order(originals, schema.args_schema[norm_order_at : norm_order_at + 1])
-    outputs, inputs, local_call = unpack_answer(
-        _VOCABULARY, send(request), specs, layouts, meshes, originals
-    )
+    reply = send(request)
+    try:
+        outputs, inputs, local_call, is_corrected = unpack_answer(
+            _VOCABULARY, reply, specs, layouts, meshes, originals
+        )
+    except Declined:
+        if strategies.coverage.release and _has_symbols(unpack(reply)) and not _are_we_tracing():
+            raise SizedByValues(f"the size of the result of {name} depends on values") from None
+        raise
     if local_call or name.startswith(_CHOOSE_BY_COORDINATE):
         require_known_coordinate()
     suggestion = None
@@ -68,7 +79,31 @@ def ask_sharding(strategies: Strategies, schema: OpSchema, send: Send) -> Output
     if local_call:
         suggestion = with_local_call(suggestion or schema, name, local_call)
     output = outputs[0] if returns == "tensor" else None if returns == "nothing" else outputs
-    return OutputSharding(output, suggestion, suggestion is not None, local_call is not None)
+    if not is_corrected:
+        return OutputSharding(output, suggestion, suggestion is not None, local_call is not None)
+    correction = Correction.of_reply(unpack(reply))
+    _admit(correction, strategies, schema, outputs)
+    return Corrected(output, suggestion, suggestion is not None, local_call is not None, correction)
+
+
+def _has_symbols(reply: dict[str, Any]) -> bool:
+    return any(type(size) is dict for out in reply["outputs"] if out for size in out["size"])
+
+
+def _admit(
+    correction: Correction, strategies: Strategies, schema: OpSchema, outputs: tuple[Any, ...]
+) -> None:
+    if correction.kind in ("refusal", "replicated") and not strategies.coverage.release:
+        raise Declined("DTensor has no answer, and this build is only checked")
+    if not _are_we_tracing():
+        return
+    # The local tensors are fake, and so have FakeTensor's layouts.
+    if correction.kind == "layout":
+        raise Declined("FakeTensor's layout may differ from the kernel's")
+    metas = strategies.propagator._propagate_tensor_meta_non_cached(schema)
+    for spec, meta in zip(outputs, [metas] if type(metas) is TensorMeta else metas or (), strict=False):
+        if spec and meta:
+            spec.tensor_meta = meta
 
 
 def _needs_planner(spec: DTensorSpec, layout: Layout) -> bool:

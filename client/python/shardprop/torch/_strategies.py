@@ -22,8 +22,8 @@ def _is_built_in(entry: object) -> bool:
 
 
 class Strategies:
-    def __init__(self, propagator: ShardingPropagator, coverage: Coverage) -> None:
-        self.coverage = coverage
+    def __init__(self, propagator: ShardingPropagator, coverage: Coverage, gather_limit: int | None = None) -> None:
+        self.propagator, self.coverage, self.gather_limit = propagator, coverage, gather_limit
         self._decompositions = propagator.decomp_strategy
         registries: list[dict[OpOverload, Any]] = [
             propagator.op_single_dim_strategy_funcs,
@@ -53,6 +53,12 @@ class Strategies:
             raise Declined("`shardprop check` found no rule that agrees")
         return facts, release, requirement, decomposed
 
+    def registered(self, op: OpOverload) -> object:
+        return next((registry[op] for registry in self._live if op in registry), None)
+
+    def is_custom(self, op: OpOverload) -> bool:
+        return self.registered(op) is not (self._known.get(id(op)) or self._learn(op))[1]
+
     def _learn(self, op: OpOverload) -> _Known:
         built_in = next((registry[op] for registry in self._built_in if op in registry), None)
         facts = op_facts(op)
@@ -61,7 +67,7 @@ class Strategies:
 
     def _is_decomposed(self, op: OpOverload, has_rule: bool) -> bool:
         if not self._decompositions.has_decomp(op):
-            if has_rule:
+            if has_rule or op.namespace == "aten":
                 return False
             raise Declined("DTensor has no strategy")
         if self._custom_aten_strategy():

@@ -46,7 +46,7 @@ def op_facts(op: OpOverload) -> OpFacts:
     takes_list = any(str(argument.type) == "List[Tensor]" for argument in op._schema.arguments)
     list_op = name.startswith(("aten._foreach_", "aten._amp_foreach_", "aten._fused_"))
     orders = (i for i, argument in enumerate(op._schema.arguments) if argument.name in ("ord", "p"))
-    norm_order_at = next(orders, None) if "norm" in name else None
+    norm_order_at = next(orders, None) if "norm" in name or "aten.dist." in name else None
     return OpFacts(name, _return_kind(op), list_op and takes_list, norm_order_at)
 
 

@@ -1,0 +1,41 @@
+"""The answers that are not DTensor's own."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from torch.distributed.tensor._op_schema import OutputSharding
+
+USUAL_GATHER_LIMIT = 256 << 20
+WAY_OUT = (
+    "Redistribute the inputs yourself, register a strategy, or raise the limit with "
+    "`shardprop run --gather-limit` or `install(gather_limit=...)`."
+)
+
+
+class Correction(NamedTuple):
+    kind: str  # the protocol's `correction`
+    why: str
+    gathered_bytes: int = 0
+
+    @classmethod
+    def of_reply(cls, reply: dict[str, Any]) -> "Correction":
+        return cls(reply["correction"], reply["corrected"], reply.get("gathered_bytes", 0))
+
+
+@dataclass
+class Corrected(OutputSharding):
+    correction: Correction = Correction("", "")
+
+
+class NoTrueAnswer(RuntimeError):
+    """DTensor would go on and be wrong."""
+
+
+class SizedByValues(NotImplementedError):
+    """The call runs replicated, and only its result tells its size."""
+
+
+def explain_limit(refusal: Exception, detail: str) -> None:
+    """Adds the way out to DTensor's own error."""
+    if WAY_OUT not in str(refusal):
+        refusal.args = (f"{refusal}\nshardprop: {detail}. {WAY_OUT}",)

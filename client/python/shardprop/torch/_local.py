@@ -1,0 +1,59 @@
+"""Between DTensors and a rank's own tensors, below autograd."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch._ops import OpOverload
+from torch.distributed.tensor import DTensor, Placement, Replicate
+from torch.distributed.tensor._dtensor_spec import DTensorSpec, TensorMeta
+from torch.distributed.tensor._redistribute import redistribute_local_tensor
+from torch.utils._pytree import tree_leaves
+
+Args = tuple[Any, ...]
+Kwargs = dict[str, Any]
+
+
+def dtensors_in(*values: object) -> list[DTensor]:
+    return [leaf for leaf in tree_leaves(values) if isinstance(leaf, DTensor)]
+
+
+def by_name(op: OpOverload, args: Args, kwargs: Kwargs) -> Kwargs:
+    """Every argument of the call."""
+    parameters = op._schema.arguments
+    defaults = {p.name: p.default_value for p in parameters[len(args) :]}
+    return {p.name: arg for p, arg in zip(parameters, args, strict=False)} | defaults | kwargs
+
+
+def call_by_name(op: OpOverload, named: Kwargs) -> Any:
+    parameters = op._schema.arguments
+    args = [named[p.name] for p in parameters if not p.kwarg_only]
+    return op(*args, **{p.name: named[p.name] for p in parameters if p.kwarg_only})
+
+
+def written_by(op: OpOverload, args: Args, kwargs: Kwargs) -> list[DTensor]:
+    named = by_name(op, args, kwargs)
+    return dtensors_in([named[p.name] for p in op._schema.arguments if p.is_write])
+
+
+def is_replicated(tensor: DTensor) -> bool:
+    sizes = tensor.device_mesh.shape
+    return all(p.is_replicate() or n == 1 for p, n in zip(tensor.placements, sizes, strict=True))
+
+
+def replicas(mesh: Any) -> tuple[Placement, ...]:
+    return (Replicate(),) * int(mesh.ndim)
+
+
+def local_under(tensor: DTensor, placements: Sequence[Placement]) -> torch.Tensor:
+    wanted = DTensorSpec(tensor.device_mesh, tuple(placements), tensor._spec.tensor_meta)
+    return redistribute_local_tensor(tensor._local_tensor, tensor._spec, wanted)
+
+
+def with_spec(local: torch.Tensor, spec: DTensorSpec) -> DTensor:
+    return DTensor(local, spec, requires_grad=False)
+
+
+def as_replicated(local: torch.Tensor, mesh: Any) -> DTensor:
+    meta = TensorMeta(local.shape, local.stride(), local.dtype)
+    return with_spec(local, DTensorSpec(mesh, replicas(mesh), meta))
