@@ -124,15 +124,17 @@ static void note_uncertain_marks(struct rule *r, const struct tensor *out)
     if ((out->ndim != 4 && out->ndim != 5) || out->storage != NEW_STORAGE || out->is_input ||
         schema_has(r, SCHEMA_VIEW) || !dims_of_size(sizes_of(out), 1))
         return;
-    bool may_be_marked = out->stride[1] == 1, unusual = false;
+    bool may_be_marked = out->stride[1] == 1, unusual = false, is_iterated = r->flags & MAY_ALIAS;
     for (int i = 0; i < r->call->tensor_count; i++) {
         const struct tensor *input = r->call->tensors[i];
         int channels = input->ndim - out->ndim + 1;
         unusual |= !has_plain_strides(input);
+        is_iterated &= input->dtype == r->call->tensors[0]->dtype;
         may_be_marked |= channels >= 0 && channels < input->ndim && input->stride[channels] <= 1;
         may_be_marked |= out->size[1] == 1 && !is_contiguous(input);
     }
-    fake_may_differ_if(r, may_be_marked && unusual);
+    /* TensorIterator lays out a result alike on every device, unless it converts. */
+    (is_iterated ? fake_may_differ_if : layout_varies_if)(r, may_be_marked && unusual);
 }
 
 void rule_apply(struct rule *r, struct scope *scope, const struct setting *setting,
@@ -153,7 +155,7 @@ void rule_apply(struct rule *r, struct scope *scope, const struct setting *setti
         else if (out)
             require(r, tensor_fits(out), "the result's size %s, strides or offset are out of range",
                     ints_text(r, sizes_of(out)));
-        if (out && is_sharded(r) && !r->symbol_count)
+        if (out && (is_sharded(r) || off_cpu(r)) && !r->symbol_count)
             note_uncertain_marks(r, out);
     }
     if (call->op->schema->flags & (SCHEMA_INPLACE | SCHEMA_OUT))

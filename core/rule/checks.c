@@ -215,3 +215,11 @@ bool expands_to(struct ints from, struct ints to)
             return false;
     return true;
 }
+
+bool has_usual_format(const struct tensor *input)
+{
+    if (input->ndim != 4 && input->ndim != 5)
+        return is_contiguous(input);
+    return has_plain_strides(input) ||
+           (!dims_of_size(sizes_of(input), 1) && is_contiguous_in(input, suggested_format(input)));
+}

@@ -154,6 +154,10 @@ void layout_varies_unless_plain(struct rule *r);
 /* Whether it is contiguous, down to its strides for sizes of 1. */
 bool has_plain_strides(const struct tensor *tensor);
 
+/* Whether it is contiguous or channels-last beyond doubt. Every kernel then sees the same format.
+ */
+bool has_usual_format(const struct tensor *input);
+
 /* These fail with ERROR_LIMIT. Making outputs checks both; ask first to spare the work. */
 void require_ndim_limit(struct rule *r, int ndim);
 void require_output_limit(struct rule *r, int64_t count);

@@ -124,9 +124,10 @@ static void attempt(struct attempt *a, void (*choose)(struct scope *, void *))
         scope_refail(a->r->scope, "%s", "");
 }
 
-static _Noreturn void refuse_all(struct rule *r)
+static _Noreturn void refuse_all(struct rule *r, const char *fault)
 {
-    const char *fault = r->correction.departure == DTENSOR_ERRS ? r->correction.why : NULL;
+    if (r->correction.departure >= DTENSOR_REFUSES)
+        fault = r->correction.departure == DTENSOR_ERRS ? r->correction.why : NULL;
     if (schema_has(r, SCHEMA_INPLACE))
         refuse_untrue(
             r, fault,
@@ -151,12 +152,12 @@ static struct spec *replicated_specs(struct rule *r)
     struct spec *specs = NEW(r->scope, struct spec, slot_count(r));
     for (int slot = 0; slot < slot_count(r); slot++)
         specs[slot] = whole;
+    const char *fault = mesh_fault(r, mesh, placements_by_slot(r, specs));
     for (int slot = 0; slot < r->call->tensor_count; slot++)
-        for (int m = 0; m < mesh->ndim; m++)
-            if (move_fault(r, r->call->tensors[slot], m, replicate()))
-                refuse_all(r);
-    if (mesh_fault(r, mesh, placements_by_slot(r, specs)))
-        refuse_all(r);
+        for (int m = 0; m < mesh->ndim && !fault; m++)
+            fault = move_fault(r, r->call->tensors[slot], m, replicate());
+    if (fault)
+        refuse_all(r, fault);
     return specs;
 }
 
@@ -282,23 +283,11 @@ static void limit_gathering(struct rule *r, const struct spec *specs)
         r->correction = (struct correction){RUNS_REPLICATED, r->correction.why, bytes};
 }
 
-/* Where the offers are not just the decomposition's, DTensor is sure to agree only if nothing
- * moves. */
-static void note_traced_choice(struct rule *r, const struct spec *specs)
+static void note_traced_choice(struct rule *r)
 {
-    if (!is_decomposed(r) ||
-        !(r->sharding.decided || r->sharding.is_approximate || schema_has(r, SCHEMA_OUT)))
-        return;
-    bool is_settled = !hashes_vary(r);
-    for (int slot = 0; slot < r->call->tensor_count; slot++) {
-        const struct tensor *input = r->call->tensors[slot];
-        const struct mesh *mesh = mesh_of(r, input);
-        is_settled = is_settled &&
-                     equal_placements(input->spec.placements, specs[slot].placements, mesh->ndim) &&
-                     has_even_shards(mesh, input->spec.placements, sizes_of(input), ~(dim_set)0);
-    }
-    if (!is_settled)
-        depart(r, OTHER_CHOICE, "DTensor decomposes the op, and may choose otherwise");
+    if (is_decomposed(r) &&
+        (r->sharding.decided || r->sharding.is_approximate || schema_has(r, SCHEMA_OUT)))
+        depart(r, OTHER_CHOICE, "DTensor decomposes the op, and may choose otherwise or refuse it");
 }
 
 enum strided_meaning strided_meaning(const struct setting *setting, const struct call *call)
@@ -394,7 +383,7 @@ void shard_choose(struct rule *r, enum tie_break tie_break, struct choice *choic
     struct budget budget = {r->scope, allowance};
     struct spec *specs = choose_specs(r, tie_break, &budget);
     limit_gathering(r, specs);
-    note_traced_choice(r, specs);
+    note_traced_choice(r);
     if (r->setting->observer)
         r->setting->observer->after_choice(r->setting->observer, r);
     apply_meaning(r, specs);

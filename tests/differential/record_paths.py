@@ -60,12 +60,15 @@ def choice_case(draw, generator, mesh_ndim):
     return case if "_S(" in json.dumps(case[0]) else None
 
 
+def drawn_case(make, seed, *args):
+    return make(Draw(seed, "sharded"), *args)
+
+
 def cases_in_time(make, count, *args):
     found = []
     for number in itertools.count():
-        draw = Draw(f"{make.__name__} {args[-1]} {count} {number}", "sharded")
         with multiprocessing.get_context("fork").Pool(1) as pool:
-            result = pool.apply_async(make, (draw, *args))
+            result = pool.apply_async(drawn_case, (make, f"{count} {number}", *args))
             result.wait(SECONDS)
             found += filter(None, [result.get()] if result.ready() else [])
         if len(found) == count:

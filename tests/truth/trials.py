@@ -32,6 +32,8 @@ def first_rank(shape):
 def generators():
     found = {}
     for path in sorted(Path(__file__).parents[1].glob("differential/test_*.py")):
+        if "recorded" in path.name:
+            continue
         module = importlib.import_module(f"tests.differential.{path.stem}")
         for name, test in vars(module).items():
             if name.startswith("test_") and getattr(test, "counts", {}).get("sharded"):

@@ -29,8 +29,6 @@ static void image_to_columns(struct rule *r)
             width = window.kernel.at[1];
     struct ints size = with_last(
         r, input, 3, INTS(checked_mul(r, channels, height * width), checked_product(r, places)));
-    layout_varies_if(r, off_cpu(r) && (!is_contiguous(input) || dims_of_size(places, 1) ||
-                                       dims_of_size(window.kernel, 1)));
     output_in(r, size, input->dtype, FORMAT_CONTIGUOUS);
     offer_splits(r, input->ndim == 4 ? DIM(0) : 0);
     offer_partials(r, SUM_AVG_MIN_MAX, NULL, 0);
@@ -91,7 +89,7 @@ static void offer_shuffled(struct rule *r, dim_set dims, dim_set scaled)
     untrue_unless(r, r->outputs[0], EVEN, scaled, fault);
     kernel_needs_elements(r, tensor_arg(r, 0), dims);
     r->sharding.is_approximate = true;
-    layout_varies_unless_plain(r);
+    layout_varies_if(r, suggested_format(tensor_arg(r, 0)) != FORMAT_CONTIGUOUS);
 }
 
 static void pixel_shuffle(struct rule *r)

@@ -203,12 +203,21 @@ static void take_indexed(struct rule *r)
 {
     struct selection s;
     select_by(r, list_arg(r, 1), false, &s);
-    layout_varies_unless_plain(r);
+    fake_may_differ_if(r, !is_contiguous(s.self) || !s.block.ndim);
     struct tensor *out = output_scratch(r, selected(r, &s));
+    fake_may_differ_if(r, !is_contiguous(out));
     if (s.most_selected > 0 && !is_sharded(r))
         decline_if_one_reorders(r, s, out);
     if (s.most_selected >= 0)
         make_unknown(r, out, s.block_start + s.block.ndim - 1, unknown_size(r, 0, s.most_selected));
+    /* FakeTensor takes the result's size from the last index, and does not broadcast a 0-d CPU one.
+     */
+    const struct tensor *last = r->call->tensors[r->call->positional_tensor_count - 1];
+    if (!last->ndim && s.block.ndim && last->device.type == DEVICE_CPU) {
+        layout_varies_if(r, true);
+        depart(r, OTHER_CHOICE, "DTensor may give the result another size");
+    }
+    r->sharding.is_approximate = true;
     if (s.mask)
         depart(r, DTENSOR_REFUSES, "DTensor cannot tell how many elements a mask selects");
     else if (is_sharded(r))

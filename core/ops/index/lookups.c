@@ -78,9 +78,6 @@ static void isin(struct rule *r)
     const struct tensor *out = output(r, sizes_of(elements), DTYPE_BOOL);
     for (int d = 0; d < elements->ndim; d++)
         OFFER(r, {out, split(d)}, {elements, split(d)});
-    /* Beyond a few test elements the decomposition sorts, which DTensor may fail to trace. */
-    if (numel(tests) >= 10 || !elements->ndim)
-        depart(r, OTHER_CHOICE, "DTensor decomposes the op, and may refuse it");
     r->sharding.is_approximate = true;
 }
 

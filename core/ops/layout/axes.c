@@ -92,7 +92,7 @@ static void place_squeezed(struct rule *r, const struct tensor *self, dim_set na
 {
     dim_set dropped = named & dims_of_size(sizes_of(self), 1),
             empty = named & dims_of_size(sizes_of(self), 0), sharded = sharded_dims(r, self);
-    if (sharded & (dropped | empty))
+    if (sharded & (dropped | empty) && !is_decomposed(r))
         depart(r, DTENSOR_REFUSES, "DTensor cannot squeeze a sharded dimension");
     else if (empty && sharded >> __builtin_ctzll(empty))
         depart(r, DTENSOR_ERRS, "a dimension of size 0 would be taken for a dropped one");
@@ -100,10 +100,6 @@ static void place_squeezed(struct rule *r, const struct tensor *self, dim_set na
     for (int d = 0, next = 0; d < self->ndim; d++)
         destination[d] = has_dim(dropped, d) ? NO_DIM : next++;
     follow_dims(r, destination);
-    if (is_decomposed(r) && !sharded)
-        return;
-    if (is_decomposed(r))
-        depart(r, OTHER_CHOICE, "a rank's shard may have a size of 1 that the tensor has not");
     r->sharding.rewrite = name_global_ones;
 }
 

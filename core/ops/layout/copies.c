@@ -136,7 +136,7 @@ static void offer_filled(struct rule *r, const struct tensor *out, const struct 
         OFFER(r, {out, split(d)}, {self, split(d)});
     bool is_new = !target_of(r, 0) && is_decomposed(r);
     OFFER_PARTIALS(r, SUM_AVG_MIN_MAX, is_new ? NULL : out, self, is_new ? NULL : source);
-    r->sharding.takes_empty_shards = true;
+    r->sharding.takes_empty_shards = r->sharding.is_approximate = true;
     for (int m = 0;
          m < mesh_of(r, self)->ndim && !is_new && is_number(value) && !number_is(value, 0); m++) {
         if (same_placement(self->spec.placements[m], partial(REDUCE_SUM)) &&

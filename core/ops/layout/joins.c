@@ -183,7 +183,9 @@ static void block_diag(struct rule *r)
         require(r, block->ndim <= 2, "tensors[%d] has over 2 dimensions", i);
         rows = checked_add(r, rows, block->ndim == 2 ? block->size[0] : 1);
         columns = checked_add(r, columns, block->ndim ? block->size[block->ndim - 1] : 1);
-        layout_varies_if(r, !block->ndim && blocks.count > 1); /* its say in the dtype does */
+        /* FakeTensor makes matrices first, so that a 0-d tensor has a full say in the dtype. */
+        layout_varies_if(r, block->dtype != blocks.at[0]->dtype &&
+                                !(block->ndim && blocks.at[0]->ndim));
     }
     output(r, INTS(rows, columns), result_type(r, blocks));
 }
@@ -220,7 +222,7 @@ static void chunk_cat(struct rule *r)
         chunked[i] = in_chunks(r, part, existing_dim(r, int_arg(r, 1), part), chunks);
     }
     output_scratch(r, concatenated(r, (struct operands){parts.count, chunked}, -1));
-    layout_varies_unless_plain(r);
+    layout_varies_if(r, !is_contiguous(r->outputs[0]));
     offer_outside(r, chunked[0]->ndim - 2, 0, SUM_AVG_MIN_MAX);
     r->sharding.is_approximate = true;
 }

@@ -104,9 +104,8 @@ static void cpu_attention(struct rule *r)
     set_order(lse, (const int[]){HEADS, SEQUENCE, BATCH});
     offer_cpu_attention(r, in, OPERANDS(out, lse, in.query), OPERANDS(NULL));
     OFFER_PARTIALS(r, SUM_AVG, out, in.value);
-    /* DTensor traces a decomposition that has other outputs than the kernel, or fails to. */
-    depart(r, OTHER_CHOICE, "DTensor decomposes the op, and may choose otherwise or refuse it");
-    r->sharding.is_past_dtensor = true;
+    /* DTensor traces a decomposition that has other outputs than the kernel. */
+    r->sharding.is_approximate = r->sharding.is_past_dtensor = true;
 }
 
 static void cpu_attention_backward(struct rule *r)

@@ -51,6 +51,8 @@ static void add_matmul(struct rule *r)
     bool grows = ROW(product_row, r)->sums_batch && target == addend;
     decline_if(r, !same_size(addend, out) && (grows || (out->ndim == 1 && !numel(a))),
                "self is not broadcast as usual");
+    if (out->ndim == 1 && !same_size(addend, out))
+        kernel_needs_elements(r, a, ~(dim_set)0);
 
     /* The kernel works in place if out is self. */
     if (target && target->id == addend->id && target->storage != a->storage &&

@@ -205,7 +205,7 @@ static void make_complex(struct rule *r)
     require_same_dtype(r, a, b);
     require_kernel(r, a->dtype);
     output_pointwise(r, elementwise(r, OPERANDS(a, b), DTYPE_NONE, complex_dtype(a->dtype)));
-    r->sharding.is_approximate = has_partial(r, a);
+    r->sharding.is_approximate = true;
 }
 
 static void equal(struct rule *r)

@@ -136,17 +136,19 @@ static void glu_backward(struct rule *r)
     require_kernel(r, self->dtype);
     decline_if(r, !same_size(grad, half), "grad_output has size %s, not %s",
                ints_text(r, sizes_of(grad)), ints_text(r, sizes_of(half)));
-    layout_varies_unless_plain(r);
+    fake_may_differ_if(r, self->ndim >= 4 && !(has_plain_strides(self) && has_plain_strides(grad)));
     const struct tensor *out = output(r, sizes_of(self), self->dtype);
     offer_splits(r, all_dims(self->ndim) & ~DIM(wrap_dim(r, int_arg(r, 2), self->ndim)));
     OFFER_PARTIALS(r, SUM_AVG, out, grad);
+    r->sharding.is_approximate = !numel(self);
 }
 
 static void native_dropout_backward(struct rule *r)
 {
     decline_two_devices(r);
     const struct tensor *grad = tensor_arg(r, 0), *mask = tensor_arg(r, 1);
-    layout_varies_unless_plain(r);
+    fake_may_differ_if(r, !is_contiguous(grad) &&
+                              (suggested_format(grad) == FORMAT_CONTIGUOUS || !is_dense(grad)));
     layout_varies_if(r, !is_inexact(grad->dtype) || mask->dtype != DTYPE_BOOL);
     pointwise(r, OPERANDS(promoted(r, OPERANDS(grad, mask)), number_operand(r, VALUE_FLOAT)));
 }

@@ -152,6 +152,7 @@ static void gradients(struct rule *r, const struct tensor *grad, const struct te
         r, input,
         OPERANDS(batch.weight, batch.running_mean, batch.running_var, save_mean, save_var));
 
+    r->sharding.is_approximate = true;
     note_mixed_dtypes(r);
     layout_varies_if(r,
                      !has_usual_format(input) || !ints_equal(strides_of(grad), strides_of(input)));
@@ -196,7 +197,7 @@ static const struct batch_norm_row rows[] = {
      .returns_running = true},
     {{"_batch_norm_no_update", batch_norm, SHARDS, FLOATS}, .reserves = true},
     {.op = {"native_batch_norm_backward", batch_norm_backward, SHARDS | OUT, FLOATS}},
-    {.op = {"batch_norm_backward", batch_norm_backward, SHARDS, FLOATS}},
+    {.op = {"batch_norm_backward", batch_norm_backward, SHARDS | DECOMPOSED, FLOATS}},
     {.op = {"cudnn_batch_norm", cudnn_batch_norm, 0, FLOATS}},
     {.op = {"cudnn_batch_norm_backward", cudnn_batch_norm_backward, 0, FLOATS}},
 };

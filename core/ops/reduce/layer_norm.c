@@ -120,7 +120,7 @@ static void parameter_gradient(struct rule *r, const struct tensor *parameter, b
 static void note_gradient_orders(struct rule *r)
 {
     for (int i = 0; i < r->call->positional_tensor_count; i++)
-        fake_may_differ_if(r, !is_contiguous(r->call->tensors[i]));
+        layout_varies_if(r, !is_contiguous(r->call->tensors[i]));
 }
 
 static void layer_norm_backward(struct rule *r)
@@ -155,7 +155,7 @@ static void rms_norm(struct rule *r)
 
     offer_rows(r, &layer, false);
     if (r->device.type == DEVICE_CUDA) {
-        fake_may_differ_if(r, suggested_format(input) != FORMAT_CONTIGUOUS);
+        layout_varies_if(r, suggested_format(input) != FORMAT_CONTIGUOUS);
         return;
     }
 

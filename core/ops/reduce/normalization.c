@@ -51,11 +51,3 @@ void note_mixed_dtypes(struct rule *r)
     for (int i = 1; i < r->call->positional_tensor_count && !off_cpu(r); i++)
         fake_may_differ_if(r, r->call->tensors[i]->dtype != r->call->tensors[0]->dtype);
 }
-
-bool has_usual_format(const struct tensor *input)
-{
-    if (input->ndim != 4 && input->ndim != 5)
-        return is_contiguous(input);
-    return has_plain_strides(input) ||
-           (!dims_of_size(sizes_of(input), 1) && is_contiguous_in(input, suggested_format(input)));
-}

@@ -24,7 +24,3 @@ const int64_t *output_mask(struct rule *r, int count);
 /* With parameters of another dtype, FakeTensor gives the statistics other dtypes than the CPU does.
  */
 void note_mixed_dtypes(struct rule *r);
-
-/* Whether it is contiguous or channels-last beyond doubt. Every kernel then sees the same format.
- */
-bool has_usual_format(const struct tensor *input);

@@ -20,6 +20,7 @@ from core.meta.describe_schemas import schema_flags
 from tests.conftest import BUILD
 
 from . import sharded
+from .calls import call
 from .compare import DEFAULTS, difference
 from .draw import Draw
 from .metadata import ask_fake_cuda, ask_kernel
@@ -28,6 +29,7 @@ from .variants import as_variant, variants_by_base
 SCALE = float(os.environ.get("DIFFERENTIAL_SCALE", "1"))
 SEED = os.environ.get("DIFFERENTIAL_SEED", "0")
 SHOWN = 6
+ODD_OUTS = 0.65  # the share of out= arguments whose size, dtype or strides are not the result's
 ALWAYS = 12  # an op that declines this many valid calls, and answers none, has no working rule
 NEEDS_CUDA = re.compile(
     "not linked with support for cuda|not compiled with CUDA|ATen_cuda|no NVIDIA driver"
@@ -66,7 +68,10 @@ def ask_pytorch(draw, call, mesh_device):
     if draw.mode != "sharded":
         return ask_kernel(call) if draw.mode == "cpu" else ask_fake_cuda(call)
     # DTensor takes seconds to trace a decomposition for a larger mesh.
-    ndim = draw.choice((1, 1, 1, 2)) if schema_flags(call.op)["DTENSOR_DECOMPOSES"] else None
+    is_traced, tensors = schema_flags(call.op)["DTENSOR_DECOMPOSES"], call.tensors()
+    if is_traced and (len(tensors) > 4 or not all(tensor.numel() for tensor in tensors)):
+        return None, None  # It takes minutes, or never returns from a view.
+    ndim = draw.choice((1, 1, 1, 2)) if is_traced else None
     meshes = [sharded.draw_mesh(draw, mesh_device or draw.choice(("cpu", "cpu", "cuda")), ndim)]
     call = sharded.draw_specs(draw, call, meshes[0])
     return sharded.ask_dtensor(sharded.settled(call, meshes) if draw.chance(0.2) else call, meshes)
@@ -129,7 +134,8 @@ def declining_too_many(valid, declined, max_declined, declining):
     """The ops that are over their share by more than chance explains."""
     for op, count in declined.items():
         shares = (share for pattern, share in declining.items() if re.search(pattern, op))
-        expected = next(shares, max_declined) * valid[op]
+        is_out = schema_flags(call(op.removeprefix("aten.")).op)["SCHEMA_OUT"]
+        expected = next(shares, max(max_declined, ODD_OUTS * is_out)) * valid[op]
         if count > expected + 3 * math.sqrt(expected) + 1 or count == valid[op] >= ALWAYS:
             yield f"{op} {count} of {valid[op]}"
 
@@ -152,7 +158,7 @@ def judge(cases, max_declined, flags=("--embedded",), declining=None):
             kind = (request["op"], re.sub(r"\[.*?\]|\d+", "", found)[:60])
             wrong.setdefault(kind, []).append(f"{found}\n    {brief(request)}")
         else:
-            answered[reply.get("correction", "as PyTorch")] += not error
+            answered[reply.get("correction", "as PyTorch")] += not error or "corrected" in reply
 
     shown = "".join(f"\n  {n} {reason}" for reason, n in (+reasons).most_common(SHOWN))
     print(f"\n{len(cases)} calls, answered {dict(answered)}, {declined.total()} declined{shown}")

@@ -1,6 +1,7 @@
 """What is wrong with a reply, by the protocol's terms."""
 
 import json
+import math
 
 DEFAULTS = {
     "storage_offset": 0,
@@ -56,20 +57,45 @@ def without(tensors, *keys):
     return [t and {k: v for k, v in t.items() if k not in keys} for t in tensors]
 
 
+def is_settled(request, expected):
+    """Whether DTensor's answer is to leave even, plain shards where they are."""
+    given = list(tensors_in(request["args"]))
+    shape = request["meshes"][0]["shape"]
+    return (
+        "kwargs" not in request
+        and [t["placements"] for t in given] == [t["placements"] for t in expected.get("inputs", [])]
+        and all(
+            text == "R" or (text[0] == "S" and t["size"][int(text[2:-1])] % (2 * math.prod(shape)) == 0)
+            for t in given
+            for text in t["placements"]
+        )
+    )
+
+
+def tensors_in(value):
+    if isinstance(value, list):
+        for item in value:
+            yield from tensors_in(item)
+    elif isinstance(value, dict) and "size" in value:
+        yield value
+
+
 def correction_difference(request, expected, reply, unsharded):
     """tests/truth checks the placements of a corrected reply. `unsharded` is the rules' own reply
     for the CPU, which the mode "cpu" holds against the kernel."""
     kind = reply.get("correction", "fault")
     if kind in ("refusal", "replicated") and "error" not in expected:
         return "it is said that DTensor refuses, but it answers"
-    if kind == "layout":
+    if kind == "layout" or (kind == "choice" and is_settled(request, expected)):
         if "error" not in expected:
             expected = expected | {"outputs": without(expected["outputs"], "stride", "dtype")}
+        if kind == "choice":
+            expected = expected | {"local_call": reply.get("local_call")}
         if found := first_difference(request, expected, reply):
             return found
     if "error" in reply or request["meshes"][0]["device"] != "cpu":
         return None
-    if unsharded.get("error", {}).get("code") == "op_error":
+    if "error" in expected and unsharded.get("error", {}).get("code") == "op_error":
         return f"got an answer, but the kernel refuses: {unsharded['error']['message']}"
     for want, got in zip(unsharded.get("outputs", []), reply["outputs"], strict=False):
         if isinstance(want, dict) and got and all(type(n) is int for n in want["size"]):

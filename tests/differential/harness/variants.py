@@ -35,6 +35,8 @@ def draw_out(draw, result):
         return [draw_out(draw, element) for element in result]
     if result is None:
         return torch.empty(0)
+    if draw.chance(0.35):
+        return torch.empty_like(result, device="cpu")
     dtype = draw.mostly(result.dtype, 0.8)
     if draw.mode != "sharded" and draw.chance(0.45):
         return torch.empty(0 if draw.chance(0.8) else draw.size(least=1), dtype=dtype)

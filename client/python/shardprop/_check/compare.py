@@ -18,7 +18,7 @@ from shardprop._check import stock
 from shardprop._check.draw import Call, Draw, read_calls, spec_of
 from shardprop._check.stock import Answer, Candidate
 from shardprop._connections import Connections, Error
-from shardprop.torch._corrections import Corrected, SizedByValues
+from shardprop.torch._corrections import Corrected, Unplaceable
 from shardprop.torch._coverage import Coverage
 from shardprop.torch._placements import parse
 from shardprop.torch._report import request_json
@@ -167,7 +167,7 @@ class Comparer:
         or does not claim to be DTensor's answer."""
         try:
             sharding = ask_sharding(self._strategies[release], schema, self._send)
-        except (Declined, SizedByValues):
+        except (Declined, Unplaceable):
             return None
         except Error as error:
             refuses = error.code in ("op_error", "no_sharding") and not error.corrected

@@ -1,5 +1,5 @@
 """Completes DTensor's cache keys. Many leave out an argument that the answer depends on, such as
-`k` of topk, so that a second call would get the first one's answer."""
+`k` of topk or a mask given by keyword, so that a second call would get the first one's answer."""
 
 from contextlib import ExitStack
 from typing import Any
@@ -8,7 +8,7 @@ from torch._ops import OpOverload
 from torch.distributed.tensor._op_schema import RuntimeSchemaInfo
 
 # Numbers such as a learning rate stay out, or every step would miss.
-_UNKEYED = ("Tensor", "number", "float", "Generator")
+_UNKEYED = ("number", "float", "Generator")
 
 
 class CacheKeys:
@@ -33,7 +33,7 @@ class CacheKeys:
 
         arguments = op._schema.arguments
         keyed = [a.name for a in arguments if not any(name in str(a.type) for name in _UNKEYED)]
-        positions = [i for i, a in enumerate(arguments) if a.name in keyed and not a.kwarg_only]
+        positions = [i for i, a in enumerate(arguments) if a.name in keyed and not a.kwarg_only and "Tensor" not in str(a.type)]
         keywords = list(info.static_kwargkey or ())
         keywords += [a.name for a in arguments if a.kwarg_only and a.name in keyed and a.name not in keywords]
         takes_list = any(str(a.type) == "List[Tensor]" and not a.kwarg_only for a in arguments)

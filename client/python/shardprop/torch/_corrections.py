@@ -1,5 +1,6 @@
 """The answers that are not DTensor's own."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -31,8 +32,21 @@ class NoTrueAnswer(RuntimeError):
     """DTensor would go on and be wrong."""
 
 
-class SizedByValues(NotImplementedError):
-    """The call runs replicated, and only its result tells its size."""
+class Unplaceable(NotImplementedError):
+    """No placements describe the call, but the dispatcher can still run it on gathered tensors:
+    only the result tells its size, or an argument that DTensor cannot move would have to."""
+
+    def __init__(self, why: str, ask_stock: Callable[[], object] | None = None) -> None:
+        super().__init__(why)
+        self._ask_stock = ask_stock
+
+    def dtensors_error(self) -> Exception:
+        try:
+            if self._ask_stock:
+                self._ask_stock()
+        except Exception as error:
+            return error
+        return self
 
 
 def explain_limit(refusal: Exception, detail: str) -> None:

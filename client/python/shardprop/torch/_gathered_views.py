@@ -7,8 +7,10 @@ from typing import Any
 
 import torch
 from torch._ops import OpOverload
+from torch.distributed._functional_collectives import _are_we_tracing
 from torch.distributed.tensor import DTensor
 from torch.distributed.tensor._dtensor_spec import DTensorSpec
+from torch.utils._python_dispatch import return_and_correct_aliasing
 from torch.utils._pytree import tree_map_only
 
 from shardprop.torch import _local
@@ -31,7 +33,10 @@ class Gathering:
             self.version = version
 
     def write_back(self) -> None:
-        self.base._local_tensor.copy_(_local.local_under(self.copy, self.base.placements))
+        if _local.is_replicated(self.copy):
+            _local.store(self.copy, self.base)
+        else:
+            self.base._local_tensor.copy_(_local.local_under(self.copy, self.base.placements))
 
 
 class _GatheredSpec(DTensorSpec):
@@ -63,6 +68,8 @@ def _mark(results: Any, gatherings: tuple[Gathering, ...]) -> None:
 
 
 def follow(results: Any, base: DTensor, copy: DTensor) -> None:
+    if _are_we_tracing():
+        return  # A traced graph has no aliases left.
     gathering = Gathering(_local.with_spec(base._local_tensor, base._spec), copy, _version(base))
     alive.add(gathering)
     _mark(results, (gathering,))
@@ -85,7 +92,12 @@ def run_on_views(op: OpOverload, args: _local.Args, kwargs: _local.Kwargs) -> An
     for view in written:
         for gathering in view._spec.gatherings:
             gathering.write_back()
-    if op.is_view:
+    if op.is_view or op is torch.ops.aten._unsafe_view.default:
         _mark(results, views[0]._spec.gatherings)
+    if torch.Tag.inplace_view in op.tags:
+        view, twin = views[0], twins[id(views[0])]
+        _mark(twin, view._spec.gatherings)
+        view._spec, view._local_tensor = twin._spec, twin._local_tensor
+        return return_and_correct_aliasing(op, args, kwargs, view)
     originals = {id(twins[id(view)]): view for view in views}
     return tree_map_only(DTensor, lambda t: originals.get(id(t), t), results)

@@ -6,15 +6,17 @@ from typing import Any
 
 import torch
 from torch._ops import OpOverload
-from torch.distributed.tensor import DTensor, Shard
+from torch.distributed.tensor import DTensor, Replicate, Shard
+from torch.distributed.tensor._dtensor_spec import DTensorSpec
 from torch.distributed.tensor._op_schema import OutputSharding
+from torch.utils._python_dispatch import return_and_correct_aliasing
 from torch.utils._pytree import tree_map_only
 
 from shardprop.torch import _gathered_views, _local
 from shardprop.torch._by_batch import BATCHES, run_by_batch
 from shardprop.torch._dispatch import run_locally
 from shardprop.torch._local import Args, Kwargs
-from shardprop.torch._replicated import Replicator
+from shardprop.torch._replicated import Replicator, fills_own_storage
 from shardprop.torch._report import Counts
 from shardprop.torch._strategies import Strategies
 
@@ -59,6 +61,20 @@ def in_index_order(gather: Callable[..., Any]) -> Callable[..., Any]:
     return gather_tensors
 
 
+def _view(op: OpOverload, args: Args, kwargs: Kwargs) -> Any:
+    """A rank's tensor may lie in another order than its spec says, and then only a copy can be viewed."""
+    base = args[0]
+    try:
+        result = aten._unsafe_view.default(*args)
+    except RuntimeError:
+        if base._local_tensor.is_contiguous():
+            raise
+        copy = _local.with_spec(base._local_tensor.contiguous(), base._spec)
+        result = aten._unsafe_view.default(copy, *args[1:])
+        _gathered_views.follow(result, base, copy)
+    return return_and_correct_aliasing(op, args, kwargs, result)
+
+
 class Handlers:
     def __init__(self, strategies: Strategies, replicator: Replicator, counts: Counts) -> None:
         self._strategies, self._replicator, self._counts = strategies, replicator, counts
@@ -69,6 +85,7 @@ class Handlers:
         ours: dict[OpOverload, Handler] = {
             aten.convolution.default: self._convolution,
             aten.convolution_backward.default: self._convolution_backward,
+            aten.as_strided.default: self._as_strided,
             aten.argmax.default: self._index_of_extreme,
             aten.argmin.default: self._index_of_extreme,
             **{packet.default: self._embedding_bag for packet in bag_ops},
@@ -79,6 +96,9 @@ class Handlers:
             for op, handler in ours.items()
             if op not in self._stock or getattr(self._stock[op], "__module__", "").startswith("torch.")
         }
+
+    def view_handler(self) -> tuple[OpOverload, Handler]:
+        return aten.view.default, functools.partial(self._unless_custom, _view)
 
     def _unless_custom(self, handler: Handler, op: OpOverload, args: Args, kwargs: Kwargs) -> Any:
         if _gathered_views.alive and _gathered_views.views_in(args, kwargs):
@@ -107,8 +127,37 @@ class Handlers:
         elif tensor.numel() and _has_empty_shard(tensor):
             self._counts.note_correction(op, "fault", "a rank with an empty shard would raise")
         else:
-            return self._stock[op](op, args, kwargs)
+            return self._placed_as_computed(op, self._stock[op](op, args, kwargs), args, kwargs)
         return _dispatch(op, args, kwargs)
+
+    def _placed_as_computed(self, op: OpOverload, result: Any, args: Args, kwargs: Kwargs) -> Any:
+        """DTensor's handler moves no shard, but labels its result as if the strategy's moves were made."""
+        named, tensor = _local.by_name(op, args, kwargs), args[0]
+        reduced = None if named["dim"] is None else named["dim"] % max(tensor.ndim, 1)
+        placements = tuple(
+            Shard(p.dim - (p.dim > reduced and not named["keepdim"]))
+            if type(p) is Shard and reduced is not None and p.dim != reduced
+            else Replicate()
+            for p in tensor.placements
+        )
+        if placements == result.placements:
+            return result
+        self._counts.note_correction(op, "fault", "the result would have other placements than it says")
+        spec = DTensorSpec(result.device_mesh, placements, result._spec.tensor_meta)
+        return _local.with_spec(result._local_tensor, spec)
+
+    def _as_strided(self, op: OpOverload, args: Args, kwargs: Kwargs) -> Any:
+        try:
+            return self._stock[op](op, args, kwargs)
+        except RuntimeError as refusal:
+            if not fills_own_storage(op, args, kwargs) or not _local.can_store(args[0]):
+                raise
+            self._replicator.admit(op, [args[0]], refusal)
+        base, mesh = args[0], args[0].device_mesh
+        dense = _local.gathered(base)._local_tensor.clone(memory_format=torch.contiguous_format)
+        result = _local.as_replicated(op(dense, *args[1:], **kwargs), mesh)
+        _gathered_views.follow(result, base, _local.as_replicated(dense, mesh))
+        return return_and_correct_aliasing(op, args, kwargs, result)
 
     def _embedding_bag(self, op: OpOverload, args: Args, kwargs: Kwargs) -> Any:
         """For a matrix of indices, PyTorch makes the offsets as a plain tensor."""

@@ -79,6 +79,7 @@ def _serving(changes: ExitStack, propagator: Any, server: Server, coverage: Cove
     strategies = Strategies(propagator, coverage, gather_limit)
     if coverage.release:
         _hook_dispatch(changes, strategies, server.counts)
+        server.runs_unplaceable = True
     return functools.partial(server.serve, functools.partial(ask_sharding, strategies))
 
 
@@ -95,15 +96,19 @@ def _hook_dispatch(changes: ExitStack, strategies: Any, counts: Counts) -> None:
     dispatcher, limit = DTensor._op_dispatcher, strategies.gather_limit
     replicator = Replicator(counts, USUAL_GATHER_LIMIT if limit is None else limit)
     keys = CacheKeys(strategies.propagator, changes)
-    name = "_propagate_op_sharding_dispatch_slow_path"
-    dispatch = Dispatch(getattr(dispatcher, name), strategies, keys, replicator, counts)
-    _replace(changes, dispatcher, name, _hide_from_dynamo(dispatch.on_miss))
+    handlers, added = Handlers(strategies, replicator, counts), changes.enter_context(ExitStack())
 
-    # Others hold this very dictionary, and add handlers of their own to it.
-    table = dispatcher._custom_op_handlers
-    for op, handler in Handlers(strategies, replicator, counts).table().items():
-        changes.callback(_restore_handler, table, op, handler, table.get(op))
+    def add_handler(op: Any, handler: Any) -> None:
+        """Others hold this very dictionary, and add handlers of their own to it."""
+        table = dispatcher._custom_op_handlers
+        added.callback(_restore_handler, table, op, handler, table.get(op))
         table[op] = handler
+
+    for op, handler in handlers.table().items():
+        add_handler(op, handler)
+    name = "_propagate_op_sharding_dispatch_slow_path"
+    dispatch = Dispatch(getattr(dispatcher, name), strategies, keys, replicator, counts, lambda: add_handler(*handlers.view_handler()))
+    _replace(changes, dispatcher, name, _hide_from_dynamo(dispatch.on_miss))
     name = "_gather_tensors"
     _replace(changes, _nonlinear_redux, name, in_index_order(getattr(_nonlinear_redux, name)))
 

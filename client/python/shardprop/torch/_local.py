@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 from torch._ops import OpOverload
-from torch.distributed.tensor import DTensor, Placement, Replicate
+from torch.distributed.tensor import DTensor, Partial, Placement, Replicate
 from torch.distributed.tensor._dtensor_spec import DTensorSpec, TensorMeta
 from torch.distributed.tensor._redistribute import redistribute_local_tensor
 from torch.utils._pytree import tree_leaves
@@ -33,7 +33,10 @@ def call_by_name(op: OpOverload, named: Kwargs) -> Any:
 
 def written_by(op: OpOverload, args: Args, kwargs: Kwargs) -> list[DTensor]:
     named = by_name(op, args, kwargs)
-    return dtensors_in([named[p.name] for p in op._schema.arguments if p.is_write])
+    names = [p.name for p in op._schema.arguments if p.is_write]
+    if op.overloadpacket is torch.ops.aten.native_batch_norm and named["training"]:
+        names += ["running_mean", "running_var"]  # which its schema does not admit
+    return dtensors_in([named[name] for name in names])
 
 
 def is_replicated(tensor: DTensor) -> bool:
@@ -57,3 +60,24 @@ def with_spec(local: torch.Tensor, spec: DTensorSpec) -> DTensor:
 def as_replicated(local: torch.Tensor, mesh: Any) -> DTensor:
     meta = TensorMeta(local.shape, local.stride(), local.dtype)
     return with_spec(local, DTensorSpec(mesh, replicas(mesh), meta))
+
+
+def gathered(tensor: DTensor) -> DTensor:
+    mesh = tensor.device_mesh
+    return tensor if is_replicated(tensor) else as_replicated(local_under(tensor, replicas(mesh)), mesh)
+
+
+def can_store(tensor: DTensor) -> bool:
+    partials = [p for p in tensor.placements if p.is_partial()]
+    return all(type(p) is Partial and p.reduce_op in ("sum", "avg", "max", "min") for p in partials)
+
+
+def store(whole: DTensor, tensor: DTensor) -> None:
+    """Writes the rank's part of a replicated tensor. Of a sum, the first part is the whole."""
+    shards = [Replicate() if p.is_partial() else p for p in tensor.placements]
+    meta, as_order = tensor._spec.tensor_meta, tensor._spec.use_strided_shard_as_shard_order
+    spec = DTensorSpec(tensor.device_mesh, tuple(shards), meta, use_strided_shard_as_shard_order=as_order)
+    tensor._local_tensor.copy_(redistribute_local_tensor(whole._local_tensor, whole._spec, spec))
+    for placement, rank in zip(tensor.placements, tensor.device_mesh.get_coordinate() or (), strict=True):
+        if rank and placement == Partial():
+            tensor._local_tensor.zero_()

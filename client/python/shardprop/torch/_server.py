@@ -12,7 +12,7 @@ from shardprop._connections import Error
 from shardprop.torch._corrections import (
     Corrected,
     NoTrueAnswer,
-    SizedByValues,
+    Unplaceable,
     explain_limit,
 )
 from shardprop.torch._link import Link
@@ -41,6 +41,7 @@ class Server:
     counts: Counts
     recorder: Recorder | None
     verify: bool
+    runs_unplaceable: bool = False
     after_served: Callable[[], None] = lambda: None
 
     def serve(self, ask: Ask, stock: Stock, schema: OpSchema) -> Any:
@@ -51,7 +52,7 @@ class Server:
             answer = ask(schema, watched.send if watched else self.link.propagate)
         except Declined as declined:
             reason = str(declined)
-        except SizedByValues:
+        except Unplaceable:
             if self.counts.stock.depth:
                 return stock(schema)
             self.counts.served += 1
@@ -59,6 +60,9 @@ class Server:
         except Error as error:
             if error.corrected and not self.counts.stock.depth:
                 raise self._no_true_answer(schema, error) from None
+            if self.runs_unplaceable and "to Replicate first" in error.message and not self.counts.stock.depth:
+                self.counts.served += 1
+                raise Unplaceable(error.message, functools.partial(self.run_stock, stock, schema)) from None
             if "gather_limit" in error.message:
                 stock = functools.partial(_with_way_out, error.message, stock)
             reason, refused = error.code, error.code in _REFUSALS

@@ -9,7 +9,7 @@ from torch.distributed.tensor._op_schema import OpSchema, OutputSharding
 
 from shardprop._native import pack_question, unpack, unpack_answer
 from shardprop.torch._build import with_build_tag
-from shardprop.torch._corrections import Corrected, Correction, SizedByValues
+from shardprop.torch._corrections import Corrected, Correction, Unplaceable
 from shardprop.torch._host import require_known_coordinate
 from shardprop.torch._meshes import known_meshes, learn_mesh
 from shardprop.torch._originals import Originals, note_inputs, note_norm_order, with_originals
@@ -69,7 +69,7 @@ def ask_sharding(strategies: Strategies, schema: OpSchema, send: Send) -> Output
         )
     except Declined:
         if strategies.coverage.release and _has_symbols(unpack(reply)) and not _are_we_tracing():
-            raise SizedByValues(f"the size of the result of {name} depends on values") from None
+            raise Unplaceable(f"the size of the result of {name} depends on values") from None
         raise
     if local_call or name.startswith(_CHOOSE_BY_COORDINATE):
         require_known_coordinate()
