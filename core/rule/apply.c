@@ -129,7 +129,8 @@ static void note_uncertain_marks(struct rule *r, const struct tensor *out)
         const struct tensor *input = r->call->tensors[i];
         int channels = input->ndim - out->ndim + 1;
         unusual |= !has_plain_strides(input);
-        is_iterated &= input->dtype == r->call->tensors[0]->dtype;
+        is_iterated &= input->dtype == r->call->tensors[0]->dtype &&
+                       (is_inexact(input->dtype) || is_dense(input));
         may_be_marked |= channels >= 0 && channels < input->ndim && input->stride[channels] <= 1;
         may_be_marked |= out->size[1] == 1 && !is_contiguous(input);
     }
@@ -155,7 +156,8 @@ void rule_apply(struct rule *r, struct scope *scope, const struct setting *setti
         else if (out)
             require(r, tensor_fits(out), "the result's size %s, strides or offset are out of range",
                     ints_text(r, sizes_of(out)));
-        if (out && (is_sharded(r) || off_cpu(r)) && !r->symbol_count)
+        if (out && (is_sharded(r) || off_cpu(r)) && !r->symbol_count &&
+            !(r->flags & KNOWS_FAKE_LAYOUT))
             note_uncertain_marks(r, out);
     }
     if (call->op->schema->flags & (SCHEMA_INPLACE | SCHEMA_OUT))

@@ -35,6 +35,7 @@ enum row_flag {
 
     DRAWS_NOTHING = 1 << 15, /* PyTorch tags the op as random, but the rule admits no such call */
     ONE_STEP = 1 << 16,      /* FakeTensor too takes it as one elementwise step */
+    KNOWS_FAKE_LAYOUT = 1 << 17, /* the rule itself says wherever FakeTensor's layout may differ */
 
     /* What a view op does with its view, other than return it. */
     RETURNS_COPY = 1 << 13,  /* view_copy and its like: a contiguous copy */

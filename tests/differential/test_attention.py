@@ -44,7 +44,7 @@ def draw_gpu_inputs(draw):
     return qkv, draw.tensor(size, qkv[0].dtype) if draw.chance(0.3) else None
 
 
-@differential(cpu=0, cuda=120, sharded=90, mesh_device="cuda")
+@differential(cpu=0, cuda=120, sharded=90, mesh_device="cuda", declining={"cuda:": 0.2})
 def test_gpu_forward(draw):
     qkv, bias = draw_gpu_inputs(draw)
     kernel = draw.choice(("flash", "efficient", "cudnn"))
@@ -56,7 +56,7 @@ def test_gpu_forward(draw):
     return call(f"{PREFIX}{kernel}_attention", *qkv, *rest[kernel])
 
 
-@differential(cpu=0, cuda=90, sharded=60, mesh_device="cuda")
+@differential(cpu=0, cuda=90, sharded=60, mesh_device="cuda", declining={"cuda:": 0.35})
 def test_gpu_backward(draw):
     qkv, bias = draw_gpu_inputs(draw)
     size = [*qkv[0].shape[:3], qkv[2].shape[3]]

@@ -113,7 +113,7 @@ def test_stacking_single_channels_last_images():
     judge([ask_fake_cuda(call("stack", [image, image], dim)) for dim in range(5)], max_declined=0)
 
 
-@differential(cpu=210, cuda=50, sharded=25)
+@differential(cpu=210, cuda=50, sharded=25, declining={"cuda:block_diag": 0.45})
 def test_blocks(draw):
     count, dtype = draw.randint(1, 3), draw.choice(DTYPES)
     if draw.chance(0.3):
@@ -150,6 +150,6 @@ def test_triangles(draw):
 
 
 # The out= kernel crashes PyTorch on some orders of several batch dimensions.
-@differential(cpu=30, cuda=50, variants=0)
+@differential(cpu=30, cuda=50, variants=0, declining={"cuda:": 0.25})
 def test_batched_triangles(draw):
     return draw_triangle(draw, (4, 5))

@@ -5,8 +5,8 @@ import torch
 from torch.distributed.tensor import Replicate, Shard
 
 from tests.differential.harness import call, sharded
-from tests.differential.harness.check import ask_rules
-from tests.differential.harness.compare import first_difference
+from tests.differential.harness.check import ask_rules, on_cpu
+from tests.differential.harness.compare import difference
 from tests.differential.harness.metadata import ask_fake_cuda, ask_kernel
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -43,8 +43,18 @@ MARKED = ones(2, 1, 2, 5, 2, stride=[20, 1, 10, 2, 1])
 ONE_OF_THREE = torch.tensor([False, True, False])
 ANSWERED = {
     ask_kernel: [call("round.decimals", indices(2), decimals=0)],
-    ask_fake_cuda: [call("_log_softmax", MARKED, 0, False)],
-    last_sharded: [call("__or__.Tensor", indices(), indices(4))],
+    ask_fake_cuda: [
+        call("sort.stable", ones(1, 1, 1, 1, stride=[8, 8, 2, 1]), stable=True),
+        call("pow.Tensor_Scalar", ones(1, 3, 5, 1, stride=[12, 2, 12, 2], dtype=torch.bfloat16), 1),
+    ],
+    last_sharded: [
+        call("_amp_foreach_non_finite_check_and_unscale_", [ones()], ones(), ones(1)),
+        call("__or__.Tensor", indices(), indices(4)),
+        call(
+            "native_group_norm",
+            *(ones(6, 2, 1, 1, stride=[2, 1, 12, 2]), ones(2), ones(2), 6, 2, 1, 1, 1e-5),
+        ),
+    ],
 }
 DECLINED = {
     ask_kernel: [
@@ -79,7 +89,7 @@ DECLINED = {
             out=ones(5, 5),
         ),
         call("_foreach_zero", [ones(4, 5, 5, 1, stride=[25, 1, 5, 5])]),
-        call("pow.Tensor_Scalar", ones(1, 3, 5, 1, stride=[12, 2, 12, 2], dtype=torch.bfloat16), 1),
+        call("_log_softmax", MARKED, 0, False),
         call("renorm", ones(1, 3, 1, 1, stride=[3, 1, 1, 3]), 2, 1, 1),
         call("huber_loss_backward", ones(), MARKED, MARKED, 1, 1.0),
         call("soft_margin_loss_backward", ones(), MARKED, MARKED, 2),
@@ -91,7 +101,6 @@ DECLINED = {
         call("_weight_norm_interface", ones(3, 1, 1, 1, stride=[1, 1, 3, 1]), ones(3, 1, 1, 1), 0),
         call("linalg_vector_norm", ones(2, 1, 5, 1, stride=[5, 1, 1, 1]), -1, [3], True),
         call("col2im", ones(1, 4, 2), [1, 1], [2, 2], [1, 1], [2, 1], [2, 2]),
-        call("sort.stable", ones(1, 1, 1, 1, stride=[8, 8, 2, 1]), stable=True),
         call("sort.stable", ones(2, 1, 1, 1, 4, stride=[4, 1, 4, 4, 1]), stable=True),
         call(
             "native_group_norm_backward",
@@ -115,13 +124,6 @@ DECLINED = {
             out2=ones(0),
         ),
     ],
-    last_sharded: [
-        call("_amp_foreach_non_finite_check_and_unscale_", [ones()], ones(), ones(1)),
-        call(
-            "native_group_norm",
-            *(ones(6, 2, 1, 1, stride=[2, 1, 12, 2]), ones(2), ones(2), 6, 2, 1, 1, 1e-5),
-        ),
-    ],
 }
 
 
@@ -133,8 +135,8 @@ def each_of(corners):
 @each_of(ANSWERED)
 def test_it_is_answered_as_pytorch_does(ask, drawn):
     request, expected = ask(drawn)
-    (reply,) = ask_rules([request])
-    assert first_difference(request, expected, reply) is None
+    reply, cpu_reply = ask_rules([request, on_cpu(request)])
+    assert difference(request, expected, reply, cpu_reply) is None
 
 
 @each_of(DECLINED)

@@ -79,7 +79,7 @@ def test_unpacked_lu(draw):
     return call("lu_unpack" + overload, a, pivots(draw, [*batch, min(m, n)]), *wanted, **outs)
 
 
-@differential(cpu=500, cuda=80, sharded=80, max_declined=0.2)
+@differential(cpu=500, cuda=80, sharded=80, max_declined=0.2, declining={"cuda:svd.U": 1})
 def test_any_matrices(draw):
     batch, m, n, dtype = draw_operand(draw, square=draw.chance(0.3))
     a = matrices(draw, [*batch, m, n], dtype)

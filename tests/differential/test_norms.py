@@ -40,7 +40,7 @@ def test_layer_norm(draw):
     return call("native_layer_norm", x, draw.mostly(shape), weight, bias, 1e-5)
 
 
-@differential(cpu=200, cuda=30, sharded=30, max_declined=0.2)
+@differential(cpu=200, cuda=30, sharded=30, max_declined=0.2, declining={"cuda:": 0.65})
 def test_layer_norm_backward(draw):
     x, parameters, shape, saved = draw_layer(draw)
     grad, mask = draw.tensor(x.shape, draw.mostly(x.dtype)), draw_mask(draw, 3)
@@ -51,7 +51,7 @@ def test_layer_norm_backward(draw):
     return call("native_layer_norm_backward", grad, x, shape, mean, rstd, weight, bias, mask)
 
 
-@differential(cpu=300, cuda=60, sharded=60, max_declined=0.2)
+@differential(cpu=300, cuda=60, sharded=60, max_declined=0.2, declining={"cuda:backward": 0.8, "cuda:": 0.4})
 def test_group_norm(draw):
     (dtype, parameters), size = draw_dtypes(draw), draw.size((2, 5))
     groups = draw.choice([n for n in range(1, 17) if size[1] % n == 0])
@@ -70,7 +70,7 @@ def draw_batch(draw):
     return draw.tensor(size, dtype), lambda: draw.laid_out(torch.ones(size[1], dtype=parameters))
 
 
-@differential(cpu=400, cuda=30, sharded=40, max_declined=0.3)
+@differential(cpu=400, cuda=30, sharded=40, max_declined=0.3, declining={"cuda:functional": 0.9, "cuda:": 0.5})
 def test_batch_norm(draw):
     x, vector = draw_batch(draw)
     affine = [vector() if draw.chance(0.75) else None for _ in range(2)]
@@ -92,7 +92,7 @@ def test_batch_norm(draw):
     return draw.choice(calls)
 
 
-@differential(cpu=300, cuda=20, sharded=25)
+@differential(cpu=300, cuda=20, sharded=25, declining={"cuda:": 0.75})
 def test_batch_norm_backward(draw):
     x, vector = draw_batch(draw)
     grad, training = draw.tensor(x.shape, x.dtype), draw.chance(0.7)

@@ -85,8 +85,9 @@ def test_empty_tensors(placement):
     judge([sharded.ask_dtensor(view, [mesh]) for view in calls], max_declined=0)
 
 
-def test_a_view_that_dtensor_never_finishes_is_declined():
-    assert ask_view([0], [0, 5], "R")["error"]["code"] == "unsupported"
+def test_a_view_that_dtensor_never_finishes_is_answered():
+    reply = ask_view([0], [0, 5], "R")
+    assert (reply["outputs"][0]["size"], reply["correction"]) == ([0, 5], "fault")
 
 
 @pytest.mark.parametrize(

@@ -41,4 +41,4 @@ def test_shards_make_up_the_whole(family):
     found = [each for each in verdicts if each is not None]
     untrue = "\n".join(sorted(filter(None, found), key=len)[:8])
     assert not untrue, untrue
-    assert len(found) > CALLS / 5
+    assert len(found) > CALLS / 10

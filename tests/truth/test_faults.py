@@ -1,4 +1,4 @@
-"""Each listed fault is DTensor's own, and shardprop matches it."""
+"""Each listed fault is DTensor's own, and shardprop corrects it."""
 
 import faulthandler
 import multiprocessing
@@ -7,6 +7,7 @@ import re
 import resource
 
 import pytest
+import shardprop
 import torch
 import torch._dynamo  # once, rather than in each child
 import torch.distributed as dist
@@ -17,8 +18,8 @@ from torch.testing._internal.distributed.fake_pg import FakeStore
 
 from tests.conftest import ROOT
 from tests.differential.harness import sharded
-from tests.differential.harness.compare import first_difference
 from tests.truth import ranks
+from tests.truth.dispatched import CORRECTED
 from tests.truth.faults import FAULTS
 from tests.truth.trials import Trial, first_rank
 
@@ -83,19 +84,21 @@ def test_stock_dtensor_has_it(fault):
 
 
 @each_fault
-def test_shardprop_matches_it(fault):
+def test_shardprop_corrects_it(fault):
     mesh = first_rank(fault.mesh)
     specs = placed(fault, lambda t, texts: sharded.spec_of(t, mesh, list(map(parse, texts))))
+    if fault.is_refused:
+        with pytest.raises(shardprop.Error, match="to Replicate first") as refusal:
+            Trial(fault.example, specs, fault.mesh)
+        assert refusal.value.corrected
+        return
     trial = Trial(fault.example, specs, fault.mesh)
-    assert fault.covers(trial)
-    assert not first_difference(*sharded.ask_dtensor(specs, [mesh]), trial.reply)
-    if fault.effect != "crashes":
-        torch.manual_seed(0)
-        with pytest.raises(ranks.Untrue) as untrue:
-            trial.run()
-        assert (untrue.value.kind == "raises") == (fault.effect == "raises")
+    assert {reply["correction"] for reply in trial.replies.values()} == {"fault"}
+    torch.manual_seed(0)
+    trial.run()
 
 
 def test_the_docs_list_the_same_faults():
-    rows = re.findall(r"^\| ([^|]+) \|", (ROOT / "docs/dtensor-faults.md").read_text(), re.M)
-    assert set(rows) - {"Fault", "---"} == {fault.title for fault in FAULTS}
+    page = (ROOT / "docs/dtensor-faults.md").read_text().partition("## Where DTensor refuses")[0]
+    rows = re.findall(r"^\| ([^|]+) \|", page, re.M)
+    assert set(rows) - {"Fault", "---"} == {fault.title for fault in FAULTS} | set(CORRECTED.values())

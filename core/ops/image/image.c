@@ -119,7 +119,7 @@ enum memory_format kept_format(struct rule *r, const struct tensor *input)
     enum format_keeper keeper = ROW(image_row, r)->keeps;
     enum memory_format format = suggested_format(input);
     bool all_keep = keeper == EVERY_KERNEL && input->ndim == rank_of(r) + 2;
-    layout_varies_if(r, format != FORMAT_CONTIGUOUS && !all_keep);
+    fake_may_differ_if(r, format != FORMAT_CONTIGUOUS && !all_keep);
     return all_keep || (keeper != NO_KERNEL && !off_cpu(r)) ? format : FORMAT_CONTIGUOUS;
 }
 
@@ -135,6 +135,7 @@ struct tensor *output_in(struct rule *r, struct ints size, enum dtype dtype,
     const struct tensor *target = target_of(r, r->output_count);
     struct tensor *out = output(r, size, dtype);
     set_format(out, format);
+    r->flags |= KNOWS_FAKE_LAYOUT;
     if (target && target->dtype != dtype)
         decline_if_any_is_empty(r, target);
     decline_if(r,

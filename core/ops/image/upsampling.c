@@ -52,7 +52,7 @@ static void output_upsampled(struct rule *r)
         decline_single_byte_image(r, input);
     decline_if(r, fake_checks(r) && !is_sharded(r) && (!numel(input) || !is_floating(input->dtype)),
                "self is empty, or is not floating-point");
-    layout_varies_if(r, off_cpu(r) ? !has_plain_strides(input) : !has_usual_format(input));
+    fake_may_differ_if(r, off_cpu(r) ? !has_plain_strides(input) : !has_usual_format(input));
     output_in(r, size, input->dtype, kept_format(r, input));
 }
 

@@ -53,7 +53,7 @@ static void offer_buckets(struct rule *r, const struct tensor *out, const struct
     for (int d = 0; d < self->ndim; d++)
         OFFER(r, {out, split(d)}, {self, split(d)});
     OFFER(r, {out, partial(REDUCE_SUM)}, {boundaries, split(0)});
-    if (up_to(r, TORCH_2_15))
+    if (up_to(r, TORCH_2_15) && !stands_for_number(self))
         untrue_if(r, OFFER_PARTIALS(r, ((struct reduces){2, {REDUCE_MAX, REDUCE_MIN}}), out, self),
                   true, LOSES_NAN);
 }

@@ -30,7 +30,7 @@ static enum memory_format shared_format(struct rule *r, struct operands parts, e
     for (int i = 0; i < parts.count; i++) {
         const struct tensor *part = parts.at[i];
         enum memory_format own = suggested_format(part);
-        fake_may_differ_if(r, part->dtype != dtype && part->ndim >= 4 && !is_dense(part));
+        layout_varies_if(r, part->dtype != dtype && part->ndim >= 4 && !is_dense(part));
         if (own == FORMAT_CONTIGUOUS || (i && own != format))
             return FORMAT_CONTIGUOUS;
         format = own;
@@ -225,11 +225,13 @@ static void chunk_cat(struct rule *r)
     layout_varies_if(r, !is_contiguous(r->outputs[0]));
     offer_outside(r, chunked[0]->ndim - 2, 0, SUM_AVG_MIN_MAX);
     r->sharding.is_approximate = true;
+    for (int i = 0; i < parts.count; i++)
+        kernel_needs_elements(r, parts.at[i], ~(dim_set)0);
 }
 
 static const struct stack_row rows[] = {
-    {.op = {"cat", cat, .flags = SHARDS | OUT | CASTS | RARE_DTYPES}},
-    {.op = {"stack", stack, .flags = SHARDS | OUT | CASTS | RARE_DTYPES}},
+    {.op = {"cat", cat, .flags = SHARDS | OUT | CASTS | RARE_DTYPES | KNOWS_FAKE_LAYOUT}},
+    {.op = {"stack", stack, .flags = SHARDS | OUT | CASTS | RARE_DTYPES | KNOWS_FAKE_LAYOUT}},
     {{"hstack", stack_padded, .flags = OUT | CASTS}, .least_ndim = 1},
     {{"vstack", stack_padded, .flags = OUT | CASTS}, .least_ndim = 2},
     {{"dstack", stack_padded, .flags = OUT | CASTS}, .least_ndim = 3},

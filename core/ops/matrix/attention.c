@@ -24,7 +24,12 @@ static struct qkv qkv_args(struct rule *r, int first)
 
 static struct tensor *output_as(struct rule *r, const struct tensor *input)
 {
-    return output_scratch(r, scratch_like(r, input, input->dtype));
+    struct tensor *out = output_like(r, input, input->dtype);
+    bool may_be_marked = input->ndim == ATTENTION_DIMS &&
+                         (out->stride[HEADS] == 1 || out->size[HEADS] == 1) &&
+                         !has_plain_strides(input);
+    layout_varies_if(r, may_be_marked && dims_of_size(sizes_of(input), 1));
+    return out;
 }
 
 static struct tensor *output_heads_inside(struct rule *r, struct ints size, enum dtype dtype)
@@ -349,13 +354,13 @@ static void raw_flash_attention_backward(struct rule *r)
         output_as(r, tensor_arg(r, i));
 }
 
-enum { GPU = SHARDS | RARE_DTYPES | SMALL_INTS };
+enum { GPU = SHARDS | RARE_DTYPES | SMALL_INTS | KNOWS_FAKE_LAYOUT };
 
 static const struct attention_row rows[] = {
     {.op = {"_scaled_dot_product_flash_attention_for_cpu", cpu_attention,
             SHARDS | DECOMPOSED | DRAWS_NOTHING, FLOATS}},
     {.op = {"_scaled_dot_product_flash_attention_for_cpu_backward", cpu_attention_backward,
-            SHARDS | DRAWS_NOTHING, FLOATS}},
+            SHARDS | DRAWS_NOTHING | KNOWS_FAKE_LAYOUT, FLOATS}},
     {.op = {"_scaled_dot_product_flash_attention", flash_attention, .flags = GPU}},
     {.op = {"_scaled_dot_product_flash_attention_backward", attention_backward, .flags = GPU}},
     {.op = {"_scaled_dot_product_efficient_attention", efficient_attention, .flags = GPU}},

@@ -154,8 +154,8 @@ static void gradients(struct rule *r, const struct tensor *grad, const struct te
 
     r->sharding.is_approximate = true;
     note_mixed_dtypes(r);
-    layout_varies_if(r,
-                     !has_usual_format(input) || !ints_equal(strides_of(grad), strides_of(input)));
+    layout_varies_if(r, !has_usual_format(input));
+    fake_may_differ_if(r, !ints_equal(strides_of(grad), strides_of(input)));
     /* FakeTensor computes the input's gradient even where it is not asked for. */
     layout_varies_if(r, !mask[0] && !is_sharded(r));
     struct tensor *out = output_if(r, mask[0], sizes_of(input), input->dtype);
@@ -179,6 +179,7 @@ static void batch_norm_backward(struct rule *r)
 static void cudnn_batch_norm_backward(struct rule *r)
 {
     decline_if(r, !off_cpu(r), "there is no CPU kernel");
+    layout_varies_if(r, !ints_equal(strides_of(tensor_arg(r, 0)), strides_of(tensor_arg(r, 1))));
     gradients(r, tensor_arg(r, 1), tensor_arg(r, 0), true, INTS(true, true, true).at);
 }
 

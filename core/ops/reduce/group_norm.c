@@ -105,8 +105,10 @@ static void group_norm_backward(struct rule *r)
     decline_if(r, !off_cpu(r) && !weight && parameters != input->dtype,
                "the precision is mixed, but there is no weight");
     note_mixed_dtypes(r);
-    layout_varies_if(r, !ints_equal(strides_of(grad), strides_of(input)) ||
-                            (off_cpu(r) && (parameters != input->dtype || !is_contiguous(input))));
+    fake_may_differ_if(r,
+                       !ints_equal(strides_of(grad), strides_of(input)) || !is_contiguous(input));
+    layout_varies_if(r, off_cpu(r) && (parameters != input->dtype || grad->dtype != input->dtype ||
+                                       (up_to(r, TORCH_2_14) && !is_contiguous(input))));
 
     struct tensor *out = output_if(r, mask[0], sizes_of(input), input->dtype);
     if (out)

@@ -94,6 +94,8 @@ static void huber_loss(struct rule *r)
 
 static void difference_backward(struct rule *r)
 {
+    const struct value *delta = named_arg(r, "delta");
+    decline_if(r, is_number(delta) && number_of(delta) <= 0, "delta is not positive");
     const struct tensor *grad = tensor_arg(r, 0), *self = tensor_arg(r, 1),
                         *target = tensor_arg(r, 2);
     if (!is_sharded(r)) {

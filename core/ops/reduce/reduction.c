@@ -32,6 +32,7 @@ struct tensor *scratch_reduced(struct rule *r, struct reduction reduction, enum 
 
 struct tensor *output_reduced(struct rule *r, struct reduction reduction, enum dtype dtype)
 {
+    r->flags |= r->output_count ? 0 : KNOWS_FAKE_LAYOUT;
     return output_scratch(r, scratch_reduced(r, reduction, dtype));
 }
 

@@ -135,8 +135,9 @@ def declining_too_many(valid, declined, max_declined, declining):
     for op, count in declined.items():
         shares = (share for pattern, share in declining.items() if re.search(pattern, op))
         is_out = schema_flags(call(op.removeprefix("aten.")).op)["SCHEMA_OUT"]
-        expected = next(shares, max(max_declined, ODD_OUTS * is_out)) * valid[op]
-        if count > expected + 3 * math.sqrt(expected) + 1 or count == valid[op] >= ALWAYS:
+        share = next(shares, max(max_declined, ODD_OUTS * is_out))
+        expected, never_answers = share * valid[op], count == valid[op] >= ALWAYS and share < 1
+        if count > expected + 3 * math.sqrt(expected) + 1 or never_answers:
             yield f"{op} {count} of {valid[op]}"
 
 
@@ -175,7 +176,8 @@ def judge(cases, max_declined, flags=("--embedded",), declining=None):
 
 def differential(cpu=300, cuda=40, sharded=0, variants=0.3, max_declined=0.1, declining=None, mesh_device=None):
     """`variants` is the share of calls tried in place or with out=. Each op may decline the share
-    `max_declined` of its valid calls, or that of the first pattern in `declining` that it matches."""
+    `max_declined` of its valid calls, or that of the first pattern in `declining` that it matches.
+    A pattern that starts with "cuda:" holds for that mode alone."""
     counts = {"cpu": cpu, "cuda": cuda, "sharded": sharded}
 
     def make_test(generator):
@@ -196,7 +198,8 @@ def differential(cpu=300, cuda=40, sharded=0, variants=0.3, max_declined=0.1, de
                     if in_child
                     else [*map(make_case, range(count))]
                 )
-            judge(cases, max_declined, declining=declining)
+            shares = {k.removeprefix(f"{mode}:"): share for k, share in (declining or {}).items()}
+            judge(cases, max_declined, declining=shares)
 
         test.generator, test.counts = generator, counts
         return pytest.mark.each_release(test)

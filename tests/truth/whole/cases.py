@@ -47,14 +47,18 @@ def over_tensors(function, arguments, text):
 
 
 def op_cases(info):
-    dtype = next((d for d in DTYPES if info.supports_dtype(d, "cpu")), None)
-    learns = info.supports_autograd and dtype in info.supported_backward_dtypes("cpu")
+    """In the first dtype that the op takes, and a few in the others."""
 
     def function(first, args, kwargs):
         return info.op(first, *args, **kwargs)
 
-    for sample in info.sample_inputs("cpu", dtype, requires_grad=learns) if dtype else ():
-        yield over_tensors(function, (sample.input, sample.args, sample.kwargs), "")
+    dtypes = [dtype for dtype in DTYPES if info.supports_dtype(dtype, "cpu")]
+    for number, dtype in enumerate(dtypes):
+        is_inexact = dtype.is_floating_point or dtype.is_complex
+        learns = is_inexact and info.supports_autograd and dtype in info.supported_backward_dtypes("cpu")
+        samples = info.sample_inputs("cpu", dtype, requires_grad=learns)
+        for sample in itertools.islice(samples, number, None, 7) if number else samples:
+            yield over_tensors(function, (sample.input, sample.args, sample.kwargs), f"{dtype} ")
 
 
 def module_cases(info):

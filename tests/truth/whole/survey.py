@@ -14,7 +14,8 @@ import shardprop.torch
 import torch
 from torch.distributed.tensor import Replicate
 
-from tests.truth.whole import cases, ranks
+from tests.truth import threads
+from tests.truth.whole import cases
 
 RIGHT, REFUSED, WRONG, SOME_RANKS = "right", "refused", "wrong", "fails on some ranks"
 CASE_SECONDS = 30
@@ -55,23 +56,10 @@ def unsharded_results(case):
     return results if is_dense and not seen.is_random and not seen.is_uninitialised else None
 
 
-def difference(want, got):
-    if not torch.is_tensor(want):
-        return None if got == want or (got != got and want != want) else f"{got}, not {want}"
-    if not torch.is_tensor(got) or (got.shape, got.dtype) != (want.shape, want.dtype):
-        return f"{getattr(got, 'dtype', got)} {getattr(got, 'shape', '')}, not {want.dtype} {want.shape}"
-    tolerance = {2: 0.1, 4: 1e-3}.get(want.real.itemsize, 1e-5) * (want.is_floating_point() or want.is_complex())
-    want, got = (t.detach().to(torch.complex128) for t in (want, got))
-    scale = want.abs().nan_to_num(0, 0, 0).max().item() if want.numel() else 0
-    # Infinite parts of both signs sum to NaN.
-    is_close = torch.isclose(got, want, 0, tolerance * max(scale, 1)) | ~(want.isfinite() | got.isfinite())
-    return None if is_close.all() else f"{got.real[~is_close][:3]}, not {want.real[~is_close][:3]}"
-
-
 def judge(world, case, wanted, draw):
-    shape, placements = draw.choice(ranks.SHAPES), []
+    shape, placements = draw.choice(threads.SHAPES), []
     for number, tensor in enumerate(case.tensors):
-        drawn = ranks.draw_placements(draw, tensor, shape, placements[-1] if placements else None)
+        drawn = threads.draw_placements(draw, tensor, shape, placements[-1] if placements else None)
         placements.append([Replicate()] * len(shape) if number in case.state else drawn)
     follows, results = draw.random() < 0.5, {}
 
@@ -79,28 +67,27 @@ def judge(world, case, wanted, draw):
         def weight_for(result, number):
             own = getattr(result, "placements", [Replicate()] * len(shape))
             where = [p if follows and p.is_shard() else Replicate() for p in own]
-            return ranks.placed(weight_like(result, number), meshes[shape], where)
+            return threads.placed(weight_like(result, number), meshes[shape], where)
 
-        tensors = [ranks.placed(t, meshes[shape], p) for t, p in zip(case.tensors, placements, strict=True)]
+        tensors = [threads.placed(t, meshes[shape], p) for t, p in zip(case.tensors, placements, strict=True)]
         results[rank] = case.run(tensors, weight_for)
 
     def compare(rank, _):
-        wholes = list(map(ranks.whole_of, results[rank]))
-        found = enumerate(difference(*pair) for pair in zip(wanted, wholes, strict=True))
+        narrowest = min((t.itemsize for t in case.tensors if t.is_floating_point()), default=8)
+        wholes = list(map(threads.whole_of, results[rank]))
+        found = enumerate(threads.difference(*pair, narrowest) for pair in zip(wanted, wholes, strict=True))
         return next((f"result {i} is {text}" for i, text in found if text), None)
 
     text = " ".join(",".join(map(str, each)) for each in placements)
     answers = world.each(run)
-    if len(results) == ranks.WORLD:
+    if len(results) == threads.WORLD:
         answers = world.each(compare)
-        verdict = WRONG if any(answers.values()) or len(answers) < ranks.WORLD else RIGHT
+        verdict = WRONG if any(answers.values()) or len(answers) < threads.WORLD else RIGHT
     else:
-        verdict = SOME_RANKS if results or len(answers) < ranks.WORLD else REFUSED
+        verdict = SOME_RANKS if results or len(answers) < threads.WORLD else REFUSED
     found = next(filter(None, answers.values()), "")
     detail = " ".join(str(found).split())[:200]
-    if os.environ.get("TB") and isinstance(found, Exception):
-        import traceback; detail += "".join(traceback.format_exception(found)[-7:])
-    return Outcome(verdict, f"{detail}\n    {text}: {case.text[:300]}"), len(answers) == ranks.WORLD
+    return Outcome(verdict, f"{detail}\n    {text}: {case.text[:300]}"), len(answers) == threads.WORLD
 
 
 def run_subject(writer, subject, plan, first):
@@ -110,7 +97,7 @@ def run_subject(writer, subject, plan, first):
     faulthandler.disable()
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
     torch.set_num_threads(1)
-    world = ranks.Ranks()
+    world = threads.Ranks()
     if not plan.stock:
         shardprop.torch.install(embedded=True)
     before = Outcome("", "")

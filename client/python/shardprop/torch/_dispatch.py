@@ -2,6 +2,7 @@
 takes more than a choice of placements. A result in place of a sharding is returned as it is, and
 is not cached."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -21,7 +22,7 @@ from shardprop.torch._strategies import Strategies
 
 aten = torch.ops.aten
 
-_ITEM, _UNSAFE_VIEW = aten._local_scalar_dense.default, aten._unsafe_view.default
+_ITEM, _UNSAFE_VIEW, _CONJ = aten._local_scalar_dense.default, aten._unsafe_view.default, aten._conj.default
 _IN_PLACE_VIEWS = {
     id(getattr(getattr(aten, f"{name}_"), overload)): getattr(getattr(aten, name), functional)
     for name, overload, functional in (
@@ -40,11 +41,12 @@ _LOSS_GRADIENTS = {id(getattr(aten, f"{name}_backward").default): name for name 
 
 
 class Dispatch:
-    def __init__(self, stock: Callable[..., Any], strategies: Strategies, keys: CacheKeys, replicator: Replicator, counts: Counts, guard_views: Callable[[], None]) -> None:
+    def __init__(self, stock: Callable[..., Any], strategies: Strategies, keys: CacheKeys, replicator: Replicator, counts: Counts, guard_views: Callable[[], None], resolve_conjugates: Callable[[], None]) -> None:
         self._stock, self._strategies, self._keys = stock, strategies, keys
         self._replicator, self._counts = replicator, counts
-        # That costs every view some time, so it waits until a tensor may need it.
+        # These cost each view or move some time, so they wait until a tensor may need them.
         self._guard_views, self._guards_views = guard_views, False
+        self._resolve_conjugates = functools.cache(resolve_conjugates)
 
     def on_miss(self, op: OpOverload, args: Args, kwargs: Kwargs, op_info: OpInfo, try_cache: bool) -> Any:
         if id(op) not in self._keys.complete and self._keys.widen(op) and not try_cache:
@@ -53,12 +55,19 @@ class Dispatch:
             return _gathered_views.run_on_views(op, args, kwargs)
         if id(op) in _LOSS_GRADIENTS and self._is_sharded_mean(op, args, kwargs):
             return self._mean_gradient(op, _local.by_name(op, args, kwargs))
+        if op is _CONJ:
+            self._resolve_conjugates()
         if id(op) in _IN_PLACE_VIEWS and not self._strategies.is_custom(op):
             return self._view_in_place(op, args, kwargs)
         try:
             sharding = self._stock(op, args, kwargs, op_info, try_cache)
         except RuntimeError as refusal:
             return self._after_refusal(op, args, kwargs, refusal)
+        if "linalg" in op.__name__ and _is_complex_function(op, args, sharding):
+            if op.overloadpacket is aten.linalg_pinv:
+                self._counts.note_correction(op, "fault", "the kernel's own conjugates are ignored")
+            with _local.seeing_conjugates():
+                return DTensor._op_dispatcher.wrap(run_locally(op, args, op_info, sharding), sharding.output_spec)
         if type(sharding) is Corrected and sharding.correction.kind != "layout":
             if (op.is_view or op is _UNSAFE_VIEW and self._guards_views) and _moves_first(op_info, sharding):
                 return _gathered_view(op, args, kwargs, op_info, sharding)
@@ -119,6 +128,10 @@ class Dispatch:
         elif self._strategies.registered(op) or op._can_decompose():
             raise refusal
         return self._replicator.run(op, args, kwargs, refusal)
+
+
+def _is_complex_function(op: OpOverload, args: Args, sharding: Any) -> bool:
+    return isinstance(sharding, OutputSharding) and args[0].is_complex() and not op._schema.is_mutable
 
 
 def _reorders_result(sharding: Any) -> bool:

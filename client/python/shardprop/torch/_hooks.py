@@ -85,7 +85,7 @@ def _serving(changes: ExitStack, propagator: Any, server: Server, coverage: Cove
 
 def _hook_dispatch(changes: ExitStack, strategies: Any, counts: Counts) -> None:
     """Relies on how DTensor's C++ calls its Python, which no check can see."""
-    from torch.distributed.tensor import _nonlinear_redux
+    from torch.distributed.tensor import _dispatch, _nonlinear_redux
 
     from shardprop.torch._cache_keys import CacheKeys
     from shardprop.torch._corrections import USUAL_GATHER_LIMIT
@@ -104,10 +104,19 @@ def _hook_dispatch(changes: ExitStack, strategies: Any, counts: Counts) -> None:
         added.callback(_restore_handler, table, op, handler, table.get(op))
         table[op] = handler
 
+    def resolve_conjugates() -> None:
+        """Collectives refuse a conjugate view, on those ranks that need not pad it."""
+        move = _dispatch.redistribute_local_tensor  # type: ignore[attr-defined]
+
+        def move_resolved(local: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
+            return move(local.resolve_conj(), *args, **kwargs)
+
+        _replace(added, _dispatch, "redistribute_local_tensor", move_resolved)
+
     for op, handler in handlers.table().items():
         add_handler(op, handler)
     name = "_propagate_op_sharding_dispatch_slow_path"
-    dispatch = Dispatch(getattr(dispatcher, name), strategies, keys, replicator, counts, lambda: add_handler(*handlers.view_handler()))
+    dispatch = Dispatch(getattr(dispatcher, name), strategies, keys, replicator, counts, lambda: add_handler(*handlers.view_handler()), resolve_conjugates)
     _replace(changes, dispatcher, name, _hide_from_dynamo(dispatch.on_miss))
     name = "_gather_tensors"
     _replace(changes, _nonlinear_redux, name, in_index_order(getattr(_nonlinear_redux, name)))

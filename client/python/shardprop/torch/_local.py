@@ -1,6 +1,7 @@
 """Between DTensors and a rank's own tensors, below autograd."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
@@ -50,7 +51,7 @@ def replicas(mesh: Any) -> tuple[Placement, ...]:
 
 def local_under(tensor: DTensor, placements: Sequence[Placement]) -> torch.Tensor:
     wanted = DTensorSpec(tensor.device_mesh, tuple(placements), tensor._spec.tensor_meta)
-    return redistribute_local_tensor(tensor._local_tensor, tensor._spec, wanted)
+    return redistribute_local_tensor(tensor._local_tensor.resolve_conj(), tensor._spec, wanted)
 
 
 def with_spec(local: torch.Tensor, spec: DTensorSpec) -> DTensor:
@@ -81,3 +82,11 @@ def store(whole: DTensor, tensor: DTensor) -> None:
     for placement, rank in zip(tensor.placements, tensor.device_mesh.get_coordinate() or (), strict=True):
         if rank and placement == Partial():
             tensor._local_tensor.zero_()
+
+
+@contextlib.contextmanager
+def seeing_conjugates() -> Iterator[None]:
+    """Below a tensor subclass, PyTorch ignores the conjugate views that a kernel makes on its way."""
+    keys, exclude = torch._C.DispatchKey, torch._C._SetExcludeDispatchKeyGuard
+    with exclude(keys.Conjugate, False), exclude(keys.Negative, False):
+        yield

@@ -63,7 +63,8 @@ class Replicator:
             dense = wholes[id(args[0])]._local_tensor.clone(memory_format=torch.contiguous_format)
             wholes[id(args[0])] = _local.as_replicated(dense, mesh)
         args, kwargs = tree_map_only(DTensor, lambda t: wholes[id(t)]._local_tensor, (args, kwargs))
-        results = op(*args, **kwargs)
+        with _local.seeing_conjugates():
+            results = op(*args, **kwargs)
         made = [leaf for leaf in tree_leaves(results) if isinstance(leaf, torch.Tensor)]
         resized = any(t.shape != wholes[id(t)]._local_tensor.shape for t in written)
         if resized or any(t.layout != torch.strided or t.is_quantized or t.is_nested for t in made):

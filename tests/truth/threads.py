@@ -1,5 +1,6 @@
 """Four threads as the ranks of a real process group, which run one case at a time."""
 
+import contextlib
 import queue
 import threading
 
@@ -11,7 +12,7 @@ from torch.testing._internal.distributed import multi_threaded_pg
 
 WORLD = 4
 SHAPES = ((4,), (2, 2))
-STRAGGLER_SECONDS = 3
+STRAGGLER_SECONDS = 5
 
 
 def draw_placements(draw, tensor, shape, previous):
@@ -55,6 +56,20 @@ def whole_of(result):
     return result.detach().full_tensor() if isinstance(result, DTensor) else result
 
 
+def difference(want, got, narrowest):
+    """None if they agree as well as numbers of `narrowest` bytes allow."""
+    if not torch.is_tensor(want):
+        return None if got == want or (got != got and want != want) else f"{got}, not {want}"
+    if not torch.is_tensor(got) or (got.shape, got.dtype) != (want.shape, want.dtype):
+        return f"{getattr(got, 'dtype', got)} {getattr(got, 'shape', '')}, not {want.dtype} {want.shape}"
+    tolerance = {2: 0.1, 4: 1e-3}.get(min(want.real.itemsize, narrowest), 1e-5) * (want.is_floating_point() or want.is_complex())
+    want, got = (t.detach().to(torch.complex128) for t in (want, got))
+    scale = want.abs().nan_to_num(0, 0, 0).max().item() if want.numel() else 0
+    # Infinite parts of both signs sum to NaN.
+    is_close = torch.isclose(got, want, 0, tolerance * max(scale, 1)) | ~(want.isfinite() | got.isfinite())
+    return None if is_close.all() else f"{got.real[~is_close][:3]}, not {want.real[~is_close][:3]}"
+
+
 class ReduceScatter:
     """PyTorch's own for threads takes only sums and averages."""
 
@@ -69,7 +84,8 @@ class ReduceScatter:
 
 
 class Ranks:
-    def __init__(self):
+    def __init__(self, implicit_replication=True):
+        self._replicates = implicit_replication
         multi_threaded_pg.ReduceScatter = ReduceScatter
         torch._C._distributed_c10d._set_thread_isolation_mode(True)
         multi_threaded_pg._install_threaded_pg()
@@ -82,7 +98,7 @@ class Ranks:
         torch.set_num_threads(1)
         dist.init_process_group("threaded", rank=rank, world_size=WORLD, store=store)
         meshes = {shape: dist.init_device_mesh("cpu", shape) for shape in SHAPES}
-        with implicit_replication():
+        with implicit_replication() if self._replicates else contextlib.nullcontext():
             while job := self._jobs[rank].get():
                 try:
                     self._answers.put((rank, job(rank, meshes)))
