@@ -70,11 +70,6 @@ void leave_unplaced(struct rule *r, const struct tensor *output)
         r->sharding.unplaced_outputs |= DIM(output->slot - r->call->tensor_count);
 }
 
-const struct mesh *mesh_of(const struct rule *r, const struct tensor *tensor)
-{
-    return &r->setting->meshes[tensor->spec.mesh];
-}
-
 struct placement *decide(struct rule *r, const struct tensor *tensor, bool strided_as_order)
 {
     if (!r->sharding.decided)

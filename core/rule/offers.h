@@ -122,9 +122,6 @@ void leave_unplaced(struct rule *r, const struct tensor *output);
  * decide every tensor: fill in the placements that this returns, which start as replicated. */
 struct placement *decide(struct rule *r, const struct tensor *tensor, bool strided_as_order);
 
-/* The mesh that a sharded tensor lies on. */
-const struct mesh *mesh_of(const struct rule *r, const struct tensor *tensor);
-
 /* Where DTensor is wrong, or has no answer. Each reason is a constant, and a sentence for users. */
 
 #define LOSES_NAN "where a rank holds a NaN, the op and the pending reduction do not commute"

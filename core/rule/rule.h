@@ -84,6 +84,11 @@ static inline bool is_sharded(const struct rule *r)
     return r->setting->mesh_count > 0;
 }
 
+static inline const struct mesh *mesh_of(const struct rule *r, const struct tensor *tensor)
+{
+    return &r->setting->meshes[tensor->spec.mesh];
+}
+
 static inline bool off_cpu(const struct rule *r)
 {
     return r->device.type != DEVICE_CPU;

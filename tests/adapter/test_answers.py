@@ -243,7 +243,10 @@ def test_only_the_scripts_own_misses_are_counted(adapter, mesh):
     adapter.install(embedded=True)
     miss(mesh)
     assert adapter.stats()["left_seconds"] == 0
-    torch.mv(sharded(mesh, (4, 6), S0, R), sharded(mesh, (6,)))
+    torch.as_strided_copy(sharded(mesh, (4, 6)), (2,), (1,))
     stats = adapter.stats()
     assert (stats["served"], stats["embedded"]) == ({"native": 1}, 2)
-    assert stats["left"] == {"aten.mv.default": {"unsupported": 1}} and stats["left_seconds"] > 0
+    assert (
+        stats["left"] == {"aten.as_strided_copy.default": {"unsupported": 1}}
+        and stats["left_seconds"] > 0
+    )

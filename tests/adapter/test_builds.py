@@ -31,8 +31,8 @@ def unrecognised(monkeypatch, tmp_path):
     return _coverage.result_path()
 
 
-def store(*ops, planner_agrees=True, rules=HELLO["rules"]):
-    _coverage.store(dict.fromkeys(map(str, ops), HELLO["torch"]), planner_agrees, rules)
+def store(*ops, differing=(), planner_agrees=True, rules=HELLO["rules"]):
+    _coverage.store(dict.fromkeys(map(str, ops), HELLO["torch"]), differing, planner_agrees, rules)
 
 
 def spec(mesh, size, *placements, dtype=torch.float32, **fields):
@@ -76,6 +76,18 @@ def test_a_checked_build_gets_the_ops_that_agree(adapter, mesh, unrecognised, ca
     adapter.install(embedded=True)
     sharded(mesh, (4, 6)).t().neg()
     assert adapter.stats()["served"] == {"native": 1} and not caplog.messages
+    assert list(adapter.stats()["left"]) == ["aten.neg.default"]
+
+
+def test_a_check_of_a_recognised_build_takes_only_the_ops_that_differ(
+    adapter, mesh, monkeypatch, tmp_path
+):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    _coverage.result_path().parent.mkdir()
+    store(aten.t.default, differing=["aten.neg.default"])
+    adapter.install(embedded=True)
+    sharded(mesh, (4, 6)).t().neg().abs()
+    assert adapter.stats()["served"] == {"native": 2}
     assert list(adapter.stats()["left"]) == ["aten.neg.default"]
 
 

@@ -9,6 +9,7 @@ import torch
 from shardprop import _native
 from shardprop._connections import Connections
 from shardprop.torch._build import recognised_release
+from shardprop.torch._corrections import Unplaceable
 from shardprop.torch._coverage import Coverage
 from shardprop.torch._sharding import ask_sharding
 from shardprop.torch._strategies import Strategies
@@ -116,7 +117,7 @@ def test_a_malformed_reply_raises_what_the_server_catches(mesh, reply):
         ask(aten.t.default, spec(mesh, R, R), send=lambda _: _native.pack(reply))
 
 
-def test_declines_a_size_that_depends_on_values(mesh):
+def test_a_size_that_depends_on_values_is_left_to_the_dispatcher(mesh):
     reply = {"inputs": [], "outputs": [OUTPUT | {"size": [{"symbol": "u0", "min": 0}, 2]}]}
-    with pytest.raises(Declined, match="the size depends on values"):
+    with pytest.raises(Unplaceable, match="depends on values"):
         ask(aten.t.default, spec(mesh, R, R), send=lambda _: _native.pack(reply))

@@ -38,9 +38,7 @@ def slowest(trials: Trials) -> Figures:
     for index, call in enumerate(calls):
         seconds = median(times[index :: len(calls)]) / 1e9
         fault = "C rules gave no answer" if codes[index] else ""
-        yield Figure(
-            call.what, seconds, call.stock_seconds, stopped=call.stopped, fault=fault
-        )
+        yield Figure(call.what, seconds, call.stock_seconds, stopped=call.stopped, fault=fault)
 
 
 def sweep(trials: Trials) -> Figures:
@@ -55,9 +53,7 @@ def sweep(trials: Trials) -> Figures:
     with new_process() as process:
         calls = process.submit(hard_calls.measure_requests, worst, trials.stock_limit).result()
     for call, ours, fault in zip(calls, seconds, faults, strict=True):
-        yield Figure(
-            call.what, ours, call.stock_seconds, stopped=call.stopped, fault=fault
-        )
+        yield Figure(call.what, ours, call.stock_seconds, stopped=call.stopped, fault=fault)
 
 
 def round_trip(trials: Trials) -> Figures:
@@ -66,7 +62,9 @@ def round_trip(trials: Trials) -> Figures:
         ours, bare = programs.timer(
             "trip", file, PASSES * trials.rounds, daemon.socket, echo.socket
         )
-    yield Figure("round trip, p50", median(ours) / 1e9, median(bare) / 1e9, "echo", is_overhead=True)
+    yield Figure(
+        "round trip, p50", median(ours) / 1e9, median(bare) / 1e9, "echo", is_overhead=True
+    )
 
 
 def throughput(trials: Trials) -> Figures:

@@ -231,3 +231,33 @@ def test_names_cannot_steer_the_terminal(explain):
     text = explain(input=json.dumps(request))
     assert text.replace("\n", "").isprintable()
     assert text.count(r"\x1b[2J\xc2\x9b") == 2
+
+
+def test_it_shows_dtensors_choice_beside_a_corrected_one(explain):
+    call = ["--mesh", "4", "mse_loss_backward", "f32[] R", "f32[8,4] S(0)", "f32[8,4] S(0)", "1"]
+    text = explain(*call)
+    assert ["tensor", "given", "chosen", "DTensor's", "local size"] in rows(text)
+    assert ["output", "float32[8,4]", "R", "S(0)", "[8,4]"] in rows(text)
+    assert "Corrected: stock DTensor would give a wrong result, since each rank" in text
+    assert json.loads(explain("--json", *call))["explain"]["dtensor"]["outputs"] == [["S(0)"]]
+    assert "DTensor's  " not in explain(*MM)
+
+
+@pytest.mark.parametrize(
+    ("call", "steps", "size", "placement"),
+    [
+        (["linear", "f32[8,4] S(0)", "f32[16,4] R", "f32[16] R"], "t addmm", [8, 16], "S(0)"),
+        (
+            ["linear", "f32[2,8,4] R", "f32[16,4] S(0)"],
+            "t view mm _unsafe_view",
+            [2, 8, 16],
+            "S(2)",
+        ),
+        (["matmul", "f32[8,4] S(1)", "f32[4,16] S(0)"], "mm", [8, 16], "P(sum)"),
+        (["softmax", "f32[8,4] S(0)", "1"], "_softmax", [8, 4], "S(0)"),
+    ],
+)
+def test_it_takes_a_composite_op_with_no_daemon(explain, call, steps, size, placement):
+    reply = json.loads(explain("--embedded", "--json", "--mesh", "4", *call))
+    assert [step["op"].split(".")[1] for step in reply["steps"]] == steps.split()
+    assert [(out["size"], out["placements"]) for out in reply["outputs"]] == [(size, [placement])]

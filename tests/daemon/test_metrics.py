@@ -121,6 +121,18 @@ def test_the_figures_are_those_of_the_calls(used):
         assert samples[name] > MIB
 
 
+def test_corrections_are_counted_by_kind(start):
+    daemon, x = start(), {"size": [4, 4], "dtype": "float32", "placements": ["S(0)"]}
+    with Peer(daemon.socket) as peer:
+        for op, args in [("mse_loss", [x | {"size": [3]}] * 2)] * 2 + [("_pdist_forward", [x])]:
+            call = {"op": f"aten.{op}.default", "args": args, "meshes": [{"shape": [2]}]}
+            peer.call("propagate", call)
+    counts = {"fault": 2, "replicated": 1, "refusal": 0}
+    assert stats(daemon)["corrections"].items() >= counts.items()
+    samples = scrape(daemon)
+    assert {kind: samples[f'corrections_total{{kind="{kind}"}}'] for kind in counts} == counts
+
+
 def test_a_calls_time_is_in_its_bucket(start):
     daemon = start()
     with Peer(daemon.socket) as peer:

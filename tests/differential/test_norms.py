@@ -51,7 +51,9 @@ def test_layer_norm_backward(draw):
     return call("native_layer_norm_backward", grad, x, shape, mean, rstd, weight, bias, mask)
 
 
-@differential(cpu=300, cuda=60, sharded=60, max_declined=0.2, declining={"cuda:backward": 0.8, "cuda:": 0.4})
+@differential(
+    cpu=300, cuda=60, sharded=60, max_declined=0.2, declining={"cuda:backward": 0.8, "cuda:": 0.4}
+)
 def test_group_norm(draw):
     (dtype, parameters), size = draw_dtypes(draw), draw.size((2, 5))
     groups = draw.choice([n for n in range(1, 17) if size[1] % n == 0])
@@ -70,7 +72,9 @@ def draw_batch(draw):
     return draw.tensor(size, dtype), lambda: draw.laid_out(torch.ones(size[1], dtype=parameters))
 
 
-@differential(cpu=400, cuda=30, sharded=40, max_declined=0.3, declining={"cuda:functional": 0.9, "cuda:": 0.5})
+@differential(
+    cpu=400, cuda=30, sharded=40, max_declined=0.3, declining={"cuda:functional": 0.9, "cuda:": 0.5}
+)
 def test_batch_norm(draw):
     x, vector = draw_batch(draw)
     affine = [vector() if draw.chance(0.75) else None for _ in range(2)]
@@ -92,13 +96,15 @@ def test_batch_norm(draw):
     return draw.choice(calls)
 
 
-@differential(cpu=300, cuda=20, sharded=25, declining={"cuda:": 0.75})
+@differential(cpu=300, cuda=20, sharded=25, declining={"cuda:": 0.5})
 def test_batch_norm_backward(draw):
     x, vector = draw_batch(draw)
     grad, training = draw.tensor(x.shape, x.dtype), draw.chance(0.7)
     running = (None, None) if training and draw.chance(0.3) else (vector(), vector())
     saved = [vector() if training else vector()[:0] for _ in range(2)]
     rest = (*running, *saved, training, 1e-5, draw_mask(draw, 3))
+    if draw.mode == "cuda" and draw.chance():  # as in training; other layouts are declined
+        x, grad, rest = x.contiguous(), grad.contiguous(), (*rest[:-1], [True] * 3)
     if draw.chance(0.3):
         reserve = torch.empty(0, dtype=torch.uint8)
         if draw.mode == "cuda" and training:

@@ -26,5 +26,7 @@ def test_the_path_is_dtensors(mesh_ndim):
 
 @pytest.mark.parametrize("mesh_ndim", [3, 4])
 def test_the_choice_is_dtensors(mesh_ndim):
-    cases = [case for case in RECORDED["choices"] if len(case[0]["meshes"][0]["shape"]) == mesh_ndim]
+    cases = [
+        case for case in RECORDED["choices"] if len(case[0]["meshes"][0]["shape"]) == mesh_ndim
+    ]
     judge(cases, max_declined=0.1)

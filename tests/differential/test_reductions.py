@@ -92,7 +92,13 @@ def test_vector_norms(draw):
     return draw.choice(calls)
 
 
-@differential(cpu=500, cuda=50, sharded=70, max_declined=0.25, declining={"cuda:sort.values": 1, "sharded:sort.values": 1})
+@differential(
+    cpu=500,
+    cuda=50,
+    sharded=70,
+    max_declined=0.25,
+    declining={"cuda:sort.values": 1, "sharded:sort.values": 1},
+)
 def test_scans(draw):
     x = draw.tensor(dtype=draw.dtype(other=0.4))
     dim = draw.dim(x.ndim, 0.1)

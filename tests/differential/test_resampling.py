@@ -73,7 +73,13 @@ def test_patches(draw):
     return call("col2im", draw.tensor(draw.mostly(columns), dtype), size[-2:], *window)
 
 
-@image_differential(cpu=400, cuda=90, sharded=30, max_declined=0.2, declining={"cuda:channel_shuffle": 0.7, "cuda:pixel": 0.4})
+@image_differential(
+    cpu=400,
+    cuda=90,
+    sharded=30,
+    max_declined=0.2,
+    declining={"cuda:channel_shuffle": 0.7, "cuda:pixel": 0.4},
+)
 def test_shuffles(draw):
     factor, size = draw.choice((1, 2, 2, 2, 3)), draw.size(draw.choice((3, 4, 4, 5, 6)), most=3)
     name = draw.choice(("pixel_shuffle", "pixel_unshuffle", "channel_shuffle"))

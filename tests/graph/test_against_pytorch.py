@@ -67,6 +67,8 @@ def test_a_calls_collectives_are_dtensors(client, shape, device):
                     with pytest.raises((RuntimeError, ValueError, NotImplementedError)):
                         Replay(sample, mesh).run(call)
                 continue
+            if planned.get("correction", "layout") != "layout":
+                continue  # The replay is stock DTensor's.
             results, counts = counted(Replay(sample, mesh).run, call)
             assert kinds(planned) == counts, sample
             assert [out["placements"] for out in planned["outputs"]] == [*map(texts, results)]

@@ -63,6 +63,10 @@ def drawn(generator, first, number):
     return str(call.op), base_of(call.op), text, json.dumps(request)
 
 
+def claims_dtensors_answer(reply):
+    return "error" not in reply and reply.get("correction") not in ("refusal", "replicated")
+
+
 def add_calls(generator, calls):
     """Draws until a round adds no call that the rules answer to an op that lacks some."""
     for start in range(0, MOST_DRAWS, DRAWS_AT_ONCE):
@@ -77,7 +81,7 @@ def add_calls(generator, calls):
             cases, ask_rules(requests), ask_rules(on_cpu), strict=True
         ):
             kept = calls[op, base]
-            is_answered = any("error" not in reply for reply in replies)
+            is_answered = any(map(claims_dtensors_answer, replies))
             if (
                 is_answered
                 and text not in kept

@@ -5,8 +5,8 @@ import torch
 from shardprop.torch._placements import parse
 
 from tests.differential.harness import call, has_op, sharded
-from tests.differential.harness.check import ask_rules
-from tests.differential.harness.compare import first_difference
+from tests.differential.harness.check import ask_rules, on_cpu
+from tests.differential.harness.compare import difference
 from tests.differential.harness.metadata import ask_fake_cuda, ask_kernel
 
 pytestmark = [pytest.mark.each_release, pytest.mark.filterwarnings("ignore")]
@@ -72,8 +72,6 @@ ANSWERED = [
     (placed("S(0) S(0)"), call("_weight_norm_interface", ones(4, 3, **HALF), ones(4, 1, **HALF))),
     (ask_fake_cuda, call("_scaled_dot_product_cudnn_attention", *attention(128), None, True)),
     (ask_fake_cuda, call("_grouped_mm", ones(2, 8, 8), ones(2, 8, 8))),
-    (ask_fake_cuda, call("multi_margin_loss", ones(3), indices(), 1, 1, None, 0)),
-    (ask_fake_cuda, call("native_dropout_backward", indices(3), ones(3, dtype=torch.float64), 2.0)),
     (ask_fake_cuda, call("softshrink_backward", ones(2, 3), ones(3, 2).t(), 0.5)),
     (ask_fake_cuda, call("polar", ones(3, 2).t(), ones(2, 3))),
     (ask_kernel, call("grid_sampler_3d", ones(1, 1, 2, 2, 2), ones(1, 1, 1, 1, 3), 2, 0, False)),
@@ -96,6 +94,8 @@ if has_op("_upsample_inter_area2d"):
 
 BYTES = ones(3, dtype=torch.uint8)
 DECLINED_ON_SOME = [
+    (ask_fake_cuda, call("multi_margin_loss", ones(3), indices(), 1, 1, None, 0)),
+    (ask_fake_cuda, call("native_dropout_backward", indices(3), ones(3, dtype=torch.float64), 2.0)),
     (ask_kernel, call("clamp_max", BYTES, -1)),
     (ask_kernel, call("clamp", BYTES, None, 300)),
     (ask_kernel, call("hardtanh", BYTES, -1, 1)),
@@ -115,15 +115,15 @@ def each(cases):
 @each(ANSWERED)
 def test_it_is_answered_as_this_release_does(ask, drawn):
     request, expected = ask(drawn)
-    assert first_difference(request, expected, *ask_rules([request])) is None
+    assert difference(request, expected, *ask_rules([request, on_cpu(request)])) is None
 
 
 @each(DECLINED_ON_SOME)
 def test_it_is_not_answered_as_another_release_does(ask, drawn):
     request, expected = ask(drawn)
-    (reply,) = ask_rules([request])
+    reply, unsharded = ask_rules([request, on_cpu(request)])
     is_declined = reply.get("error", {}).get("code") == "unsupported"
-    assert is_declined or first_difference(request, expected, reply) is None
+    assert is_declined or difference(request, expected, reply, unsharded) is None
 
 
 def test_a_tie_that_pythons_rounding_decides_is_declined():

@@ -8,6 +8,7 @@ import pytest
 import torch
 from shardprop.torch._build import recognised_release
 
+from core.meta.describe_schemas import schema_flags
 from core.meta.generate_schemas import RELEASES, ops_of, table
 from tests.conftest import ROOT
 from tests.differential.harness.check import covered_ops
@@ -36,11 +37,12 @@ def test_each_release_has_a_digest_and_the_extra_names_the_newest():
     assert f'"torch=={[*RELEASES.values()][-1]}"' in (ROOT / "pyproject.toml").read_text()
 
 
-def test_the_check_has_calls_for_every_functional_op_that_shards():
+def test_the_check_has_calls_for_every_functional_op_that_has_a_strategy():
     with gzip.open(CALLS, "rt") as file:
         stored = {line.partition(" ")[0] for line in file}
     missing = [name.split(".")[1:] for name in covered_ops("sharding") - stored]
-    schemas = [getattr(getattr(torch.ops.aten, op), overload)._schema for op, overload in missing]
+    ops = [getattr(getattr(torch.ops.aten, op), overload) for op, overload in missing]
+    schemas = [op._schema for op in ops if schema_flags(op)["DTENSOR_STRATEGY"]]
     assert [str(s) for s in schemas if not s.is_mutable] == [], "./dev check-calls"
 
 

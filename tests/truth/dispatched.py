@@ -62,7 +62,11 @@ def two_histograms(d):
 @corrects("Running statistics")
 def batch_norm_statistics(d):
     mean, variance = d(waves(4), "R"), d(waves(4) + 2, "R")
-    return functional.batch_norm(d(waves(8, 4), "S(1)"), mean, variance, training=True), mean, variance
+    return (
+        functional.batch_norm(d(waves(8, 4), "S(1)"), mean, variance, training=True),
+        mean,
+        variance,
+    )
 
 
 @corrects("Views in place")
@@ -120,7 +124,12 @@ def masked_assignment(d):
 @answers
 def sizes_that_depend_on_values(d):
     x, counts = d(waves(8, 3, learns=True), "S(0)"), d(labels(4, 8), "S(0)")
-    return with_gradients(x[x > 0], x), counts.unique(), counts.bincount(), x.repeat_interleave(counts, 0)
+    return (
+        with_gradients(x[x > 0], x),
+        counts.unique(),
+        counts.bincount(),
+        x.repeat_interleave(counts, 0),
+    )
 
 
 @answers
@@ -158,7 +167,9 @@ def fused_optimizers(d):
 
 @answers
 def an_op_without_a_rule(d):
-    return torch.histogram(d(waves(8, 3), "S(0)"), 4).hist, d(waves(8), "S(0)").allclose(d(waves(8), "R"))
+    return torch.histogram(d(waves(8, 3), "S(0)"), 4).hist, d(waves(8), "S(0)").allclose(
+        d(waves(8), "R")
+    )
 
 
 @answers

@@ -55,7 +55,9 @@ def run(program, **options):
             shardprop.torch.install(**options)
         answers = ranks.each(on_rank)
         complaints = [answers.get(rank, "it waits for ever") for rank in range(threads.WORLD)]
-        return [each and f"{type(each).__name__}: {each}" for each in complaints], shardprop.torch.stats()
+        return [
+            each and f"{type(each).__name__}: {each}" for each in complaints
+        ], shardprop.torch.stats()
 
     return in_child(work)
 

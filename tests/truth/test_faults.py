@@ -101,4 +101,6 @@ def test_shardprop_corrects_it(fault):
 def test_the_docs_list_the_same_faults():
     page = (ROOT / "docs/dtensor-faults.md").read_text().partition("## Where DTensor refuses")[0]
     rows = re.findall(r"^\| ([^|]+) \|", page, re.M)
-    assert set(rows) - {"Fault", "---"} == {fault.title for fault in FAULTS} | set(CORRECTED.values())
+    assert set(rows) - {"Fault", "---"} == {fault.title for fault in FAULTS} | set(
+        CORRECTED.values()
+    )

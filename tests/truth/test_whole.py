@@ -13,12 +13,17 @@ ALWAYS = "mse_loss|conv2d|group_norm|^nn.(TransformerEncoderLayer|GRU|BatchNorm2
 
 @pytest.fixture(scope="module")
 def outcomes():
-    subjects = {*random.Random(SEED).sample(subjects_matching(""), int(90 * SCALE)), *subjects_matching(ALWAYS)}
+    subjects = {
+        *random.Random(SEED).sample(subjects_matching(""), int(90 * SCALE)),
+        *subjects_matching(ALWAYS),
+    }
     return [(name, each) for name in sorted(subjects) for each in survey(name, Plan(4, 1, SEED))]
 
 
 def test_no_value_or_gradient_is_wrong(outcomes):
-    assert [(name, each.text) for name, each in outcomes if each.verdict not in (RIGHT, REFUSED)] == []
+    assert [
+        (name, each.text) for name, each in outcomes if each.verdict not in (RIGHT, REFUSED)
+    ] == []
 
 
 def test_nearly_all_cases_run(outcomes):

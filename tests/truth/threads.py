@@ -19,13 +19,22 @@ def draw_placements(draw, tensor, shape, previous):
     """Tensors often agree, as they do in models. Sizes of 5 or less leave shards empty."""
 
     def one(before):
-        if before and getattr(before, "dim", -1) < tensor.ndim and not before.is_partial() and draw.random() < 0.5:
+        if (
+            before
+            and getattr(before, "dim", -1) < tensor.ndim
+            and not before.is_partial()
+            and draw.random() < 0.5
+        ):
             return before
         roll = draw.random()
         if roll < 0.6 and tensor.ndim:
             return Shard(draw.randrange(tensor.ndim))
         # A 0-d tensor is often read with .item(), which takes no notice of a pending reduction.
-        return Partial(reduction) if roll > 0.8 and tensor.is_floating_point() and tensor.ndim else Replicate()
+        return (
+            Partial(reduction)
+            if roll > 0.8 and tensor.is_floating_point() and tensor.ndim
+            else Replicate()
+        )
 
     reduction = draw.choice(("sum", "sum", "sum", "avg", *("max",) * (not tensor.requires_grad)))
     return [one(before) for before in previous or [None] * len(shape)]
@@ -37,7 +46,9 @@ def part_of(whole, reduction, rank, ranks):
     if reduction == "max":
         return torch.where(is_mine == 0, whole, whole - 3)
     factors = torch.where(is_mine == 0, 2.0, torch.where(is_mine == 1, -1.0, 0.0))
-    return torch.where(whole.isfinite(), whole * factors * (ranks if reduction == "avg" else 1), whole)
+    return torch.where(
+        whole.isfinite(), whole * factors * (ranks if reduction == "avg" else 1), whole
+    )
 
 
 def placed(whole, mesh, placements):
@@ -62,11 +73,15 @@ def difference(want, got, narrowest):
         return None if got == want or (got != got and want != want) else f"{got}, not {want}"
     if not torch.is_tensor(got) or (got.shape, got.dtype) != (want.shape, want.dtype):
         return f"{getattr(got, 'dtype', got)} {getattr(got, 'shape', '')}, not {want.dtype} {want.shape}"
-    tolerance = {2: 0.1, 4: 1e-3}.get(min(want.real.itemsize, narrowest), 1e-5) * (want.is_floating_point() or want.is_complex())
+    tolerance = {2: 0.1, 4: 1e-3}.get(min(want.real.itemsize, narrowest), 1e-5) * (
+        want.is_floating_point() or want.is_complex()
+    )
     want, got = (t.detach().to(torch.complex128) for t in (want, got))
     scale = want.abs().nan_to_num(0, 0, 0).max().item() if want.numel() else 0
     # Infinite parts of both signs sum to NaN.
-    is_close = torch.isclose(got, want, 0, tolerance * max(scale, 1)) | ~(want.isfinite() | got.isfinite())
+    is_close = torch.isclose(got, want, 0, tolerance * max(scale, 1)) | ~(
+        want.isfinite() | got.isfinite()
+    )
     return None if is_close.all() else f"{got.real[~is_close][:3]}, not {want.real[~is_close][:3]}"
 
 

@@ -65,7 +65,9 @@ class Connections:
         self._idle.append(connection)
         if not succeeded:
             fields = _native.unpack(answer)
-            error = Error(fields["code"], fields["message"], fields.get("cause"), fields.get("node"))
+            error = Error(
+                fields["code"], fields["message"], fields.get("cause"), fields.get("node")
+            )
             error.corrected = fields.get("corrected")
             raise error
         return answer

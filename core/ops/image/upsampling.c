@@ -90,6 +90,12 @@ static void backward(struct rule *r)
     localize_size_arg(r, 2);
 }
 
+static void lanczos_backward(struct rule *r)
+{
+    backward(r);
+    layout_varies_if(r, suggested_format(tensor_arg(r, 0)) != FORMAT_CONTIGUOUS);
+}
+
 #define FLAGS (SMALL_INTS | SHARDS | OUT)
 #define FULL_PIXELS (FULL_FLOATS | ONLY(UINT8))
 #define PIXELS (FLOATS | ONLY(UINT8))
@@ -140,7 +146,7 @@ static const struct image_row rows[] = {
     {BACKWARD("upsample_bicubic2d", FLOATS), .rank = 2},
     {BACKWARD("_upsample_bilinear2d_aa", FULL_FLOATS), .rank = 2, .keeps = EVERY_KERNEL},
     {BACKWARD("_upsample_bicubic2d_aa", FULL_FLOATS), .rank = 2},
-    {BACKWARD("_upsample_lanczos2d_aa", FULL_FLOATS), .rank = 2},
+    {{"_upsample_lanczos2d_aa_backward", lanczos_backward, FLAGS, FULL_FLOATS}, .rank = 2},
 };
 
 FAMILY(upsampling, rows);

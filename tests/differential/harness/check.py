@@ -174,7 +174,9 @@ def judge(cases, max_declined, flags=("--embedded",), declining=None):
         pytest.fail(f"only {answered.total()} of {len(cases)} calls are valid", pytrace=False)
 
 
-def differential(cpu=300, cuda=40, sharded=0, variants=0.3, max_declined=0.1, declining=None, mesh_device=None):
+def differential(
+    cpu=300, cuda=40, sharded=0, variants=0.3, max_declined=0.1, declining=None, mesh_device=None
+):
     """`variants` is the share of calls tried in place or with out=. Each op may decline the share
     `max_declined` of its valid calls, or that of the first pattern in `declining` that it matches.
     A pattern that starts with "cuda:" holds for that mode alone."""

@@ -63,9 +63,11 @@ def is_settled(request, expected):
     shape = request["meshes"][0]["shape"]
     return (
         "kwargs" not in request
-        and [t["placements"] for t in given] == [t["placements"] for t in expected.get("inputs", [])]
+        and [t["placements"] for t in given]
+        == [t["placements"] for t in expected.get("inputs", [])]
         and all(
-            text == "R" or (text[0] == "S" and t["size"][int(text[2:-1])] % (2 * math.prod(shape)) == 0)
+            text == "R"
+            or (text[0] == "S" and t["size"][int(text[2:-1])] % (2 * math.prod(shape)) == 0)
             for t in given
             for text in t["placements"]
         )

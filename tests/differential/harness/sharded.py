@@ -119,7 +119,9 @@ def as_fresh_process(mesh):
     """The planner keeps the strided shards that it has seen, which can change its answer."""
     _redistribute.clear_redistribute_planner_cache()
     _redistribute._gen_transform_infos.cache_clear()
-    with mock.patch.object(_mesh_resources, "num_devices_per_host", lambda _: mesh.devices_per_host):
+    with mock.patch.object(
+        _mesh_resources, "num_devices_per_host", lambda _: mesh.devices_per_host
+    ):
         yield
 
 

@@ -8,7 +8,15 @@ import sys
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 
-from tests.truth.whole.survey import REFUSED, RIGHT, SOME_RANKS, WRONG, Plan, subjects_matching, survey
+from tests.truth.whole.survey import (
+    REFUSED,
+    RIGHT,
+    SOME_RANKS,
+    WRONG,
+    Plan,
+    subjects_matching,
+    survey,
+)
 
 
 def main():
@@ -22,14 +30,21 @@ def main():
     plan = Plan(options.samples, options.placings, options.seed, options.stock)
 
     subjects, verdicts, served, left = subjects_matching(options.pattern), Counter(), 0, Counter()
-    with ProcessPoolExecutor(len(os.sched_getaffinity(0)), multiprocessing.get_context("fork")) as pool:
-        for subject, outcomes in zip(subjects, pool.map(functools.partial(survey, plan=plan), subjects), strict=True):
+    with ProcessPoolExecutor(
+        len(os.sched_getaffinity(0)), multiprocessing.get_context("fork")
+    ) as pool:
+        for subject, outcomes in zip(
+            subjects, pool.map(functools.partial(survey, plan=plan), subjects), strict=True
+        ):
             verdicts.update(outcome.verdict for outcome in outcomes)
             served += sum(outcome.served for outcome in outcomes)
             left += sum((outcome.left for outcome in outcomes), Counter())
             for verdict in (WRONG, SOME_RANKS, REFUSED):
                 if texts := [outcome.text for outcome in outcomes if outcome.verdict == verdict]:
-                    print(f"{subject}: {len(texts)} of {len(outcomes)} {verdict}: {min(texts, key=len)}", flush=True)
+                    print(
+                        f"{subject}: {len(texts)} of {len(outcomes)} {verdict}: {min(texts, key=len)}",
+                        flush=True,
+                    )
 
     for reason, count in left.most_common(30):
         print(f"{count} misses left to DTensor: {reason}")
@@ -37,7 +52,9 @@ def main():
     for verdict in (RIGHT, REFUSED, WRONG, SOME_RANKS):
         print(f"{verdicts[verdict]} of {total} {verdict} ({verdicts[verdict] / total:.2%})")
     if not plan.stock:
-        print(f"{served} of {served + left.total()} misses answered in C ({served / (served + left.total()):.2%})")
+        print(
+            f"{served} of {served + left.total()} misses answered in C ({served / (served + left.total()):.2%})"
+        )
     return bool(verdicts[WRONG] or verdicts[SOME_RANKS])
 
 

@@ -43,7 +43,9 @@ def over_tensors(function, arguments, text):
         return function(*tree_unflatten([given.get(i, x) for i, x in enumerate(leaves)], structure))
 
     shown = [list(x.shape) if torch.is_tensor(x) else x for x in leaves]
-    return Case(with_tensors, [leaves[i] for i in places], f"{text}{tree_unflatten(shown, structure)}")
+    return Case(
+        with_tensors, [leaves[i] for i in places], f"{text}{tree_unflatten(shown, structure)}"
+    )
 
 
 def op_cases(info):
@@ -55,7 +57,9 @@ def op_cases(info):
     dtypes = [dtype for dtype in DTYPES if info.supports_dtype(dtype, "cpu")]
     for number, dtype in enumerate(dtypes):
         is_inexact = dtype.is_floating_point or dtype.is_complex
-        learns = is_inexact and info.supports_autograd and dtype in info.supported_backward_dtypes("cpu")
+        learns = (
+            is_inexact and info.supports_autograd and dtype in info.supported_backward_dtypes("cpu")
+        )
         samples = info.sample_inputs("cpu", dtype, requires_grad=learns)
         for sample in itertools.islice(samples, number, None, 7) if number else samples:
             yield over_tensors(function, (sample.input, sample.args, sample.kwargs), f"{dtype} ")

@@ -45,7 +45,9 @@ def weight_like(result, number):
 def unsharded_results(case):
     """None if there is nothing to compare with."""
     tensors = [t.detach().clone(memory_format=torch.contiguous_format) for t in case.tensors]
-    tensors = [t.requires_grad_(old.requires_grad) for t, old in zip(tensors, case.tensors, strict=True)]
+    tensors = [
+        t.requires_grad_(old.requires_grad) for t, old in zip(tensors, case.tensors, strict=True)
+    ]
     try:
         with cases.Unrepeatable() as seen:
             case.function([t.detach().clone() for t in tensors])
@@ -69,13 +71,18 @@ def judge(world, case, wanted, draw):
             where = [p if follows and p.is_shard() else Replicate() for p in own]
             return threads.placed(weight_like(result, number), meshes[shape], where)
 
-        tensors = [threads.placed(t, meshes[shape], p) for t, p in zip(case.tensors, placements, strict=True)]
+        tensors = [
+            threads.placed(t, meshes[shape], p)
+            for t, p in zip(case.tensors, placements, strict=True)
+        ]
         results[rank] = case.run(tensors, weight_for)
 
     def compare(rank, _):
         narrowest = min((t.itemsize for t in case.tensors if t.is_floating_point()), default=8)
         wholes = list(map(threads.whole_of, results[rank]))
-        found = enumerate(threads.difference(*pair, narrowest) for pair in zip(wanted, wholes, strict=True))
+        found = enumerate(
+            threads.difference(*pair, narrowest) for pair in zip(wanted, wholes, strict=True)
+        )
         return next((f"result {i} is {text}" for i, text in found if text), None)
 
     text = " ".join(",".join(map(str, each)) for each in placements)
@@ -87,7 +94,9 @@ def judge(world, case, wanted, draw):
         verdict = SOME_RANKS if results or len(answers) < threads.WORLD else REFUSED
     found = next(filter(None, answers.values()), "")
     detail = " ".join(str(found).split())[:200]
-    return Outcome(verdict, f"{detail}\n    {text}: {case.text[:300]}"), len(answers) == threads.WORLD
+    return Outcome(verdict, f"{detail}\n    {text}: {case.text[:300]}"), len(
+        answers
+    ) == threads.WORLD
 
 
 def run_subject(writer, subject, plan, first):
@@ -106,11 +115,19 @@ def run_subject(writer, subject, plan, first):
         wanted = unsharded_results(case) if numbers else None
         for number in numbers if wanted is not None else ():
             writer.send((number, case.text))
-            outcome, is_usable = judge(world, case, wanted, random.Random(f"{plan.seed} {subject} {number}"))
+            outcome, is_usable = judge(
+                world, case, wanted, random.Random(f"{plan.seed} {subject} {number}")
+            )
             stats = shardprop.torch.stats()
-            left = Counter({f"{op}: {why}": n for op in stats["left"] for why, n in stats["left"][op].items()})
+            left = Counter(
+                {f"{op}: {why}": n for op in stats["left"] for why, n in stats["left"][op].items()}
+            )
             now = Outcome("", "", sum(stats["served"].values()), left)
-            outcome.served, outcome.left, before = now.served - before.served, left - before.left, now
+            outcome.served, outcome.left, before = (
+                now.served - before.served,
+                left - before.left,
+                now,
+            )
             writer.send(outcome)
             if not is_usable:
                 os._exit(0)
@@ -123,7 +140,9 @@ def survey(subject, plan):
     outcomes, first = [], 0
     while True:
         reader, writer = multiprocessing.Pipe(duplex=False)
-        child = multiprocessing.get_context("fork").Process(target=run_subject, args=(writer, subject, plan, first))
+        child = multiprocessing.get_context("fork").Process(
+            target=run_subject, args=(writer, subject, plan, first)
+        )
         child.start()
         writer.close()
         message = ()

@@ -89,7 +89,7 @@ def main() -> int:
         result_path().parent.mkdir(parents=True, exist_ok=True)
         ops, outcome = compare_all()
         _print_outcome(outcome, len(ops))
-        store(outcome.agreeing, outcome.planner_agrees, HELLO["rules"])
+        store(outcome.agreeing, outcome.differing, outcome.planner_agrees, HELLO["rules"])
     except OSError as error:
         print(f"shardprop: {error}; XDG_CACHE_HOME names the result's folder", file=sys.stderr)
         return 1

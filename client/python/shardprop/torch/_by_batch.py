@@ -25,7 +25,9 @@ class Batch(NamedTuple):
 
 _STATES = dict.fromkeys(("hx_", "cx_", "cx_tmp", "hy_", "cy_", "grad_hy", "grad_cy"), 0)
 _RNN = {"input": 1, "output": 1, "grad_output": 1, **_STATES, "workspace": BUFFER}
-_SAMPLES = dict.fromkeys(("targets", "input_lengths", "target_lengths", "grad", "neg_log_likelihood"), 0)
+_SAMPLES = dict.fromkeys(
+    ("targets", "input_lengths", "target_lengths", "grad", "neg_log_likelihood"), 0
+)
 _CTC = {"log_probs": 1, **_SAMPLES, "log_alpha": BUFFER}
 BATCHES = {
     aten.mkldnn_rnn_layer.default: Batch(_RNN, (1, 0, 0, BUFFER)),
@@ -47,7 +49,9 @@ def _splitting_mesh_dims(lead: DTensor, named: _local.Kwargs) -> list[bool]:
     return [False] * len(splits) if left <= 0 or is_concatenated else splits
 
 
-def run_by_batch(replicator: Replicator, op: OpOverload, args: _local.Args, kwargs: _local.Kwargs) -> Any:
+def run_by_batch(
+    replicator: Replicator, op: OpOverload, args: _local.Args, kwargs: _local.Kwargs
+) -> Any:
     batch, named = BATCHES[op], _local.by_name(op, args, kwargs)
     mesh = _local.dtensors_in(args)[0].device_mesh
     for name, value in named.items():
@@ -61,8 +65,16 @@ def run_by_batch(replicator: Replicator, op: OpOverload, args: _local.Args, kwar
         kind = Shard(dim) if isinstance(dim, int) else Partial() if dim == SUMMED else Replicate()
         return tuple(kind if is_split else Replicate() for is_split in splits)
 
-    gathered = [t for name, t in named.items() if isinstance(t, DTensor) and not (any(splits) and name in batch.dims)]
-    replicator.admit(op, gathered, NotImplementedError(f"Operator {op} does not have a sharding strategy registered."))
+    gathered = [
+        t
+        for name, t in named.items()
+        if isinstance(t, DTensor) and not (any(splits) and name in batch.dims)
+    ]
+    replicator.admit(
+        op,
+        gathered,
+        NotImplementedError(f"Operator {op} does not have a sharding strategy registered."),
+    )
     sizes, starts = compute_local_shape_and_global_offset(lead.shape, mesh, placed(1))
     for name, value in named.items():
         if isinstance(value, DTensor):

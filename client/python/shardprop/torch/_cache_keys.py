@@ -26,16 +26,25 @@ class CacheKeys:
         infos, decompositions = self._propagator.op_to_schema_info, self._propagator.decomp_strategy
         before = infos.get(op)
         old = before or self._propagator.op_to_schema_info_for_single_dim_strategy.get(op)
-        registries = (self._propagator.op_single_dim_strategy_funcs, self._propagator.op_strategy_funcs)
+        registries = (
+            self._propagator.op_single_dim_strategy_funcs,
+            self._propagator.op_strategy_funcs,
+        )
         if decompositions.has_decomp(op) and not any(op in registry for registry in registries):
             decompositions.ensure_schema_info(op)
         info = infos.get(op) or old or RuntimeSchemaInfo()
 
         arguments = op._schema.arguments
         keyed = [a.name for a in arguments if not any(name in str(a.type) for name in _UNKEYED)]
-        positions = [i for i, a in enumerate(arguments) if a.name in keyed and not a.kwarg_only and "Tensor" not in str(a.type)]
+        positions = [
+            i
+            for i, a in enumerate(arguments)
+            if a.name in keyed and not a.kwarg_only and "Tensor" not in str(a.type)
+        ]
         keywords = list(info.static_kwargkey or ())
-        keywords += [a.name for a in arguments if a.kwarg_only and a.name in keyed and a.name not in keywords]
+        keywords += [
+            a.name for a in arguments if a.kwarg_only and a.name in keyed and a.name not in keywords
+        ]
         takes_list = any(str(a.type) == "List[Tensor]" and not a.kwarg_only for a in arguments)
         new = RuntimeSchemaInfo(
             min([info.static_argnum, *positions]), keywords or None, info.needs_pytree or takes_list

@@ -151,7 +151,7 @@ def capture(
         stack.enter_context(_reparametrize_module(model, fakes))
         for mode in (torch.set_grad_enabled(backward), tracer.fake_mode, tracer):
             stack.enter_context(mode)
-        # DTensor cannot shard the CPU's fused attention.
+        # The math form plans alike on every build of the CPU's kernels.
         stack.enter_context(sdpa_kernel(SDPBackend.MATH))
         if device.startswith("cuda"):
             stack.enter_context(GpuAttention())

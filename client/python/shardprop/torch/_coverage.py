@@ -5,6 +5,7 @@ import json
 import os
 import shlex
 import sys
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,12 +23,14 @@ class Coverage:
     release: str | None  # if the build is recognised
     agreeing: dict[str, str] | None = None  # after a check: each op's release
     planner_agrees: bool = True  # on shortest paths through several mesh dimensions
+    differing: Collection[str] = ()
 
     def serves_nothing(self) -> bool:
         return self.release is None and self.agreeing is None
 
     def release_for(self, op: str) -> str | None:
-        return self.release if self.agreeing is None else self.agreeing.get(op)
+        """On a recognised build, an op needs no check unless one found it to differ."""
+        return None if op in self.differing else (self.agreeing or {}).get(op, self.release)
 
 
 def _digest(value: object) -> str:
@@ -45,7 +48,9 @@ def result_path() -> Path:
     return Path(folder, "shardprop", f"check-{_build()[:16]}.json")
 
 
-def store(agreeing: dict[str, str], planner_agrees: bool, rules: str) -> None:
+def store(
+    agreeing: dict[str, str], differing: Collection[str], planner_agrees: bool, rules: str
+) -> None:
     result: dict[str, Any] = {
         "format": FORMAT,
         "torch": torch.__version__,
@@ -53,6 +58,7 @@ def store(agreeing: dict[str, str], planner_agrees: bool, rules: str) -> None:
         "rules": rules,
         "planner_agrees": planner_agrees,
         "agreeing": dict(sorted(agreeing.items())),
+        "differing": sorted(differing),
     }
     path = result_path()
     # Ranks may be reading it.
@@ -73,7 +79,7 @@ def _read_result(release: str | None, rules: str) -> Coverage:
         raise ValueError("it is for another build of PyTorch")
     if (result["format"], result["rules"]) != (FORMAT, rules):
         raise ValueError("it is for another build of shardprop")
-    return Coverage(release, result["agreeing"], result["planner_agrees"])
+    return Coverage(release, result["agreeing"], result["planner_agrees"], set(result["differing"]))
 
 
 def find_coverage(rules: str) -> Coverage:

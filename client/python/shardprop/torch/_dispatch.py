@@ -22,7 +22,11 @@ from shardprop.torch._strategies import Strategies
 
 aten = torch.ops.aten
 
-_ITEM, _UNSAFE_VIEW, _CONJ = aten._local_scalar_dense.default, aten._unsafe_view.default, aten._conj.default
+_ITEM, _UNSAFE_VIEW, _CONJ = (
+    aten._local_scalar_dense.default,
+    aten._unsafe_view.default,
+    aten._conj.default,
+)
 _IN_PLACE_VIEWS = {
     id(getattr(getattr(aten, f"{name}_"), overload)): getattr(getattr(aten, name), functional)
     for name, overload, functional in (
@@ -35,20 +39,39 @@ _IN_PLACE_VIEWS = {
     )
 }
 _MEAN, _SUM = 1, 2
-_BY_ELEMENT = ("mse_loss", "smooth_l1_loss", "huber_loss", "soft_margin_loss", "binary_cross_entropy")
+_BY_ELEMENT = (
+    "mse_loss",
+    "smooth_l1_loss",
+    "huber_loss",
+    "soft_margin_loss",
+    "binary_cross_entropy",
+)
 _BY_SAMPLE = ("multi_margin_loss", "multilabel_margin_loss")
-_LOSS_GRADIENTS = {id(getattr(aten, f"{name}_backward").default): name for name in _BY_ELEMENT + _BY_SAMPLE}
+_LOSS_GRADIENTS = {
+    id(getattr(aten, f"{name}_backward").default): name for name in _BY_ELEMENT + _BY_SAMPLE
+}
 
 
 class Dispatch:
-    def __init__(self, stock: Callable[..., Any], strategies: Strategies, keys: CacheKeys, replicator: Replicator, counts: Counts, guard_views: Callable[[], None], resolve_conjugates: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        stock: Callable[..., Any],
+        strategies: Strategies,
+        keys: CacheKeys,
+        replicator: Replicator,
+        counts: Counts,
+        guard_views: Callable[[], None],
+        resolve_conjugates: Callable[[], None],
+    ) -> None:
         self._stock, self._strategies, self._keys = stock, strategies, keys
         self._replicator, self._counts = replicator, counts
         # These cost each view or move some time, so they wait until a tensor may need them.
         self._guard_views, self._guards_views = guard_views, False
         self._resolve_conjugates = functools.cache(resolve_conjugates)
 
-    def on_miss(self, op: OpOverload, args: Args, kwargs: Kwargs, op_info: OpInfo, try_cache: bool) -> Any:
+    def on_miss(
+        self, op: OpOverload, args: Args, kwargs: Kwargs, op_info: OpInfo, try_cache: bool
+    ) -> Any:
         if id(op) not in self._keys.complete and self._keys.widen(op) and not try_cache:
             return op(*args, **kwargs)
         if _gathered_views.alive and _gathered_views.views_in(args, kwargs):
@@ -67,11 +90,17 @@ class Dispatch:
             if op.overloadpacket is aten.linalg_pinv:
                 self._counts.note_correction(op, "fault", "the kernel's own conjugates are ignored")
             with _local.seeing_conjugates():
-                return DTensor._op_dispatcher.wrap(run_locally(op, args, op_info, sharding), sharding.output_spec)
+                return DTensor._op_dispatcher.wrap(
+                    run_locally(op, args, op_info, sharding), sharding.output_spec
+                )
         if type(sharding) is Corrected and sharding.correction.kind != "layout":
-            if (op.is_view or op is _UNSAFE_VIEW and self._guards_views) and _moves_first(op_info, sharding):
+            if (op.is_view or op is _UNSAFE_VIEW and self._guards_views) and _moves_first(
+                op_info, sharding
+            ):
                 return _gathered_view(op, args, kwargs, op_info, sharding)
-        elif op is _ITEM and any(not p.is_replicate() and not p.is_partial() for p in args[0].placements):
+        elif op is _ITEM and any(
+            not p.is_replicate() and not p.is_partial() for p in args[0].placements
+        ):
             self._counts.note_correction(op, "fault", "a rank with an empty shard would raise")
             return _local.gathered(args[0])._local_tensor.item()
         if not self._guards_views and getattr(sharding, "needs_redistribute", False):
@@ -109,9 +138,13 @@ class Dispatch:
         else:
             why = "each rank would divide the gradient of a mean by its own number of elements"
             self._counts.note_correction(op, "fault", why)
-        return _local.call_by_name(op, named | {"grad_output": named["grad_output"] / count, "reduction": _SUM})
+        return _local.call_by_name(
+            op, named | {"grad_output": named["grad_output"] / count, "reduction": _SUM}
+        )
 
-    def _after_refusal(self, op: OpOverload, args: Args, kwargs: Kwargs, refusal: RuntimeError) -> Any:
+    def _after_refusal(
+        self, op: OpOverload, args: Args, kwargs: Kwargs, refusal: RuntimeError
+    ) -> Any:
         is_untrue = isinstance(refusal.__cause__, NoTrueAnswer)
         if is_untrue or isinstance(refusal, Unplaceable):
             outs = {p.name for p in op._schema.arguments if p.is_write}
@@ -122,7 +155,9 @@ class Dispatch:
             }
             if keywords:  # DTensor itself moves no tensor that is given by keyword.
                 self._replicator.admit(op, list(keywords.values()), refusal)
-                return op(*args, **kwargs | {name: _local.gathered(t) for name, t in keywords.items()})
+                return op(
+                    *args, **kwargs | {name: _local.gathered(t) for name, t in keywords.items()}
+                )
             if is_untrue and op.overloadpacket.__name__.endswith("_"):
                 raise refusal
         elif self._strategies.registered(op) or op._can_decompose():
@@ -131,7 +166,9 @@ class Dispatch:
 
 
 def _is_complex_function(op: OpOverload, args: Args, sharding: Any) -> bool:
-    return isinstance(sharding, OutputSharding) and args[0].is_complex() and not op._schema.is_mutable
+    return (
+        isinstance(sharding, OutputSharding) and args[0].is_complex() and not op._schema.is_mutable
+    )
 
 
 def _reorders_result(sharding: Any) -> bool:
@@ -155,8 +192,14 @@ def run_locally(op: OpOverload, args: Args, op_info: OpInfo, sharding: OutputSha
     return DTensor._op_dispatcher._dispatch_get_local_results_slow_path(op, args, op_info)
 
 
-def _gathered_view(op: OpOverload, args: Args, kwargs: Kwargs, op_info: OpInfo, sharding: Any) -> Any:
-    results = DTensor._op_dispatcher.wrap(run_locally(op, args, op_info, sharding), sharding.output_spec)
+def _gathered_view(
+    op: OpOverload, args: Args, kwargs: Kwargs, op_info: OpInfo, sharding: Any
+) -> Any:
+    results = DTensor._op_dispatcher.wrap(
+        run_locally(op, args, op_info, sharding), sharding.output_spec
+    )
     local: Any = op_info.local_args[0]
-    _gathered_views.follow(results, args[0], _local.with_spec(local, sharding.redistribute_schema.args_spec[0]))
+    _gathered_views.follow(
+        results, args[0], _local.with_spec(local, sharding.redistribute_schema.args_spec[0])
+    )
     return return_and_correct_aliasing(op, args, kwargs, results)

@@ -25,7 +25,9 @@ aten = torch.ops.aten
 Handler = Callable[[OpOverload, Args, Kwargs], Any]
 
 
-def _dispatch(op: OpOverload, args: Args, kwargs: Kwargs, on_move: Callable[[], None] | None = None) -> Any:
+def _dispatch(
+    op: OpOverload, args: Args, kwargs: Kwargs, on_move: Callable[[], None] | None = None
+) -> Any:
     """As DTensor dispatches a functional op that has no handler."""
     dispatcher = DTensor._op_dispatcher
     op_info = dispatcher.unwrap_to_op_info(op, args, kwargs)
@@ -37,7 +39,9 @@ def _dispatch(op: OpOverload, args: Args, kwargs: Kwargs, on_move: Callable[[], 
     results, specs = run_locally(op, args, op_info, sharding), sharding.output_spec
     if isinstance(results, tuple) and isinstance(specs, list | tuple):
         # oneDNN returns a weight's gradient unasked.
-        results = tuple(result if spec else None for result, spec in zip(results, specs, strict=True))
+        results = tuple(
+            result if spec else None for result, spec in zip(results, specs, strict=True)
+        )
     return dispatcher.wrap(results, specs)
 
 
@@ -81,7 +85,12 @@ class Handlers:
         self._stock: dict[OpOverload, Handler] = dict(DTensor._op_dispatcher._custom_op_handlers)
 
     def table(self) -> dict[OpOverload, Handler]:
-        bag_ops = (aten._embedding_bag, aten._embedding_bag_forward_only, aten._embedding_bag_backward, aten._embedding_bag_per_sample_weights_backward)
+        bag_ops = (
+            aten._embedding_bag,
+            aten._embedding_bag_forward_only,
+            aten._embedding_bag_backward,
+            aten._embedding_bag_per_sample_weights_backward,
+        )
         ours: dict[OpOverload, Handler] = {
             aten.convolution.default: self._convolution,
             aten.convolution_backward.default: self._convolution_backward,
@@ -94,7 +103,8 @@ class Handlers:
         return {
             op: functools.partial(self._unless_custom, handler)
             for op, handler in ours.items()
-            if op not in self._stock or getattr(self._stock[op], "__module__", "").startswith("torch.")
+            if op not in self._stock
+            or getattr(self._stock[op], "__module__", "").startswith("torch.")
         }
 
     def view_handler(self) -> tuple[OpOverload, Handler]:
@@ -142,7 +152,9 @@ class Handlers:
         )
         if placements == result.placements:
             return result
-        self._counts.note_correction(op, "fault", "the result would have other placements than it says")
+        self._counts.note_correction(
+            op, "fault", "the result would have other placements than it says"
+        )
         spec = DTensorSpec(result.device_mesh, placements, result._spec.tensor_meta)
         return _local.with_spec(result._local_tensor, spec)
 

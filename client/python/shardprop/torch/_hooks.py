@@ -24,7 +24,9 @@ _ITEM = torch.ops.aten._local_scalar_dense.default
 _ASSERT = torch.ops.aten._assert_async.msg
 
 
-def hook(link: Link, counts: Counts, recorder: Recorder | None, verify: bool, gather_limit: int | None) -> ExitStack:
+def hook(
+    link: Link, counts: Counts, recorder: Recorder | None, verify: bool, gather_limit: int | None
+) -> ExitStack:
     """Returns what undoes it. If it raises, nothing has changed."""
     propagator = DTensor._op_dispatcher.sharding_propagator
     server = Server(link, counts, recorder, verify)
@@ -66,7 +68,13 @@ def _hook_fallback(changes: ExitStack, propagator: Any, fallback: Fallback) -> N
     )
 
 
-def _serving(changes: ExitStack, propagator: Any, server: Server, coverage: Coverage, gather_limit: int | None) -> Serve:
+def _serving(
+    changes: ExitStack,
+    propagator: Any,
+    server: Server,
+    coverage: Coverage,
+    gather_limit: int | None,
+) -> Serve:
     if coverage.serves_nothing():
         return functools.partial(server.leave, "this build of PyTorch is not recognised")
 
@@ -116,7 +124,15 @@ def _hook_dispatch(changes: ExitStack, strategies: Any, counts: Counts) -> None:
     for op, handler in handlers.table().items():
         add_handler(op, handler)
     name = "_propagate_op_sharding_dispatch_slow_path"
-    dispatch = Dispatch(getattr(dispatcher, name), strategies, keys, replicator, counts, lambda: add_handler(*handlers.view_handler()), resolve_conjugates)
+    dispatch = Dispatch(
+        getattr(dispatcher, name),
+        strategies,
+        keys,
+        replicator,
+        counts,
+        lambda: add_handler(*handlers.view_handler()),
+        resolve_conjugates,
+    )
     _replace(changes, dispatcher, name, _hide_from_dynamo(dispatch.on_miss))
     name = "_gather_tensors"
     _replace(changes, _nonlinear_redux, name, in_index_order(getattr(_nonlinear_redux, name)))

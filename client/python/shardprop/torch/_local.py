@@ -65,7 +65,11 @@ def as_replicated(local: torch.Tensor, mesh: Any) -> DTensor:
 
 def gathered(tensor: DTensor) -> DTensor:
     mesh = tensor.device_mesh
-    return tensor if is_replicated(tensor) else as_replicated(local_under(tensor, replicas(mesh)), mesh)
+    return (
+        tensor
+        if is_replicated(tensor)
+        else as_replicated(local_under(tensor, replicas(mesh)), mesh)
+    )
 
 
 def can_store(tensor: DTensor) -> bool:
@@ -77,9 +81,13 @@ def store(whole: DTensor, tensor: DTensor) -> None:
     """Writes the rank's part of a replicated tensor. Of a sum, the first part is the whole."""
     shards = [Replicate() if p.is_partial() else p for p in tensor.placements]
     meta, as_order = tensor._spec.tensor_meta, tensor._spec.use_strided_shard_as_shard_order
-    spec = DTensorSpec(tensor.device_mesh, tuple(shards), meta, use_strided_shard_as_shard_order=as_order)
+    spec = DTensorSpec(
+        tensor.device_mesh, tuple(shards), meta, use_strided_shard_as_shard_order=as_order
+    )
     tensor._local_tensor.copy_(redistribute_local_tensor(whole._local_tensor, whole._spec, spec))
-    for placement, rank in zip(tensor.placements, tensor.device_mesh.get_coordinate() or (), strict=True):
+    for placement, rank in zip(
+        tensor.placements, tensor.device_mesh.get_coordinate() or (), strict=True
+    ):
         if rank and placement == Partial():
             tensor._local_tensor.zero_()
 

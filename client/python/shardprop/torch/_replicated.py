@@ -45,16 +45,23 @@ class Replicator:
         """Raises the refusal if gathering these is too much, and else says that it is done."""
         size = sum(t.numel() * t.itemsize for t in tensors if not _local.is_replicated(t))
         if size > self._limit or not self._limit:
-            _refuse(refusal, f"to run {op} replicated would gather {size} bytes; gather_limit is {self._limit}")
+            _refuse(
+                refusal,
+                f"to run {op} replicated would gather {size} bytes; gather_limit is {self._limit}",
+            )
         why = "no strategy fits these placements"
         self._counts.note_correction(op, "replicated" if size else "refusal", why, size)
 
-    def run(self, op: OpOverload, args: _local.Args, kwargs: _local.Kwargs, refusal: Exception) -> Any:
+    def run(
+        self, op: OpOverload, args: _local.Args, kwargs: _local.Kwargs, refusal: Exception
+    ) -> Any:
         """What the op writes to keeps its placements. Raises the refusal where this cannot be done."""
         tensors = list({id(t): t for t in _local.dtensors_in(args, kwargs)}.values())
         mesh, written = tensors[0].device_mesh, _local.written_by(op, args, kwargs)
         is_here = all(t.device_mesh == mesh for t in tensors) and mesh.get_coordinate() is not None
-        if not (is_here and may_run_replicated(op, args, kwargs) and all(map(_local.can_store, written))):
+        if not (
+            is_here and may_run_replicated(op, args, kwargs) and all(map(_local.can_store, written))
+        ):
             _refuse(refusal)
         self.admit(op, tensors, refusal)
 

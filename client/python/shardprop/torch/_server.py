@@ -60,9 +60,15 @@ class Server:
         except Error as error:
             if error.corrected and not self.counts.stock.depth:
                 raise self._no_true_answer(schema, error) from None
-            if self.runs_unplaceable and "to Replicate first" in error.message and not self.counts.stock.depth:
+            if (
+                self.runs_unplaceable
+                and "to Replicate first" in error.message
+                and not self.counts.stock.depth
+            ):
                 self.counts.served += 1
-                raise Unplaceable(error.message, functools.partial(self.run_stock, stock, schema)) from None
+                raise Unplaceable(
+                    error.message, functools.partial(self.run_stock, stock, schema)
+                ) from None
             if "gather_limit" in error.message:
                 stock = functools.partial(_with_way_out, error.message, stock)
             reason, refused = error.code, error.code in _REFUSALS

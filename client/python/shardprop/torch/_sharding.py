@@ -101,7 +101,9 @@ def _admit(
     if correction.kind == "layout":
         raise Declined("FakeTensor's layout may differ from the kernel's")
     metas = strategies.propagator._propagate_tensor_meta_non_cached(schema)
-    for spec, meta in zip(outputs, [metas] if type(metas) is TensorMeta else metas or (), strict=False):
+    for spec, meta in zip(
+        outputs, [metas] if type(metas) is TensorMeta else metas or (), strict=False
+    ):
         if spec and meta:
             spec.tensor_meta = meta
 

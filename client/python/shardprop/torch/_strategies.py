@@ -22,7 +22,9 @@ def _is_built_in(entry: object) -> bool:
 
 
 class Strategies:
-    def __init__(self, propagator: ShardingPropagator, coverage: Coverage, gather_limit: int | None = None) -> None:
+    def __init__(
+        self, propagator: ShardingPropagator, coverage: Coverage, gather_limit: int | None = None
+    ) -> None:
         self.propagator, self.coverage, self.gather_limit = propagator, coverage, gather_limit
         self._decompositions = propagator.decomp_strategy
         registries: list[dict[OpOverload, Any]] = [
@@ -67,7 +69,7 @@ class Strategies:
 
     def _is_decomposed(self, op: OpOverload, has_rule: bool) -> bool:
         if not self._decompositions.has_decomp(op):
-            if has_rule or op.namespace == "aten":
+            if has_rule or (op.namespace == "aten" and self.coverage.release):
                 return False
             raise Declined("DTensor has no strategy")
         if self._custom_aten_strategy():
