@@ -22,7 +22,6 @@ from tests.daemon.wire import (
     Peer,
     assert_serving,
     eventually,
-    frame,
     mm,
     peak_resident_bytes,
     stats,

@@ -1,10 +1,8 @@
 """Loss functions and their backward ops."""
 
 import torch
-from torch.distributed.tensor import Replicate, Shard
 
-from tests.differential.harness import FLOATS, Call, Draw, call, differential, sharded
-from tests.differential.harness.check import SCALE, SEED, judge
+from tests.differential.harness import FLOATS, Call, call, differential
 from tests.differential.harness.variants import results_of, variants_by_base
 
 

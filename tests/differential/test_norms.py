@@ -3,10 +3,8 @@
 import math
 
 import torch
-from torch.distributed.tensor import Replicate, Shard
 
-from tests.differential.harness import FLOATS, Draw, call, differential, has_strategy, sharded
-from tests.differential.harness.check import SCALE, SEED, judge
+from tests.differential.harness import call, differential
 
 
 def draw_dtypes(draw):

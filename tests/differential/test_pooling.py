@@ -2,7 +2,7 @@
 
 import torch
 
-from tests.differential.harness import call, has_strategy
+from tests.differential.harness import call
 from tests.differential.harness.check import judge
 from tests.differential.harness.metadata import ask_kernel
 from tests.differential.images import (

@@ -4,7 +4,7 @@ import math
 
 import torch
 
-from tests.differential.harness import COMPLEXES, DTYPES, FLOATS, call, differential, has_strategy
+from tests.differential.harness import COMPLEXES, DTYPES, FLOATS, call, differential
 
 INEXACT = FLOATS + COMPLEXES
 ORDERS = (2, 2, 2, 1, 0, 3.5, -1, math.inf, -math.inf)

@@ -26,7 +26,7 @@ DRAWS_AT_ONCE, MOST_DRAWS = 1000, 40000
 def differential_tests():
     for path in sorted((ROOT / "tests/differential").glob("test_*.py")):
         for test in vars(importlib.import_module(f"tests.differential.{path.stem}")).values():
-            if hasattr(test, "generator"):
+            if hasattr(test, "generator") and test.counts["sharded"]:
                 yield test
 
 

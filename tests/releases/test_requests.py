@@ -90,7 +90,7 @@ def test_a_rocm_build_gets_no_answer_for_attention(client):
     request["tiers"] = ["native"]
     assert client.propagate(request | {"torch": "2.16.0+cu132"})["tier"] == "native"
     assert error_of(client.propagate, request | {"torch": "2.16.0+rocm7.1"}).code == "unsupported"
-    assert placement(client.propagate(POOL | {"torch": "2.16.0+rocm7.1"})) == "R"
+    assert placement(client.propagate(POOL | {"torch": "2.16.0+rocm7.1"})) == "P(sum)"
 
 
 def test_a_worker_shards_only_for_the_release_that_it_runs(client):

@@ -38,7 +38,7 @@ def in_child(work):
 
 
 def run(program, **options):
-    """Returns each rank's complaint, if any, and the adapter's counts. No options mean no adapter."""
+    """Each rank's complaint, if any, and the adapter's counts. No options mean no adapter."""
 
     def on_rank(_, meshes):
         def place(tensor, text):

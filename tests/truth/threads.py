@@ -72,7 +72,8 @@ def difference(want, got, narrowest):
     if not torch.is_tensor(want):
         return None if got == want or (got != got and want != want) else f"{got}, not {want}"
     if not torch.is_tensor(got) or (got.shape, got.dtype) != (want.shape, want.dtype):
-        return f"{getattr(got, 'dtype', got)} {getattr(got, 'shape', '')}, not {want.dtype} {want.shape}"
+        shown = f"{got.dtype} {got.shape}" if torch.is_tensor(got) else got
+        return f"{shown}, not {want.dtype} {want.shape}"
     tolerance = {2: 0.1, 4: 1e-3}.get(min(want.real.itemsize, narrowest), 1e-5) * (
         want.is_floating_point() or want.is_complex()
     )
@@ -121,8 +122,8 @@ class Ranks:
                     self._answers.put((rank, error))
 
     def each(self, job):
-        """What job(rank, meshes) returns or raises on each rank. Those that wait for ever after another has
-        ended are left out, and then the ranks are of no more use."""
+        """What job(rank, meshes) returns or raises on each rank. Those that wait for ever after
+        another has ended are left out, and then the ranks are of no more use."""
         for jobs in self._jobs:
             jobs.put(job)
         answers = dict([self._answers.get()])

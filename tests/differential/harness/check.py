@@ -29,6 +29,7 @@ from .variants import as_variant, variants_by_base
 SCALE = float(os.environ.get("DIFFERENTIAL_SCALE", "1"))
 SEED = os.environ.get("DIFFERENTIAL_SEED", "0")
 SHOWN = 6
+MOST_DRAWS = 2000
 ODD_OUTS = 0.65  # the share of out= arguments whose size, dtype or strides are not the result's
 ALWAYS = 12  # an op that declines this many valid calls, and answers none, has no working rule
 NEEDS_CUDA = re.compile(
@@ -56,9 +57,12 @@ def covered_ops(aspect):
 def draw_call(generator, mode, number, variants=0.0):
     draw = Draw(f"{SEED} {generator.__name__} {mode} {number}", mode)
     torch.default_generator.manual_seed(number)
-    call = generator(draw)
-    while mode == "sharded" and not (str(call.op) in covered_ops("sharding") and call.tensors()):
+    for _ in range(MOST_DRAWS):
         call = generator(draw)
+        if mode != "sharded" or (str(call.op) in covered_ops("sharding") and call.tensors()):
+            break
+    else:
+        pytest.fail(f"{generator.__name__} draws no op that shards")
     if draw.chance(variants):
         call = as_variant(draw, call, covered_ops("sharding" if mode == "sharded" else "metadata"))
     return draw, call

@@ -41,10 +41,8 @@ def main():
             left += sum((outcome.left for outcome in outcomes), Counter())
             for verdict in (WRONG, SOME_RANKS, REFUSED):
                 if texts := [outcome.text for outcome in outcomes if outcome.verdict == verdict]:
-                    print(
-                        f"{subject}: {len(texts)} of {len(outcomes)} {verdict}: {min(texts, key=len)}",
-                        flush=True,
-                    )
+                    share = f"{len(texts)} of {len(outcomes)}"
+                    print(f"{subject}: {share} {verdict}: {min(texts, key=len)}", flush=True)
 
     for reason, count in left.most_common(30):
         print(f"{count} misses left to DTensor: {reason}")
@@ -52,9 +50,8 @@ def main():
     for verdict in (RIGHT, REFUSED, WRONG, SOME_RANKS):
         print(f"{verdicts[verdict]} of {total} {verdict} ({verdicts[verdict] / total:.2%})")
     if not plan.stock:
-        print(
-            f"{served} of {served + left.total()} misses answered in C ({served / (served + left.total()):.2%})"
-        )
+        misses = served + left.total()
+        print(f"{served} of {misses} misses answered in C ({served / misses:.2%})")
     return bool(verdicts[WRONG] or verdicts[SOME_RANKS])
 
 

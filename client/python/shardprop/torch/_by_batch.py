@@ -24,11 +24,17 @@ class Batch(NamedTuple):
 
 
 _STATES = dict.fromkeys(("hx_", "cx_", "cx_tmp", "hy_", "cy_", "grad_hy", "grad_cy"), 0)
-_RNN = {"input": 1, "output": 1, "grad_output": 1, **_STATES, "workspace": BUFFER}
+_RNN: dict[str, int | str] = {
+    "input": 1,
+    "output": 1,
+    "grad_output": 1,
+    **_STATES,
+    "workspace": BUFFER,
+}
 _SAMPLES = dict.fromkeys(
     ("targets", "input_lengths", "target_lengths", "grad", "neg_log_likelihood"), 0
 )
-_CTC = {"log_probs": 1, **_SAMPLES, "log_alpha": BUFFER}
+_CTC: dict[str, int | str] = {"log_probs": 1, **_SAMPLES, "log_alpha": BUFFER}
 BATCHES = {
     aten.mkldnn_rnn_layer.default: Batch(_RNN, (1, 0, 0, BUFFER)),
     aten.mkldnn_rnn_layer_backward.default: Batch(_RNN, (1, *[SUMMED] * 4, 0, 0)),

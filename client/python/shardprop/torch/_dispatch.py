@@ -10,7 +10,6 @@ import torch
 from torch._ops import OpOverload
 from torch.distributed.tensor import DTensor
 from torch.distributed.tensor._op_schema import OpInfo, OutputSharding
-from torch.utils._python_dispatch import return_and_correct_aliasing
 
 from shardprop.torch import _gathered_views, _local
 from shardprop.torch._cache_keys import CacheKeys
@@ -117,7 +116,7 @@ class Dispatch:
         elif view.placements == tensor.placements and view.shape != tensor.shape:
             self._counts.note_correction(op, "fault", "the tensor would keep its old size")
         tensor._spec, tensor._local_tensor = view._spec, view._local_tensor
-        return return_and_correct_aliasing(op, args, kwargs, tensor)
+        return _local.with_aliasing(op, args, kwargs, tensor)
 
     def _is_sharded_mean(self, op: OpOverload, args: Args, kwargs: Kwargs) -> bool:
         named = _local.by_name(op, args, kwargs)
@@ -202,4 +201,4 @@ def _gathered_view(
     _gathered_views.follow(
         results, args[0], _local.with_spec(local, sharding.redistribute_schema.args_spec[0])
     )
-    return return_and_correct_aliasing(op, args, kwargs, results)
+    return _local.with_aliasing(op, args, kwargs, results)

@@ -10,7 +10,6 @@ from torch._ops import OpOverload
 from torch.distributed._functional_collectives import _are_we_tracing
 from torch.distributed.tensor import DTensor
 from torch.distributed.tensor._dtensor_spec import DTensorSpec
-from torch.utils._python_dispatch import return_and_correct_aliasing
 from torch.utils._pytree import tree_map_only
 
 from shardprop.torch import _local
@@ -98,6 +97,6 @@ def run_on_views(op: OpOverload, args: _local.Args, kwargs: _local.Kwargs) -> An
         view, twin = views[0], twins[id(views[0])]
         _mark(twin, view._spec.gatherings)
         view._spec, view._local_tensor = twin._spec, twin._local_tensor
-        return return_and_correct_aliasing(op, args, kwargs, view)
+        return _local.with_aliasing(op, args, kwargs, view)
     originals = {id(twins[id(view)]): view for view in views}
     return tree_map_only(DTensor, lambda t: originals.get(id(t), t), results)

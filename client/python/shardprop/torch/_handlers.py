@@ -9,7 +9,6 @@ from torch._ops import OpOverload
 from torch.distributed.tensor import DTensor, Replicate, Shard
 from torch.distributed.tensor._dtensor_spec import DTensorSpec
 from torch.distributed.tensor._op_schema import OutputSharding
-from torch.utils._python_dispatch import return_and_correct_aliasing
 from torch.utils._pytree import tree_map_only
 
 from shardprop.torch import _gathered_views, _local
@@ -66,7 +65,7 @@ def in_index_order(gather: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _view(op: OpOverload, args: Args, kwargs: Kwargs) -> Any:
-    """A rank's tensor may lie in another order than its spec says, and then only a copy can be viewed."""
+    """Where a rank's tensor lies in another order than its spec says, only a copy can be viewed."""
     base = args[0]
     try:
         result = aten._unsafe_view.default(*args)
@@ -76,7 +75,7 @@ def _view(op: OpOverload, args: Args, kwargs: Kwargs) -> Any:
         copy = _local.with_spec(base._local_tensor.contiguous(), base._spec)
         result = aten._unsafe_view.default(copy, *args[1:])
         _gathered_views.follow(result, base, copy)
-    return return_and_correct_aliasing(op, args, kwargs, result)
+    return _local.with_aliasing(op, args, kwargs, result)
 
 
 class Handlers:
@@ -141,7 +140,7 @@ class Handlers:
         return _dispatch(op, args, kwargs)
 
     def _placed_as_computed(self, op: OpOverload, result: Any, args: Args, kwargs: Kwargs) -> Any:
-        """DTensor's handler moves no shard, but labels its result as if the strategy's moves were made."""
+        """DTensor's handler moves no shard, but labels its result as if it had."""
         named, tensor = _local.by_name(op, args, kwargs), args[0]
         reduced = None if named["dim"] is None else named["dim"] % max(tensor.ndim, 1)
         placements = tuple(
@@ -169,7 +168,7 @@ class Handlers:
         dense = _local.gathered(base)._local_tensor.clone(memory_format=torch.contiguous_format)
         result = _local.as_replicated(op(dense, *args[1:], **kwargs), mesh)
         _gathered_views.follow(result, base, _local.as_replicated(dense, mesh))
-        return return_and_correct_aliasing(op, args, kwargs, result)
+        return _local.with_aliasing(op, args, kwargs, result)
 
     def _embedding_bag(self, op: OpOverload, args: Args, kwargs: Kwargs) -> Any:
         """For a matrix of indices, PyTorch makes the offsets as a plain tensor."""

@@ -1,7 +1,7 @@
 """Between DTensors and a rank's own tensors, below autograd."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -9,10 +9,13 @@ from torch._ops import OpOverload
 from torch.distributed.tensor import DTensor, Partial, Placement, Replicate
 from torch.distributed.tensor._dtensor_spec import DTensorSpec, TensorMeta
 from torch.distributed.tensor._redistribute import redistribute_local_tensor
+from torch.utils._python_dispatch import return_and_correct_aliasing
 from torch.utils._pytree import tree_leaves
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
+
+with_aliasing: Callable[[OpOverload, Args, Kwargs, Any], Any] = return_and_correct_aliasing
 
 
 def dtensors_in(*values: object) -> list[DTensor]:
@@ -94,7 +97,7 @@ def store(whole: DTensor, tensor: DTensor) -> None:
 
 @contextlib.contextmanager
 def seeing_conjugates() -> Iterator[None]:
-    """Below a tensor subclass, PyTorch ignores the conjugate views that a kernel makes on its way."""
+    """Below a tensor subclass, PyTorch ignores the conjugate views that a kernel itself makes."""
     keys, exclude = torch._C.DispatchKey, torch._C._SetExcludeDispatchKeyGuard
     with exclude(keys.Conjugate, False), exclude(keys.Negative, False):
         yield

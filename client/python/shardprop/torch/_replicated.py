@@ -55,7 +55,7 @@ class Replicator:
     def run(
         self, op: OpOverload, args: _local.Args, kwargs: _local.Kwargs, refusal: Exception
     ) -> Any:
-        """What the op writes to keeps its placements. Raises the refusal where this cannot be done."""
+        """What the op writes to keeps its placements. Where it cannot, the refusal is raised."""
         tensors = list({id(t): t for t in _local.dtensors_in(args, kwargs)}.values())
         mesh, written = tensors[0].device_mesh, _local.written_by(op, args, kwargs)
         is_here = all(t.device_mesh == mesh for t in tensors) and mesh.get_coordinate() is not None
