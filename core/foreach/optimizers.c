@@ -157,6 +157,8 @@ void optimizer_propagate(struct rule *list, struct reply *reply)
 
     if (is_sharded(list))
         shard_updates(list, reply);
+    else if (schema->return_count)
+        layout_varies_unless_plain(list);
     if (schema->flags & SCHEMA_OUT)
         copy_to_outs(list, list_arg(list, 0));
     reply->outputs =

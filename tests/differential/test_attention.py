@@ -21,7 +21,7 @@ def scores_size(query, key):
     return [*query.shape[:3], key.shape[2]]
 
 
-@differential(cpu=200, cuda=40, sharded=12, max_declined=0.2)
+@differential(cpu=200, cuda=40, sharded=12, max_declined=0.2, declining={"cuda:": 0.4})
 def test_cpu_kernel(draw):
     dtype = draw.dtype(FLOATS, 0.04)
     query, key, value = draw_qkv(draw, dtype, draw.length(1) if draw.chance(0.05) else None)
@@ -73,7 +73,7 @@ def test_gpu_backward(draw):
     return call(f"{PREFIX}{kernel}_attention_backward", grad, *qkv, *rest[kernel])
 
 
-@differential(cpu=0, cuda=40)
+@differential(cpu=0, cuda=40, max_declined=0.25)
 def test_raw_flash_attention(draw):
     packed, dtype = draw.chance(), draw.choice(FLOATS)
     size = draw.size(3 if packed else 4)

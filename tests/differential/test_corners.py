@@ -50,10 +50,16 @@ ANSWERED = {
     last_sharded: [
         call("_amp_foreach_non_finite_check_and_unscale_", [ones()], ones(), ones(1)),
         call("__or__.Tensor", indices(), indices(4)),
+        call("index_add", ones(4, 4), 1, indices(), ones(4, 1)),
         call(
             "native_group_norm",
             *(ones(6, 2, 1, 1, stride=[2, 1, 12, 2]), ones(2), ones(2), 6, 2, 1, 1, 1e-5),
         ),
+    ],
+    replicated: [
+        call("index.Tensor", ones(2, 2), [indices(5), indices()]),
+        call("index.Tensor", ones(1, 12, 5, stride=[1, 5, 1]), [None, indices(12)]),
+        call("index_put", ones(3, 1, 8), [ONE_OF_THREE.view(3, 1), indices(5, 5, 1)], ones()),
     ],
 }
 DECLINED = {
@@ -81,6 +87,14 @@ DECLINED = {
         call("nll_loss2d_forward.output", *EMPTY_IMAGES, output=indices(), total_weight=ones()),
     ],
     ask_fake_cuda: [
+        call("_fft_r2c", ones(2, 3, 2, stride=[0, 0, 0]), [2, 0, 1], 1, True),
+        call(
+            "_upsample_lanczos2d_aa_backward",
+            ones(2, 4, 5, 3, stride=[60, 1, 12, 4]),
+            [5, 3],
+            [2, 4, 5, 5],
+            False,
+        ),
         call("logit_backward.grad_input", ones(), ones(), grad_input=ones(1).expand(3)),
         call(
             "index_reduce.out",

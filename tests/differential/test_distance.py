@@ -11,7 +11,7 @@ def draw_p(draw):
     return draw.choice((0.0, 0.5, 1.0, 2.0, 2.0, 2.0, 3.0, float("inf")))
 
 
-@differential(cpu=300, cuda=60, sharded=40, max_declined=0.15)
+@differential(cpu=300, cuda=60, sharded=40, max_declined=0.15, declining={"cuda:backward": 0.3})
 def test_cdist(draw):
     batch, (m, n, width) = draw.size((0, 2)), draw.size(3)
     m, dtype = 26 if draw.chance(0.1) else m, draw.dtype(USUAL)

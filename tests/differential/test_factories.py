@@ -49,7 +49,7 @@ def test_like_another(draw):
     )
 
 
-@differential(cpu=360, cuda=90, declining={"cuda:Tensor": 1})
+@differential(cpu=360, cuda=90, sharded=15, declining={"cuda:Tensor": 1})
 def test_ranges(draw):
     options = factory_options(draw)
     if options.get("dtype") not in DTYPES:

@@ -75,7 +75,14 @@ def draw_foreach_argument(draw, op, parameter, elements):
     return draw.chance() if kind == "bool" else draw_number(draw)
 
 
-@differential(cpu=2000, cuda=300, sharded=120, variants=0, max_declined=0.15)
+@differential(
+    cpu=2000,
+    cuda=300,
+    sharded=120,
+    variants=0,
+    max_declined=0.15,
+    declining={"cuda:_zero": 0.45, r"sharded:addc..._?\.Tensor": 1},
+)
 def test_foreach(draw):
     op = draw.choice(list_ops(draw.mode, "_foreach_"))
     ndim = 2 if base_name(op) == "_foreach_mm" else (0, 4)

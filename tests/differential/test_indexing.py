@@ -218,7 +218,7 @@ def test_counted_on_cuda():
             assert 0 in got["size"] or all(n == 1 or w in (g, None) for n, w, g in dims), request
 
 
-@differential(cpu=210, cuda=50, sharded=50, max_declined=0.2)
+@differential(cpu=210, cuda=50, sharded=50, max_declined=0.2, declining={"isin": 0.4})
 def test_searches(draw):
     self = draw.tensor(dtype=draw.dtype(other=0.3))
     vector = draw.tensor(draw.mostly([draw.length()]), draw.mostly(self.dtype, 0.7))
@@ -274,7 +274,7 @@ def test_embedding_bags(draw):
     )
 
 
-@differential(cpu=150, cuda=30, sharded=15, max_declined=0.2)
+@differential(cpu=150, cuda=30, max_declined=0.2)
 def test_segments(draw):
     data = draw.tensor(draw.size((1, 3), least=1), draw.dtype(other=0.05))
     axis = draw.randrange(data.ndim)

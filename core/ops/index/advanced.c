@@ -80,6 +80,8 @@ static void read_indices(struct rule *r, struct selection *s)
                    "the indices do not broadcast");
         if (fits || !s->misreads_masks)
             shape_broadcast(r, &s->block, sizes_of(index));
+        else
+            depart(r, DTENSOR_REFUSES, "DTensor tries to broadcast a mask with the other indices");
         s->indexed |= DIM(dim++);
     }
 }
@@ -203,7 +205,7 @@ static void take_indexed(struct rule *r)
 {
     struct selection s;
     select_by(r, list_arg(r, 1), false, &s);
-    fake_may_differ_if(r, !is_contiguous(s.self) || !s.block.ndim);
+    fake_may_differ_if(r, !has_plain_strides(s.self) || !s.block.ndim);
     struct tensor *out = output_scratch(r, selected(r, &s));
     fake_may_differ_if(r, !is_contiguous(out));
     if (s.most_selected > 0 && !is_sharded(r))
@@ -215,7 +217,7 @@ static void take_indexed(struct rule *r)
     const struct tensor *last = r->call->tensors[r->call->positional_tensor_count - 1];
     if (!last->ndim && s.block.ndim && last->device.type == DEVICE_CPU) {
         layout_varies_if(r, true);
-        depart(r, OTHER_CHOICE, "DTensor may give the result another size");
+        depart(r, DTENSOR_ERRS, "the result would take its size from the last index alone");
     }
     r->sharding.is_approximate = true;
     if (s.mask)

@@ -100,6 +100,7 @@ static void write_slices(struct rule *r)
 
     decline_if(r, is_sharded(r) && target_of(r, 0) && !numel(index), "index is empty");
     const struct tensor *out = output(r, sizes_of(self), self->dtype);
+    r->sharding.is_approximate = numel(index) == 1; /* the decomposition then broadcasts source */
     offer_other_dims(r, out, self, source, dim);
     if (ROW(slices_row, r)->update != REDUCE)
         OFFER(r, {out, partial(REDUCE_SUM)}, {self, partial(REDUCE_SUM)},

@@ -64,7 +64,8 @@ static bool check_end_point(struct rule *r, int position)
     if (!tensor)
         return arg(r, position)->kind == VALUE_COMPLEX;
     require(r, tensor->ndim == 0, "%s must have no dimensions", name_of(r, tensor));
-    decline_if(r, fake_checks(r), "no rule covers an end point in a tensor on this device");
+    decline_if(r, off_cpu(r) && !is_sharded(r),
+               "no rule covers an end point in a tensor on this device");
     return is_complex(tensor->dtype);
 }
 
@@ -146,13 +147,13 @@ static const struct triangle_row rows[] = {
     {.op = {"arange.start", arange, OUT, REALS}},
     {.op = {"arange.start_step", arange, OUT, REALS}},
     {.op = {"linspace", spaced, OUT, NUMBERS}},
-    {.op = {"linspace.Tensor_Tensor", spaced, OUT, NUMBERS}},
-    {.op = {"linspace.Tensor_Scalar", spaced, OUT, NUMBERS}},
-    {.op = {"linspace.Scalar_Tensor", spaced, OUT, NUMBERS}},
+    {.op = {"linspace.Tensor_Tensor", spaced, SHARDS | OUT, NUMBERS}},
+    {.op = {"linspace.Tensor_Scalar", spaced, SHARDS | OUT, NUMBERS}},
+    {.op = {"linspace.Scalar_Tensor", spaced, SHARDS | OUT, NUMBERS}},
     {.op = {"logspace", spaced, OUT, NUMBERS}},
-    {.op = {"logspace.Tensor_Tensor", spaced, OUT, NUMBERS}},
-    {.op = {"logspace.Tensor_Scalar", spaced, OUT, NUMBERS}},
-    {.op = {"logspace.Scalar_Tensor", spaced, OUT, NUMBERS}},
+    {.op = {"logspace.Tensor_Tensor", spaced, SHARDS | OUT, NUMBERS}},
+    {.op = {"logspace.Tensor_Scalar", spaced, SHARDS | OUT, NUMBERS}},
+    {.op = {"logspace.Scalar_Tensor", spaced, SHARDS | OUT, NUMBERS}},
     {.op = {"bartlett_window", signal_window, .flags = 0}},
     {.op = {"bartlett_window.periodic", signal_window, .flags = 0}},
     {.op = {"blackman_window", signal_window, .flags = 0}},

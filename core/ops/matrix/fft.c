@@ -132,6 +132,7 @@ static void finish_transform(struct rule *r, struct tensor *out, struct dims sig
     kernel_needs_elements(r, in, ~(dim_set)0);
     fake_may_differ_if(r, dims_of_size(sizes_of(in), 1) ||
                               !is_dense(in)); /* it breaks ties otherwise */
+    layout_varies_if(r, overlaps_itself(in));
     layout_varies_if(r, in->ndim >= 4 && dims_of_size(sizes_of(in), 1) && out->stride[1] == 1);
 }
 
