@@ -64,7 +64,7 @@ def drawn(generator, first, number):
 
 
 def claims_dtensors_answer(reply):
-    return "error" not in reply and reply.get("correction") not in ("refusal", "replicated")
+    return "error" not in reply and reply.get("correction") in (None, "layout", "fault")
 
 
 def add_calls(generator, calls):

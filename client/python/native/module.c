@@ -30,7 +30,11 @@ static PyObject *unpack(PyObject *Py_UNUSED(module), PyObject *bytes)
     struct parsed parsed;
     if (!parse_bytes(&parsed, bytes))
         return NULL;
+    /* Before Python 3.12, a graph's many new maps would set off collections of the whole heap. */
+    bool collects = PyGC_Disable();
     PyObject *object = to_python(&parsed.value, false);
+    if (collects)
+        PyGC_Enable();
     msgpack_zone_destroy(&parsed.zone);
     return object;
 }
