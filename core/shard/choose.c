@@ -229,10 +229,11 @@ static bool offers_shards(const struct rule *r)
 {
     for (int i = 0; i < r->sharding.candidate_count; i++) {
         const struct candidate *candidate = &r->sharding.candidates[i];
-        for (const struct cell *c = candidate->cells; c < candidate->cells + candidate->cell_count;
-             c++)
-            if (c->placement.kind == PLACE_SPLIT || is_shard(c->placement))
+        for (int c = 0; c < candidate->cell_count; c++) {
+            struct placement placement = candidate->cells[c].placement;
+            if (placement.kind == PLACE_SPLIT || is_shard(placement))
                 return true;
+        }
     }
     return false;
 }

@@ -50,7 +50,9 @@ void greedy_path(const struct topology *topology, const struct placement *from,
 double path_cost(const struct topology *topology, const struct path *path, double gib)
 {
     double cost = 0;
-    for (const struct move *move = path->moves; move < path->moves + path->count; move++)
+    for (int i = 0; i < path->count; i++) {
+        const struct move *move = &path->moves[i];
         cost += move_cost(&topology->links[move->mesh_dim], move->from, move->to, &gib);
+    }
     return cost;
 }

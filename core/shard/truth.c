@@ -90,7 +90,8 @@ const char *mesh_fault(struct rule *r, const struct mesh *mesh,
         if (own && shards_missing_dim(mesh, r->outputs[i], own))
             return "the result would be sharded along a dimension that it lacks";
     }
-    for (const struct need *need = s->needs; need < s->needs + s->need_count; need++) {
+    for (int i = 0; i < s->need_count; i++) {
+        const struct need *need = &s->needs[i];
         const struct placement *own = placements[need->tensor->slot];
         if (own && !is_met(mesh, need, own))
             return need->fault;

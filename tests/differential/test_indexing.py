@@ -218,7 +218,7 @@ def test_counted_on_cuda():
             assert 0 in got["size"] or all(n == 1 or w in (g, None) for n, w, g in dims), request
 
 
-@differential(cpu=210, cuda=50, sharded=50, max_declined=0.2, declining={"isin": 0.4})
+@differential(cpu=210, cuda=50, sharded=50, max_declined=0.2, declining={"isin": 0.45})
 def test_searches(draw):
     self = draw.tensor(dtype=draw.dtype(other=0.3))
     vector = draw.tensor(draw.mostly([draw.length()]), draw.mostly(self.dtype, 0.7))

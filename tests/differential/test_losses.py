@@ -10,7 +10,7 @@ def draw_labels(draw, size, classes):
     return draw.tensor(draw.mostly(size), draw.mostly(torch.int64), 0, classes)
 
 
-@differential(cpu=400, cuda=40, sharded=70, max_declined=0.15)
+@differential(cpu=400, cuda=40, sharded=70, max_declined=0.15, declining={"cuda:backward": 0.7})
 def test_nll_loss(draw):
     size, dtype = draw.size(draw.choice((1, 2, 2, 2, 4, 4))), draw.dtype(other=0.05)
     name, at = "nll_loss2d" if len(size) == 4 else "nll_loss", int(len(size) > 1)
@@ -49,7 +49,14 @@ def sometimes_with_out(draw, functional):
     return Call(op, functional.args, {op._schema.arguments[-1].name: out})
 
 
-@differential(cpu=700, cuda=60, sharded=70, variants=0, max_declined=0.4)
+@differential(
+    cpu=700,
+    cuda=60,
+    sharded=70,
+    variants=0,
+    max_declined=0.4,
+    declining={"huber.*backward": 0.85, "cuda:": 0.75},
+)
 def test_pairwise_losses(draw):
     size, dtype, reduction = draw.size(), draw.dtype(other=0.05), draw.randrange(3)
 

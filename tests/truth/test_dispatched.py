@@ -1,7 +1,9 @@
 """Programs on four ranks give the unsharded result with the adapter, and do not without it."""
 
+import functools
 import multiprocessing
 import os
+from operator import methodcaller
 
 import pytest
 import shardprop.torch
@@ -37,7 +39,7 @@ def in_child(work):
         process.join()
 
 
-def run(program, **options):
+def run_on_ranks(program, **options):
     """Each rank's complaint, if any, and the adapter's counts. No options mean no adapter."""
 
     def on_rank(_, meshes):
@@ -62,39 +64,49 @@ def run(program, **options):
     return in_child(work)
 
 
+@pytest.fixture
+def run(in_new_process):
+    return functools.partial(in_new_process, run_on_ranks)
+
+
 @each_program
-def test_the_adapter_gives_the_unsharded_result(program):
+def test_the_adapter_gives_the_unsharded_result(run, program):
     complaints, stats = run(program, embedded=True, verify=False)
     assert complaints == [None] * threads.WORLD
     assert stats["corrected"] or program in dispatched.CORRECTED
 
 
 @each_program
-def test_stock_dtensor_does_not(program):
+def test_stock_dtensor_does_not(run, program):
     assert any(run(program)[0])
 
 
-def test_verify_keeps_a_correction_and_counts_no_difference():
-    def program(d):
-        return d(waves(2, 4, 8), "S(2)").logsumexp(1, keepdim=True)
+def logsumexp_beside_a_shard(d):
+    return d(waves(2, 4, 8), "S(2)").logsumexp(1, keepdim=True)
 
-    complaints, stats = run(program, embedded=True, verify=True)
+
+def test_verify_keeps_a_correction_and_counts_no_difference(run):
+    complaints, stats = run(logsumexp_beside_a_shard, embedded=True, verify=True)
     assert complaints == [None] * threads.WORLD
     assert (stats["differences"], stats["corrected"]["fault"]) == (0, {"aten.logsumexp.default": 4})
 
 
+def one_call(function, placement, d):
+    return function(d(waves(8, 4).exp(), placement))
+
+
 @pytest.mark.parametrize(
-    "program",
+    ("function", "placement"),
     [
-        lambda d: torch.histogram(d(waves(8, 4), "S(0)"), 4).hist,
-        lambda d: d(waves(8, 4), "S(0)").nonzero(),
-        lambda d: d(waves(8, 4), "S(0)").unbind(0),
-        lambda d: d(waves(8, 4), "P(sum)").relu_(),
-        lambda d: torch.pdist(d(waves(8, 4), "S(0)")),
+        (methodcaller("histogram", 4), "S(0)"),
+        (torch.nonzero, "S(0)"),
+        (torch.unbind, "S(0)"),
+        (torch.relu_, "P(sum)"),
+        (torch.pdist, "S(0)"),
     ],
 )
-def test_gathering_has_a_limit(program):
-    size = 8 * 4 * 8
+def test_gathering_has_a_limit(run, function, placement):
+    program, size = functools.partial(one_call, function, placement), 8 * 4 * 8
     assert not any(run(program, embedded=True, gather_limit=size)[0])
     for limit in (size - 1, 0):
         (complaint,) = set(run(program, embedded=True, gather_limit=limit)[0])
@@ -102,15 +114,16 @@ def test_gathering_has_a_limit(program):
         assert "--gather-limit" in complaint
 
 
-def test_every_rank_raises_alike_where_an_in_place_op_has_no_true_choice():
-    def program(d):
-        tensors = [d(waves(4), "P(sum)"), d(waves(4), "R")]
-        torch._foreach_add_(tensors, d(waves(), "P(sum)"), alpha=1)
+def add_a_partial_in_place(d):
+    tensors = [d(waves(4), "P(sum)"), d(waves(4), "R")]
+    torch._foreach_add_(tensors, d(waves(), "P(sum)"), alpha=1)
 
-    (complaint,) = set(run(program, embedded=True)[0])
+
+def test_every_rank_raises_alike_where_an_in_place_op_has_no_true_choice(run):
+    (complaint,) = set(run(add_a_partial_in_place, embedded=True)[0])
     assert "redistribute that to Replicate first" in complaint
 
 
-def test_a_random_op_stays_refused():
-    (complaint,) = set(run(lambda d: torch.poisson(d(waves(8).exp(), "S(0)")), embedded=True)[0])
+def test_a_random_op_stays_refused(run):
+    (complaint,) = set(run(functools.partial(one_call, torch.poisson, "S(0)"), embedded=True)[0])
     assert complaint.startswith("NotImplementedError")

@@ -11,13 +11,17 @@ from tests.truth.whole.survey import REFUSED, RIGHT, Plan, subjects_matching, su
 ALWAYS = "mse_loss|conv2d|group_norm|^nn.(TransformerEncoderLayer|GRU|BatchNorm2d|Linear)$"
 
 
-@pytest.fixture(scope="module")
-def outcomes():
+def survey_a_sample():
     subjects = {
         *random.Random(SEED).sample(subjects_matching(""), int(90 * SCALE)),
         *subjects_matching(ALWAYS),
     }
     return [(name, each) for name in sorted(subjects) for each in survey(name, Plan(4, 1, SEED))]
+
+
+@pytest.fixture(scope="module")
+def outcomes(in_new_process):
+    return in_new_process(survey_a_sample)
 
 
 def test_no_value_or_gradient_is_wrong(outcomes):

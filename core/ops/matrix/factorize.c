@@ -25,10 +25,10 @@ static void ldl_factor(struct rule *r)
 
 static void require_pivoting(struct rule *r)
 {
-    if (bool_arg(r, 1) || fake_checks(r))
+    if (bool_arg(r, 1) || off_cpu(r))
         return;
     decline_if(r, has_empty_input(r), "no rule covers an empty input without pivoting");
-    refuse(r, "pivot must be true on the CPU");
+    kernel_require(r, false, "pivot must be true on the CPU");
 }
 
 static void lu_factor(struct rule *r)

@@ -22,6 +22,9 @@ class Correction(NamedTuple):
     def of_reply(cls, reply: dict[str, Any]) -> "Correction":
         return cls(reply["correction"], reply["corrected"], reply.get("gathered_bytes", 0))
 
+    def dtensor_hangs(self) -> bool:
+        return "never finish" in self.why
+
 
 @dataclass
 class Corrected(OutputSharding):

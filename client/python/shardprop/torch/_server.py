@@ -78,7 +78,7 @@ class Server:
             self.counts.served += not self.counts.stock.depth
             if type(answer) is Corrected:
                 if self.counts.stock.depth:  # DTensor is tracing a decomposition of its own.
-                    return stock(schema)
+                    return answer if answer.correction.dtensor_hangs() else stock(schema)
                 self.counts.note_correction(schema.op, *answer.correction)
             elif watched and self.verify:
                 return watched.verified(essence(answer), stock, schema)
