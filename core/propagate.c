@@ -4,6 +4,7 @@
 #include "core/foreach/foreach.h"
 #include "core/rule/apply.h"
 #include "core/shard/choose.h"
+#include "core/symbolic/symbolic.h"
 
 struct question {
     const struct catalog *catalog;
@@ -46,6 +47,9 @@ static void propagate_one(struct scope *scope, const struct setting *setting,
 {
     struct rule r;
     rule_apply(&r, scope, setting, call);
+    reply->holds_for_symbols =
+        (r.flags & SYMBOLIC) && !schema_has(&r, SCHEMA_OUT) && !r.symbol_count;
+    decline_if(&r, setting->codes && !reply->holds_for_symbols, "the sizes are symbolic");
     if (is_sharded(&r)) {
         struct choice choice = {0};
         shard_choose(&r, PREFER_STAYING, &choice);
@@ -99,14 +103,15 @@ static void list_mutated(struct scope *scope, const struct call *call, struct re
     }
 }
 
-static void answer(struct scope *scope, void *context)
+static void answer_plain(struct scope *scope, const void *context, const struct request *request,
+                         struct reply *reply)
 {
     const struct question *q = context;
-    const struct setting *setting = &q->request->setting;
+    const struct setting *setting = &request->setting;
     bool sharded = setting->mesh_count > 0;
 
     struct call call;
-    call_bind(scope, q->op, q->request, &call);
+    call_bind(scope, q->op, request, &call);
     bool covered = op_covered(q->op, sharded);
     if (!covered && sharded && !(q->op->schema->flags & (DTENSOR_STRATEGY | DTENSOR_DECOMPOSES)))
         scope_fail(scope, ERROR_NO_SHARDING, "DTensor has no strategy for this op");
@@ -115,17 +120,26 @@ static void answer(struct scope *scope, void *context)
                    sharded ? "sharding" : "metadata");
     admit_tensors(scope, setting, &call);
 
-    *q->reply = (struct reply){0};
+    *reply = (struct reply){0};
     if (!sharded)
-        list_mutated(scope, &call, q->reply);
+        list_mutated(scope, &call, reply);
     if (q->op->schema->flags & SCHEMA_LIST)
-        foreach_propagate(scope, setting, &call, q->reply);
+        foreach_propagate(scope, setting, &call, reply);
     else
-        propagate_one(scope, setting, &call, q->reply);
+        propagate_one(scope, setting, &call, reply);
     if (!sharded)
-        number_new_storages(q->reply->outputs);
+        number_new_storages(reply->outputs);
     if (setting->explain)
-        explain(scope, q->catalog, q->request, q->reply);
+        explain(scope, q->catalog, request, reply);
+}
+
+static void answer(struct scope *scope, void *context)
+{
+    const struct question *q = context;
+    if (q->request->has_symbols)
+        answer_symbolic(scope, q->request, answer_plain, q, q->reply);
+    else
+        answer_plain(scope, q, q->request, q->reply);
 }
 
 void propagate(struct scope *scope, const struct catalog *catalog, const struct request *request,

@@ -170,6 +170,64 @@ inline void decode_arguments(struct decoder *decoder, const struct members *memb
         decode_keywords(decoder, MEMBER(members, KEY_KWARGS), request);
 }
 
+static struct symbol decode_symbol(const struct decoder *decoder, const struct field *map)
+{
+    enum { MIN, MAX, HINT, KEY_COUNT };
+    const msgpack_object *found[KEY_COUNT];
+    struct members facts = read_members(decoder, map, number_keys + KEY_MIN, KEY_COUNT, found);
+    require_known_keys(decoder, &facts, KEY_COUNT);
+    struct symbol symbol = {read_count_or(decoder, MEMBER(&facts, MIN), 0),
+                            read_count_or(decoder, MEMBER(&facts, MAX), -1), *map->key, found[HINT],
+                            read_count_or(decoder, MEMBER(&facts, HINT), 0)};
+    int64_t inside = symbol.has_hint ? symbol.hint : symbol.min;
+    if (inside < symbol.min || (symbol.max >= 0 && inside > symbol.max))
+        REJECT(decoder, map, "must have min <= hint <= max");
+    return symbol;
+}
+
+static bool is_name(struct text text)
+{
+    enum { MOST_BYTES = 64 };
+    for (size_t i = 0; i < text.length; i++)
+        if (!is_in_name(text.at[i]) || (text.at[i] & 0x80))
+            return false;
+    return text.length && text.length <= MOST_BYTES && !is_digit(text.at[0]);
+}
+
+static void decode_symbols(struct decoder *decoder, const struct field *map,
+                           struct request *request)
+{
+    if (!field_is(map, MSGPACK_OBJECT_MAP))
+        field_mismatch(decoder, map, "a map");
+    request->has_symbols = decoder->keeps_expressions = true;
+    request->symbol_count = (int)map->object->via.map.size;
+    request->symbols = NEW(decoder->scope, struct symbol, request->symbol_count);
+    for (int i = 0; i < request->symbol_count; i++) {
+        const msgpack_object_kv *pair = &map->object->via.map.ptr[i];
+        struct text name = {0};
+        if (pair->key.type == MSGPACK_OBJECT_STR)
+            name = (struct text){pair->key.via.str.ptr, pair->key.via.str.size};
+        if (!is_name(name))
+            REJECT(decoder, map, "has the key '%.*s', which is not a name such as s0",
+                   TEXT_ARGS(name));
+        request->symbols[i] = decode_symbol(decoder, &(struct field){&pair->val, map, &name, 0});
+    }
+}
+
+/* A worker's answer would have no guards. */
+static void keep_only_native(const struct decoder *decoder, struct tiers *tiers)
+{
+    for (int i = 0; i < tiers->count; i++) {
+        if (tiers->at[i] == TIER_NATIVE) {
+            *tiers = (struct tiers){1, {TIER_NATIVE}};
+            return;
+        }
+    }
+    scope_fail(decoder->scope, ERROR_UNSUPPORTED,
+               "%.*s: only the native tier answers a request that has symbols",
+               TEXT_ARGS(decoder->op));
+}
+
 void decode_request(struct scope *scope, const msgpack_object *object, struct request *request,
                     struct tiers *tiers)
 {
@@ -182,5 +240,9 @@ void decode_request(struct scope *scope, const msgpack_object *object, struct re
 
     decode_op(&decoder, &members, REQUEST_KEY_COUNT, request);
     decode_setting(&decoder, &members, setting, tiers);
+    if (found[KEY_SYMBOLS]) {
+        decode_symbols(&decoder, MEMBER(&members, KEY_SYMBOLS), request);
+        keep_only_native(&decoder, tiers);
+    }
     decode_arguments(&decoder, &members, request);
 }

@@ -18,9 +18,8 @@ static double read_float_name(const struct decoder *decoder, const struct field 
     return values[index];
 }
 
-static void check_symbol(const struct decoder *decoder, const struct members *symbol)
+static void check_range(const struct decoder *decoder, const struct members *symbol)
 {
-    read_text(decoder, MEMBER(symbol, KEY_SYMBOL));
     for (int key = KEY_MIN; key <= KEY_HINT; key++)
         if (!field_is(MEMBER(symbol, key), MSGPACK_OBJECT_NEGATIVE_INTEGER))
             read_count_or(decoder, MEMBER(symbol, key), 0);
@@ -54,8 +53,9 @@ static bool decode_number_map(struct decoder *decoder, const struct field *map, 
         value->real = read_complex_part(decoder, ELEMENT(parts, 0));
         value->imag = read_complex_part(decoder, ELEMENT(parts, 1));
     } else if (found[KEY_SYMBOL]) {
-        check_symbol(decoder, &number);
-        value->kind = VALUE_OPAQUE;
+        value->text = read_text(decoder, MEMBER(&number, KEY_SYMBOL));
+        check_range(decoder, &number);
+        value->kind = VALUE_SYMBOL;
     }
     if (value->kind != VALUE_NIL)
         require_known_keys(decoder, &number, NUMBER_KEY_COUNT);
@@ -71,7 +71,7 @@ static inline int64_t read_extent(struct decoder *decoder, const struct field *f
         return read_count(decoder, field);
     struct value value = {0};
     if (!printed_symbol &&
-        (!decode_number_map(decoder, field, &value) || value.kind != VALUE_OPAQUE))
+        (!decode_number_map(decoder, field, &value) || value.kind != VALUE_SYMBOL))
         REJECT(decoder, field, "must be an integer or a symbol");
     tensor->symbolic = true;
     return 1;
@@ -82,6 +82,32 @@ static void read_extents(struct decoder *decoder, const struct field *list, stru
 {
     for (int d = 0; d < tensor->ndim; d++)
         extents[d] = read_extent(decoder, ELEMENT(list, d), tensor);
+}
+
+static struct text expression_in(struct decoder *decoder, const struct field *field)
+{
+    struct value value = {0};
+    if (field->object)
+        decode_value(decoder, field, &value);
+    return value.kind == VALUE_SYMBOL || value.kind == VALUE_TEXT ? value.text : (struct text){0};
+}
+
+static struct text *expressions_in(struct decoder *decoder, const struct field *list, int count)
+{
+    struct text *expressions = list->object ? NEW(decoder->scope, struct text, count) : NULL;
+    for (int d = 0; expressions && d < count; d++)
+        expressions[d] = expression_in(decoder, ELEMENT(list, d));
+    return expressions;
+}
+
+static void keep_expressions(struct decoder *decoder, const struct members *members,
+                             struct tensor *tensor)
+{
+    struct expressions *kept = NEW(decoder->scope, struct expressions, 1);
+    kept->size = expressions_in(decoder, MEMBER(members, KEY_SIZE), tensor->ndim);
+    kept->stride = expressions_in(decoder, MEMBER(members, KEY_STRIDE), tensor->ndim);
+    kept->storage_offset = expression_in(decoder, MEMBER(members, KEY_STORAGE_OFFSET));
+    tensor->expressions = kept;
 }
 
 static void decode_extents(struct decoder *decoder, const struct members *members,
@@ -173,6 +199,8 @@ static struct tensor *decode_tensor(struct decoder *decoder, const struct member
     tensor->dtype = read_dtype(decoder, MEMBER(members, KEY_DTYPE));
     decoder->in_torch_desc = members->found[KEY_DESCRIBER_ID];
     decode_extents(decoder, members, tensor);
+    if (tensor->symbolic && decoder->keeps_expressions)
+        keep_expressions(decoder, members, tensor);
     tensor->id = read_count_or(decoder, MEMBER(members, KEY_ID), NO_ID);
     tensor->storage = read_count_or(decoder, MEMBER(members, KEY_STORAGE), NO_ID);
     tensor->is_conj = read_bool_or(decoder, MEMBER(members, KEY_IS_CONJ), false);

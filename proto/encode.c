@@ -100,8 +100,10 @@ static void encode_tensor(const struct encoder *encoder, const struct tensor *te
 
     if (setting->mesh_count) {
         encode_spec(encoder, map, tensor->spec);
-        key(map, "local_size");
-        encode_extents(encoder, tensor->ndim, tensor->local_size);
+        if (tensor->local_size) {
+            key(map, "local_size");
+            encode_extents(encoder, tensor->ndim, tensor->local_size);
+        }
     } else {
         encode_aliasing(encoder, map, tensor);
     }
@@ -143,6 +145,9 @@ static void encode_value(const struct encoder *encoder, const struct value *valu
         break;
     case VALUE_TEXT:
         pack_text(out, value->text);
+        break;
+    case VALUE_SYMBOL:
+        pack_text(key(begin_map(out), "symbol"), value->text);
         break;
     case VALUE_LIST:
         encode_values(encoder, value->list);
@@ -215,6 +220,10 @@ struct small_map encode_tier_reply(struct buffer *out, const struct setting *set
         key(map, "changed");
         encode_values(&encoder, reply->changed);
     }
+    if (reply->has_guards)
+        pack_array(key(map, "guards"), reply->guard_count);
+    for (int i = 0; i < reply->guard_count; i++)
+        pack_string(out, reply->guards[i]);
     pack_string(key(map, "tier"), tier);
     if (reply->explanation)
         encode_explanation(key(map, "explain"), reply);

@@ -13,8 +13,9 @@ struct decoder {
     const char *root;              /* what an error calls the outermost map; NULL for a request */
     struct text op;
     int tensor_count;
-    bool in_torch_desc; /* the tensor being read is from MetaTensorDesc.as_json() */
-    bool replicates;    /* a tensor without placements is replicated, not refused */
+    bool in_torch_desc;     /* the tensor being read is from MetaTensorDesc.as_json() */
+    bool keeps_expressions; /* the request has symbols */
+    bool replicates;        /* a tensor without placements is replicated, not refused */
 
     /* May be NULL. Gets each argument that is a map first, and returns whether it has read it. */
     bool (*read_operand)(struct decoder *decoder, const struct field *map, struct value *value);

@@ -143,13 +143,8 @@ static void pack_argument(const struct packing *p, const msgpack_object *sent,
     } else {
         msgpack_pack_object(PACKER(p->out), *sent);
     }
-    if (value->kind == VALUE_OPAQUE && sent->type == MSGPACK_OBJECT_MAP) {
-        const struct field map = {.object = sent};
-        const msgpack_object *found[NUMBER_KEY_COUNT];
-        struct members symbol =
-            read_members(&p->decoder, &map, number_keys, NUMBER_KEY_COUNT, found);
-        naming_keep(&p->node->naming, read_text(&p->decoder, MEMBER(&symbol, KEY_SYMBOL)));
-    }
+    if (value->kind == VALUE_SYMBOL)
+        naming_keep(&p->node->naming, value->text);
 }
 
 void encode_node_request(struct scope *scope, struct buffer *out, const msgpack_object *map,

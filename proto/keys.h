@@ -18,13 +18,15 @@ enum {
     KEY_TORCH,
     KEY_EXPLAIN,
     KEY_GATHER_LIMIT,
+    SETTINGS_END, /* from KEY_MESHES to here, a graph has them too */
+    KEY_SYMBOLS = SETTINGS_END,
     REQUEST_KEY_COUNT,
 };
 
 static const struct text request_keys[REQUEST_KEY_COUNT] = {
-    KEY("op"),     KEY("args"),    KEY("kwargs"),
-    KEY("meshes"), KEY("tiers"),   KEY("default_dtype"),
-    KEY("torch"),  KEY("explain"), KEY("gather_limit"),
+    KEY("op"),           KEY("args"),          KEY("kwargs"), KEY("meshes"),
+    KEY("tiers"),        KEY("default_dtype"), KEY("torch"),  KEY("explain"),
+    KEY("gather_limit"), KEY("symbols"),
 };
 
 enum {

@@ -12,7 +12,7 @@ import torch
 
 from tests.conftest import BUILD, ROOT
 
-ROOMS = ["base", "meta", "rule", "ops", "shard", "foreach", "explain"]
+ROOMS = ["base", "meta", "rule", "ops", "shard", "foreach", "explain", "symbolic"]
 SHARED = [*(f"core/{room}" for room in ROOMS), "core", "core/graph", "proto"]
 # Lowest first. The client and the daemon do not include each other.
 STACKS = [[*SHARED, "client"], [*SHARED, "daemon/rpc", "daemon"]]

@@ -71,6 +71,8 @@ python_sources = [
   'shardprop/torch/_sharding.py',
   'shardprop/torch/_strategies.py',
   'shardprop/torch/_suggestion.py',
+  'shardprop/torch/_symbolic_cache.py',
+  'shardprop/torch/_symbols.py',
   'shardprop/torch/_tracer.py',
   'shardprop/torch/_values.py',
   'shardprop/torch/_verify.py',

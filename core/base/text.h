@@ -38,3 +38,29 @@ static inline int text_find(struct text text, const char *const *names, int coun
             return i;
     return -1;
 }
+
+static inline bool texts_equal(struct text a, struct text b)
+{
+    return a.length == b.length && (!a.length || !memcmp(a.at, b.at, a.length));
+}
+
+static inline bool is_digit(char c)
+{
+    return c >= '0' && c <= '9';
+}
+
+static inline bool is_in_name(char c)
+{
+    return is_digit(c) || c == '_' || ((c | 0x20) >= 'a' && (c | 0x20) <= 'z') || (c & 0x80);
+}
+
+/* Takes a name or number, or else one character, from a text that is not empty. */
+static inline struct text take_token(struct text *rest)
+{
+    size_t length = 1;
+    while (is_in_name(rest->at[0]) && length < rest->length && is_in_name(rest->at[length]))
+        length++;
+    struct text token = {rest->at, length};
+    *rest = (struct text){rest->at + length, rest->length - length};
+    return token;
+}

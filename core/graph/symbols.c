@@ -6,27 +6,6 @@
 
 enum { MOST_DIGITS = 15 };
 
-static bool is_digit(char c)
-{
-    return c >= '0' && c <= '9';
-}
-
-static bool is_in_name(char c)
-{
-    return is_digit(c) || c == '_' || ((c | 0x20) >= 'a' && (c | 0x20) <= 'z') || (c & 0x80);
-}
-
-/* A name or number, or else one character. */
-static struct text take_token(struct text *rest)
-{
-    size_t length = 1;
-    while (is_in_name(rest->at[0]) && length < rest->length && is_in_name(rest->at[length]))
-        length++;
-    struct text token = {rest->at, length};
-    *rest = (struct text){rest->at + length, rest->length - length};
-    return token;
-}
-
 /* The N of u<N>, or -1. */
 static int64_t number_in(struct text token)
 {

@@ -13,6 +13,7 @@ struct mesh {
 };
 
 struct rule;
+struct size_codes;
 
 /* Sees a rule once its placements are chosen: for a list op, that of each distinct element. */
 struct choice_observer {
@@ -29,11 +30,20 @@ struct setting {
     bool has_gather_limit;
     int64_t gather_limit; /* in bytes, for a call that runs replicated for want of a strategy */
     struct choice_observer *observer; /* or NULL; no request can name one */
+    struct size_codes *codes;         /* NULL unless sizes are codes for expressions */
 };
 
 struct keyword {
     struct text name;
     struct value value;
+};
+
+/* A size that depends on values, or one of a request's symbols. */
+struct symbol {
+    int64_t min, max; /* max is -1 where there is no bound */
+    struct text name; /* empty for "u" and its index; a caller's or worker's may be an expression */
+    bool has_hint;
+    int64_t hint;
 };
 
 /* Whoever makes a request checks each value alone. Every tensor has strides and tensor_fits(),
@@ -45,14 +55,9 @@ struct request {
     int keyword_count;
     struct keyword *keywords;
     struct setting setting;
-};
-
-/* A size that depends on values. */
-struct symbol {
-    int64_t min, max; /* max is -1 where there is no bound */
-    struct text name; /* empty for "u" and its index; a caller's or worker's may be an expression */
-    bool has_hint;
-    int64_t hint;
+    bool has_symbols; /* it declares them, and so takes an answer with guards */
+    int symbol_count;
+    struct symbol *symbols;
 };
 
 /* The call that this rank runs in place of the one that was asked about. */
@@ -96,6 +101,13 @@ struct reply {
     struct values outputs; /* nil, tensors, and lists of tensors */
     int symbol_count;
     struct symbol *symbols;
+
+    bool holds_for_symbols; /* the rule has said so */
+
+    /* For a request that has symbols. */
+    bool has_guards;
+    int guard_count;
+    const char **guards;
 
     /* Metadata only. */
     int mutated_count;

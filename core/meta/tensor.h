@@ -57,6 +57,12 @@ enum {
     NEW_STORAGE = -1, /* an output's storage, until the reply numbers the new ones */
 };
 
+/* The symbolic extents of an input. An integer's entry has no text. */
+struct expressions {
+    struct text *size, *stride; /* `stride` is NULL for contiguous strides */
+    struct text storage_offset;
+};
+
 struct tensor {
     int ndim;
     enum dtype dtype;
@@ -66,11 +72,12 @@ struct tensor {
     struct device device;
     uint8_t layout;
     bool is_conj, is_neg;
-    bool symbolic; /* an input with a size or stride that is a symbol: only workers can read it */
+    bool symbolic; /* an input with a size or stride that is a symbol, and reads as 1 */
     int slot;      /* its place among one call's tensors: the inputs, then the outputs */
     const struct tensor *is_input; /* the input that this tensor is, if any */
     struct spec spec;
-    const int64_t *local_size; /* sharded outputs only */
+    const int64_t *local_size;             /* sharded outputs only */
+    const struct expressions *expressions; /* if it is symbolic, in a request that has symbols */
 };
 
 static inline struct ints sizes_of(const struct tensor *tensor)

@@ -12,7 +12,8 @@ enum value_kind {
     VALUE_TEXT,
     VALUE_LIST,
     VALUE_TENSOR,
-    VALUE_OPAQUE, /* well formed, but only a worker can read it: a symbol, an integer over 2^63 */
+    VALUE_SYMBOL, /* its text is an expression */
+    VALUE_OPAQUE, /* an integer over 2^63, which only a worker can read */
 
     /* Binding a call to its schema makes these from the kinds above. */
     VALUE_INTS, /* int[] and bool[] */

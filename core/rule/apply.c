@@ -80,6 +80,8 @@ static void admit_arguments(struct rule *r)
             decline_large_ints(r, value->ints);
         if (value->kind == VALUE_INT && parameter->type == TYPE_INT)
             decline_large_ints(r, INTS(value->integer));
+        else if (value->kind == VALUE_INT && is_symbolic(r, value->integer))
+            decline_if(r, strcmp(parameter->name, "other") != 0, "%s is symbolic", parameter->name);
 
         struct values elements = elements_of(value);
         for (int e = 0; e < elements.count; e++)

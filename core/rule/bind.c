@@ -62,7 +62,7 @@ static bool is_list_type(int type)
 static _Noreturn void wrong_kind(struct scope *scope, const struct parameter *parameter,
                                  const struct value *value, const char *relation)
 {
-    if (value->kind == VALUE_OPAQUE)
+    if (value->kind == VALUE_SYMBOL || value->kind == VALUE_OPAQUE)
         scope_fail(scope, ERROR_UNSUPPORTED, "argument '%s' is symbolic or beyond 64 bits",
                    parameter->name);
     scope_fail(scope, ERROR_BAD_REQUEST, "argument '%s' must be %s, but %s %s", parameter->name,

@@ -91,6 +91,8 @@ dim_set wrap_dims(struct rule *r, struct ints dims, int ndim)
 
 int64_t checked_add(struct rule *r, int64_t a, int64_t b)
 {
+    if (r->setting->codes)
+        return code_sum(r->setting->codes, a, b);
     int64_t sum;
     require(r, !__builtin_add_overflow(a, b, &sum), "%" PRId64 " + %" PRId64 " overflows", a, b);
     return sum;

@@ -6,6 +6,7 @@
  * return. */
 #pragma once
 
+#include "core/meta/size_codes.h"
 #include "core/meta/strides.h"
 #include "core/rule/call.h"
 #include "core/rule/offers.h"
@@ -36,6 +37,8 @@ enum row_flag {
     DRAWS_NOTHING = 1 << 15, /* PyTorch tags the op as random, but the rule admits no such call */
     ONE_STEP = 1 << 16,      /* FakeTensor too takes it as one elementwise step */
     KNOWS_FAKE_LAYOUT = 1 << 17, /* the rule itself says wherever FakeTensor's layout may differ */
+
+    SYMBOLIC = 1 << 18, /* see holds_for_symbols() */
 
     /* What a view op does with its view, other than return it. */
     RETURNS_COPY = 1 << 13,  /* view_copy and its like: a contiguous copy */
@@ -182,6 +185,35 @@ dim_set wrap_dims(struct rule *r, struct ints dims, int ndim);
 int64_t checked_add(struct rule *r, int64_t a, int64_t b);
 int64_t checked_mul(struct rule *r, int64_t a, int64_t b);
 int64_t checked_product(struct rule *r, struct ints factors);
+
+/* Symbolic sizes, which reach a rule as codes (size_codes.h) */
+
+/* The rule calls this to say that it is right for them. It may multiply sizes, divide them where
+ * nothing remains, and compare them with 0 and 1, and one tensor's strides with each other. It may
+ * test for equality and divisibility if its answer for "no" is right for "yes" too. For all else it
+ * uses checked_add() and the functions below. */
+static inline void holds_for_symbols(struct rule *r)
+{
+    r->flags |= SYMBOLIC;
+}
+
+static inline bool is_symbolic(const struct rule *r, int64_t size)
+{
+    return r->setting->codes && code_is_symbolic(r->setting->codes, size);
+}
+
+static inline bool size_less(const struct rule *r, int64_t a, int64_t b)
+{
+    return r->setting->codes ? code_less(r->setting->codes, a, b) : a < b;
+}
+
+/* For a size from 0 up, and a positive divisor. */
+static inline int64_t divided_up(const struct rule *r, int64_t size, int64_t divisor)
+{
+    if (r->setting->codes)
+        return code_divided_up(r->setting->codes, size, divisor);
+    return size / divisor + (size % divisor != 0);
+}
 
 /* Arguments, by position in the schema. Binding has checked their types. */
 

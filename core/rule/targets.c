@@ -19,6 +19,7 @@ static void check_overlap(struct rule *r, const struct tensor *target, bool resi
         const struct tensor *other = r->call->tensors[i];
         if (other == target || other->storage != target->storage)
             continue;
+        decline_if(r, r->setting->codes, "the overlap of symbolic tensors is not known");
         enum overlap overlap = resized ? OVERLAP_UNKNOWN : overlap_of(target, other);
         decline_if(r, overlap != OVERLAP_NONE && (resized || !(r->flags & MAY_ALIAS)),
                    "%s is written, and shares memory with %s", name_of(r, target),

@@ -4,6 +4,7 @@
 
 #include "core/meta/local.h"
 #include "core/meta/mesh_placements.h"
+#include "core/shard/confirm.h"
 #include "core/shard/search.h"
 #include "core/shard/truth.h"
 
@@ -208,6 +209,8 @@ static struct spec *choose_specs(struct rule *r, enum tie_break tie_break, struc
         for (int slot = 0; slot < r->call->tensor_count && !r->sharding.takes_empty_shards; slot++)
             kernel_needs_elements(r, r->call->tensors[slot], ~(dim_set)0);
     }
+    if (r->setting->codes && !r->sharding.decided)
+        return confirmed_choice(r, budget);
     struct attempt theirs = {r, DTENSORS_OFFERS, tie_break, .budget = budget}, ours = theirs;
     if (r->sharding.decided || !r->sharding.is_past_dtensor) {
         attempt(&theirs, r->sharding.decided ? check_decided : choose_among_offers);
@@ -284,10 +287,26 @@ static void limit_gathering(struct rule *r, const struct spec *specs)
         r->correction = (struct correction){RUNS_REPLICATED, r->correction.why, bytes};
 }
 
+/* A set of several partials has more orders than note_other_orders() tries. */
+static bool has_different_partials(const struct rule *r)
+{
+    const struct placement *first = NULL;
+    for (int slot = 0; slot < r->call->tensor_count; slot++) {
+        const struct tensor *input = r->call->tensors[slot];
+        for (int m = 0; m < mesh_of(r, input)->ndim; m++) {
+            const struct placement *own = &input->spec.placements[m];
+            if (is_partial(*own) && first && !same_placement(*first, *own))
+                return true;
+            first = !first && is_partial(*own) ? own : first;
+        }
+    }
+    return false;
+}
+
 static void note_traced_choice(struct rule *r)
 {
-    if (is_decomposed(r) &&
-        (r->sharding.decided || r->sharding.is_approximate || schema_has(r, SCHEMA_OUT)))
+    if (is_decomposed(r) && (r->sharding.decided || r->sharding.is_approximate ||
+                             schema_has(r, SCHEMA_OUT) || has_different_partials(r)))
         depart(r, OTHER_CHOICE, "DTensor decomposes the op, and may choose otherwise or refuse it");
 }
 
@@ -383,6 +402,8 @@ void shard_choose(struct rule *r, enum tie_break tie_break, struct choice *choic
     int64_t allowance = SEARCH_BUDGET + (int64_t)BUDGET_PER_SLOT * slot_count(r);
     struct budget budget = {r->scope, allowance};
     struct spec *specs = choose_specs(r, tie_break, &budget);
+    if (r->setting->codes)
+        guard_choice(r, specs);
     limit_gathering(r, specs);
     note_traced_choice(r);
     if (r->setting->observer)

@@ -20,7 +20,7 @@ static const struct text INPUTS = KEY("inputs"), NODES = KEY("nodes"), OUTPUTS =
 static const struct text NAME[] = {KEY("name")};
 static const struct field ROOT = {0};
 
-_Static_assert(sizeof((struct graph_call){0}.settings) >= REQUEST_KEY_COUNT * sizeof(void *),
+_Static_assert(sizeof((struct graph_call){0}.settings) >= SETTINGS_END * sizeof(void *),
                "a request has more keys");
 
 static struct decoder decoder_for(struct scope *scope, const struct graph_call *call)
@@ -230,7 +230,7 @@ static void note_member(struct scope *scratch, struct graph_call *call, struct t
         open_part(scratch, bytes, &NODES, MSGPACK_OBJECT_ARRAY, &call->nodes);
     else if (text_is(name, OUTPUTS.at))
         open_part(scratch, bytes, &OUTPUTS, MSGPACK_OBJECT_ARRAY, &call->outputs);
-    for (int k = KEY_MESHES; k < REQUEST_KEY_COUNT; k++) {
+    for (int k = KEY_MESHES; k < SETTINGS_END; k++) {
         if (!text_is(name, request_keys[k].at))
             continue;
         msgpack_object *value = NEW(&call->own, msgpack_object, 1);
@@ -241,12 +241,12 @@ static void note_member(struct scope *scratch, struct graph_call *call, struct t
 
 static void require_graph_key(struct scope *scratch, const msgpack_object *key)
 {
-    struct text keys[REQUEST_KEY_COUNT] = {INPUTS, NODES, OUTPUTS};
+    struct text keys[SETTINGS_END] = {INPUTS, NODES, OUTPUTS};
     _Static_assert(KEY_MESHES == 3, "they stand in place of a request's op and arguments");
-    for (int k = KEY_MESHES; k < REQUEST_KEY_COUNT; k++)
+    for (int k = KEY_MESHES; k < SETTINGS_END; k++)
         keys[k] = request_keys[k];
     require_known_key(&(struct decoder){.scope = scratch, .root = "the graph"}, &ROOT, key, keys,
-                      REQUEST_KEY_COUNT);
+                      SETTINGS_END);
 }
 
 static void survey(struct scope *scratch, struct graph_call *call)

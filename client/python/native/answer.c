@@ -44,25 +44,22 @@ static PyObject *new_bare(PyTypeObject *base, PyObject *class, PyObject *argumen
     return arguments ? create((PyTypeObject *)class, arguments, NULL) : NULL;
 }
 
-static PyObject *read_shape(const struct answer *answer, const msgpack_object *tensor)
+static PyObject *read_extents(const struct answer *answer, const msgpack_object *tensor,
+                              const char *key)
 {
-    const msgpack_object *size = required(tensor, "size", MSGPACK_OBJECT_ARRAY);
-    if (!size)
-        return NULL;
-    for (uint32_t d = 0; d < size->via.array.size; d++) {
-        if (size->via.array.ptr[d].type != MSGPACK_OBJECT_POSITIVE_INTEGER) {
-            decline(answer->words, "the size depends on values");
-            return NULL;
-        }
-    }
-    OWNED *sizes = to_python(size, true);
-    return sizes ? new_bare(&PyTuple_Type, answer->words[SIZE_CLASS], sizes) : NULL;
+    const msgpack_object *list = required(tensor, key, MSGPACK_OBJECT_ARRAY);
+    OWNED *extents = list ? to_python(list, true) : NULL;
+    for (uint32_t d = 0; extents && d < list->via.array.size; d++)
+        if (list->via.array.ptr[d].type != MSGPACK_OBJECT_POSITIVE_INTEGER)
+            return PyObject_CallFunctionObjArgs(answer->words[READ_SYMBOLS], extents, NULL);
+    return Py_XNewRef(extents);
 }
 
 static PyObject *read_meta(const struct answer *answer, const msgpack_object *tensor)
 {
-    OWNED *shape = read_shape(answer, tensor);
-    OWNED *stride = shape ? read_member(tensor, "stride", MSGPACK_OBJECT_ARRAY) : NULL;
+    OWNED *sizes = read_extents(answer, tensor, "size");
+    OWNED *shape = sizes ? new_bare(&PyTuple_Type, answer->words[SIZE_CLASS], sizes) : NULL;
+    OWNED *stride = shape ? read_extents(answer, tensor, "stride") : NULL;
     OWNED *name = stride ? read_member(tensor, "dtype", MSGPACK_OBJECT_STR) : NULL;
     OWNED *dtype = name ? PyObject_GetItem(answer->words[DTYPES], name) : NULL;
     OWNED *fields = dtype ? PyTuple_Pack(3, shape, stride, dtype) : NULL;

@@ -149,9 +149,9 @@ static bool pack_meshes(struct question *question)
 PyObject *pack_question(PyObject *Py_UNUSED(module), PyObject *args)
 {
     struct question question = {.packing.pack_other = pack_spec};
-    PyObject *vocabulary, *op, *release, *op_args, *op_kwargs, *default_dtype, *gather_limit;
+    PyObject *vocabulary, *op, *release, *op_args, *op_kwargs, *default_dtype, *more_keys;
     if (!PyArg_UnpackTuple(args, "pack_question", 7, 7, &vocabulary, &op, &release, &op_args,
-                           &op_kwargs, &default_dtype, &gather_limit) ||
+                           &op_kwargs, &default_dtype, &more_keys) ||
         !read_vocabulary(vocabulary, question.words))
         return NULL;
     question.packing.convert = question.words[PLAIN_VALUE];
@@ -162,15 +162,15 @@ PyObject *pack_question(PyObject *Py_UNUSED(module), PyObject *args)
         return NULL;
 
     struct buffer *out = &question.packing.out;
-    pack_map(out, 7 + (gather_limit != Py_None));
+    pack_map(out, 6 + PyDict_Size(more_keys));
     bool packed = pack_member(&question, "op", op) && pack_member(&question, "args", op_args) &&
                   pack_member(&question, "kwargs", op_kwargs) && pack_meshes(&question) &&
                   pack_member(&question, "torch", release) &&
-                  pack_dtype(&question, "default_dtype", default_dtype) &&
-                  (gather_limit == Py_None || pack_member(&question, "gather_limit", gather_limit));
-    pack_string(out, "tiers");
-    pack_array(out, 1);
-    pack_string(out, "native");
+                  pack_dtype(&question, "default_dtype", default_dtype);
+    /* These come last, since packing the arguments may add to their values. */
+    Py_ssize_t position = 0;
+    for (PyObject *key, *value; packed && PyDict_Next(more_keys, &position, &key, &value);)
+        packed = pack_object(&question.packing, key) && pack_object(&question.packing, value);
     OWNED *request = finish_packing(&question.packing, packed);
     PyObject *has_originals = question.has_originals ? Py_True : Py_False;
     return request ? PyTuple_Pack(5, request, specs, layouts, meshes, has_originals) : NULL;

@@ -18,8 +18,9 @@ enum word {
     WITH_ORIGINALS,
     KNOWN_MESHES,
     LEARN_MESH,
-    PLAIN_VALUE,
     DECLINED,
+    PLAIN_VALUE,
+    READ_SYMBOLS,
     WORD_COUNT,
 };
 

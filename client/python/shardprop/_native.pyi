@@ -33,7 +33,7 @@ def pack_question(
     args: object,
     kwargs: object,
     default_dtype: object,
-    gather_limit: int | None,
+    more_keys: dict[str, Any],
     /,
 ) -> tuple[bytes, list[Any], list[Any], list[Any], bool]: ...
 

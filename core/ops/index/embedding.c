@@ -22,6 +22,7 @@ static void offer_lookup(struct rule *r, const struct tensor *out, const struct 
 
 static void embedding(struct rule *r)
 {
+    holds_for_symbols(r);
     const struct tensor *weight = tensor_arg(r, 0), *indices = tensor_arg(r, 1);
     require(r, weight->ndim == 2, "weight must have 2 dimensions, but its size is %s",
             ints_text(r, sizes_of(weight)));
@@ -49,6 +50,7 @@ static void offer_table_gradient(struct rule *r, const struct tensor *out,
 
 static void embedding_backward(struct rule *r)
 {
+    holds_for_symbols(r);
     const struct tensor *grad = tensor_arg(r, 0), *indices = tensor_arg(r, 1);
     require_row_indices(r, indices);
     require(r, grad->ndim > 0, "grad_output must have at least 1 dimension");

@@ -13,7 +13,7 @@ static void require_within(struct rule *r, const struct tensor *index, const str
 {
     bool fits = ndim_or_one(index) == ndim_or_one(tensor);
     for (int d = 0; fits && d < ndim_or_one(index); d++)
-        fits = d == free_dim || size_or_one(index, d) <= size_or_one(tensor, d);
+        fits = d == free_dim || !size_less(r, size_or_one(tensor, d), size_or_one(index, d));
     require(r, fits, "index has size %s, which does not fit within %s's %s",
             ints_text(r, sizes_of(index)), name_of(r, tensor), ints_text(r, sizes_of(tensor)));
 }
@@ -63,6 +63,7 @@ static void offer_gather(struct rule *r, const struct tensor *out, int dim)
 
 static void gather(struct rule *r)
 {
+    holds_for_symbols(r);
     const struct tensor *self = tensor_arg(r, 0), *index = tensor_arg(r, 2);
     int dim = check_index(r, self, index);
     const struct tensor *out = output(r, sizes_of(index), self->dtype);
@@ -102,6 +103,7 @@ static void offer_scatter(struct rule *r, const struct tensor *source, int dim)
 
 static void scatter(struct rule *r)
 {
+    holds_for_symbols(r);
     const struct tensor *self = tensor_arg(r, 0), *index = tensor_arg(r, 2);
     const struct tensor *source = is_number(arg(r, 3)) ? NULL : tensor_arg(r, 3);
     int dim = check_index(r, self, index);

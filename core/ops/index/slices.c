@@ -40,6 +40,7 @@ static void offer_other_dims(struct rule *r, const struct tensor *out, const str
 
 static void select_slices(struct rule *r)
 {
+    holds_for_symbols(r);
     const struct tensor *self = tensor_arg(r, 0), *index = tensor_arg(r, 2);
     int dim = slice_dim(r, self);
     require_vector(r, index, INDEX_DTYPES);

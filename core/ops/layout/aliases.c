@@ -6,6 +6,7 @@
 
 static void alias(struct rule *r)
 {
+    holds_for_symbols(r);
     const struct tensor *self = tensor_arg(r, 0);
     output_viewed(r, whole_view(r, self));
     offer_outside(r, self->ndim, 0, SUM_AVG_MIN_MAX);
@@ -23,6 +24,7 @@ static void lift(struct rule *r)
 
 static void conjugate(struct rule *r)
 {
+    holds_for_symbols(r);
     const struct tensor *self = tensor_arg(r, 0);
     struct tensor *view = whole_view(r, self);
     view->is_conj = !self->is_conj;
@@ -89,6 +91,7 @@ static void view_dtype(struct rule *r)
 
 static void view_as_real(struct rule *r)
 {
+    holds_for_symbols(r);
     const struct tensor *self = tensor_arg(r, 0);
     require(r, is_complex(self->dtype), "self is %s, not complex", dtype_name(self->dtype));
     require(r, !self->is_conj, "self is a conjugate view");
@@ -100,6 +103,7 @@ static void view_as_real(struct rule *r)
 
 static void view_as_complex(struct rule *r)
 {
+    holds_for_symbols(r);
     const struct tensor *self = tensor_arg(r, 0);
     require(r, dtype_in(self->dtype, FULL_FLOATS | ONLY(FLOAT16)),
             "self is %s, which cannot be viewed as complex", dtype_name(self->dtype));

@@ -6,6 +6,7 @@
 
 static void permute(struct rule *r)
 {
+    holds_for_symbols(r);
     const struct tensor *self = tensor_arg(r, 0);
     struct ints dims = ints_arg(r, 1);
     require(r, dims.count == self->ndim, "dims %s does not list the %d dimensions of self",
@@ -35,6 +36,7 @@ static void place_transposed(struct rule *r, const struct tensor *self, int a, i
 
 static void transpose(struct rule *r)
 {
+    holds_for_symbols(r);
     const struct tensor *self = tensor_arg(r, 0);
     int a = wrap_dim(r, int_arg(r, 1), self->ndim), b = wrap_dim(r, int_arg(r, 2), self->ndim);
     output_viewed(r, transposed(r, self, a, b));
@@ -44,6 +46,7 @@ static void transpose(struct rule *r)
 
 static void transpose_matrix(struct rule *r)
 {
+    holds_for_symbols(r);
     const struct tensor *self = tensor_arg(r, 0);
     require(r, self->ndim <= 2, "self has %d dimensions, and may have 2", self->ndim);
     const struct tensor *out = output_viewed(r, transposed(r, self, 0, self->ndim == 2));
@@ -105,6 +108,7 @@ static void place_squeezed(struct rule *r, const struct tensor *self, dim_set na
 
 static void squeeze(struct rule *r)
 {
+    holds_for_symbols(r);
     const struct tensor *self = tensor_arg(r, 0);
     dim_set named = wrap_dims(r, squeeze_dims(r, self), self->ndim);
     output_viewed(r, without_dims(r, self, named & dims_of_size(sizes_of(self), 1)));
@@ -114,6 +118,7 @@ static void squeeze(struct rule *r)
 
 static void unsqueeze(struct rule *r)
 {
+    holds_for_symbols(r);
     const struct tensor *self = tensor_arg(r, 0);
     int dim = wrap_dim(r, int_arg(r, 1), self->ndim + 1);
     output_viewed(r, unsqueezed(r, self, dim));
@@ -150,6 +155,7 @@ static void place_expanded(struct rule *r, const struct tensor *self, const stru
 
 static void expand(struct rule *r)
 {
+    holds_for_symbols(r);
     const struct tensor *self = tensor_arg(r, 0);
     struct ints size = ints_arg(r, 1);
     int added = added_dims(r, self, size);
@@ -170,6 +176,7 @@ static void expand(struct rule *r)
 
 static void repeat(struct rule *r)
 {
+    holds_for_symbols(r);
     const struct tensor *self = tensor_arg(r, 0);
     struct ints repeats = ints_arg(r, 1);
     int added = added_dims(r, self, repeats);

@@ -14,6 +14,7 @@ static struct tensor *cloned(struct rule *r, const struct tensor *self, enum dty
 
 static void clone(struct rule *r)
 {
+    holds_for_symbols(r);
     const struct tensor *self = tensor_arg(r, 0);
     output_scratch(r, cloned(r, self, self->dtype, chosen_format(r, FORMAT_PRESERVE)));
     offer_outside(r, self->ndim, 0, SUM_AVG_MIN_MAX);
@@ -61,6 +62,7 @@ static void offer_converted(struct rule *r, const struct tensor *self, enum dtyp
 
 static void to_copy(struct rule *r)
 {
+    holds_for_symbols(r);
     const struct tensor *self = tensor_arg(r, 0);
     struct device device = chosen_device(r);
     enum dtype dtype = chosen_dtype(r, self->dtype);
@@ -94,6 +96,7 @@ static void to(struct rule *r)
 
 static void copy(struct rule *r)
 {
+    holds_for_symbols(r);
     const struct tensor *self = tensor_arg(r, 0), *source = operand_arg(r, 1);
     decline_if(r, !source || stands_for_number(source), "src is not a tensor");
     decline_if(r, source->device.type == DEVICE_META && self->device.type != DEVICE_META,
@@ -150,6 +153,7 @@ static void offer_filled(struct rule *r, const struct tensor *out, const struct 
 /* fill and zero */
 static void fill(struct rule *r)
 {
+    holds_for_symbols(r);
     const struct tensor *self = tensor_arg(r, 0);
     const struct value *value = named_arg(r, "value");
     r->device = self->device;

@@ -73,6 +73,7 @@ void offer_for_like(struct rule *r)
 
 static void like(struct rule *r)
 {
+    holds_for_symbols(r);
     const struct tensor *self = tensor_arg(r, 0);
     check_fill_value(r, output_chosen_like(r, self));
     r->sharding.ignores_values = true;
@@ -97,6 +98,7 @@ static struct tensor *output_new(struct rule *r)
 
 static void new_sized(struct rule *r)
 {
+    holds_for_symbols(r);
     check_fill_value(r, output_new(r));
     localize_size_arg(r, 1);
 }

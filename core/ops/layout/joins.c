@@ -89,6 +89,7 @@ static void offer_cat(struct rule *r, const struct tensor *out, struct operands 
 
 static void cat(struct rule *r)
 {
+    holds_for_symbols(r);
     struct operands parts = nonempty_list(r);
     int64_t dim = int_arg(r, 1);
     const struct tensor *out = output_scratch(r, concatenated(r, parts, dim));
@@ -131,6 +132,7 @@ static void place_stacked(struct rule *r, struct operands parts, int dim)
 
 static void stack(struct rule *r)
 {
+    holds_for_symbols(r);
     struct operands parts = nonempty_list(r);
     const struct tensor *first = parts.at[0];
     int dim = wrap_dim(r, int_arg(r, 1), first->ndim + 1);

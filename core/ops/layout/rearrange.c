@@ -75,6 +75,7 @@ static void rot90(struct rule *r)
 
 static void triangle(struct rule *r)
 {
+    holds_for_symbols(r);
     const struct tensor *self = tensor_arg(r, 0);
     require(r, self->ndim >= 2, "self must have at least two dimensions");
     output(r, sizes_of(self), self->dtype);

@@ -14,36 +14,40 @@ struct region {
     dim_set dropped; /* those among them that the view lacks */
 };
 
-static int64_t slice_bound(const struct value *bound, int64_t absent, int64_t size)
+static int64_t slice_bound(struct rule *r, const struct value *bound, int64_t absent, int64_t size)
 {
     if (bound->kind == VALUE_NIL)
         return absent;
-    int64_t index = bound->integer < 0 ? bound->integer + size : bound->integer;
-    return index < 0 ? 0 : index > size ? size : index;
+    if (bound->integer >= 0)
+        return size_less(r, size, bound->integer) ? size : bound->integer;
+    return size_less(r, -size, bound->integer) ? checked_add(r, size, bound->integer) : 0;
 }
 
 static struct region slice_of(struct rule *r, const struct tensor *base, int at)
 {
+    holds_for_symbols(r);
     int dim = existing_dim(r, int_arg(r, at), base);
     int64_t size = base->size[dim], step = int_arg(r, at + 3);
     require(r, step > 0, "step must be positive");
-    int64_t start = slice_bound(arg(r, at + 1), 0, size);
-    int64_t end = slice_bound(arg(r, at + 2), size, size);
-    struct tensor *view =
-        narrowed(r, base, dim, start, end > start ? (end - start - 1) / step + 1 : 0);
+    int64_t start = slice_bound(r, arg(r, at + 1), 0, size);
+    int64_t end = slice_bound(r, arg(r, at + 2), size, size);
+    int64_t span = size_less(r, start, end) ? checked_add(r, end, -start) : 0;
+    struct tensor *view = narrowed(r, base, dim, start, divided_up(r, span, step));
     view->stride[dim] = advanced(r, 0, step, base->stride[dim]);
     return (struct region){view, .cut = DIM(dim)};
 }
 
 static struct region selection_of(struct rule *r, const struct tensor *base, int at)
 {
+    holds_for_symbols(r);
     /* FakeTensor wraps a negative dimension twice. */
     decline_if(r, fake_checks(r) && int_arg(r, at) < -base->ndim, "dim is out of range");
     int dim = existing_dim(r, int_arg(r, at), base);
     int64_t size = base->size[dim], index = int_arg(r, at + 1);
-    require(r, index >= -size && index < size,
+    require(r, !size_less(r, index, -size) && size_less(r, index, size),
             "index %" PRId64 " is out of range for a dimension of size %" PRId64, index, size);
-    const struct tensor *one = narrowed(r, base, dim, index < 0 ? index + size : index, 1);
+    const struct tensor *one =
+        narrowed(r, base, dim, index < 0 ? checked_add(r, index, size) : index, 1);
     return (struct region){without_dims(r, one, DIM(dim)), DIM(dim), DIM(dim)};
 }
 
@@ -129,7 +133,8 @@ static void offer_region(struct rule *r, const struct tensor *out, const struct 
 {
     for (int d = 0; d < self->ndim; d++)
         if (!has_dim(region.cut, d) ||
-            (ROW(region_row, r)->shape == SLICE && slice_is_whole(r, self, d)))
+            (ROW(region_row, r)->shape == SLICE && out->size[d] == self->size[d] &&
+             slice_is_whole(r, self, d)))
             OFFER(r, {out, split(dim_in(region, d))}, {self, split(d)});
     offer_partials(r, SUM_AVG_MIN_MAX, NULL, 0);
 }

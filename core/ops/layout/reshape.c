@@ -59,6 +59,7 @@ static void place_reshaped(struct rule *r, const struct tensor *self, struct int
 
 static void view(struct rule *r)
 {
+    holds_for_symbols(r);
     const struct tensor *self = tensor_arg(r, 0);
     struct shape shape;
     shape.ndim = 0;

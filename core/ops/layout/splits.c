@@ -2,11 +2,6 @@
  * unbind_single_dim_strategy. */
 #include "core/ops/layout/views.h"
 
-static int64_t divide_up(int64_t size, int64_t divisor)
-{
-    return size / divisor + (size % divisor != 0);
-}
-
 /* Else a call of a hundred bytes could take half a gigabyte, with many pieces of many dimensions.
  */
 static void require_piece_limit(struct rule *r, const struct tensor *self, int64_t count)
@@ -54,7 +49,9 @@ static void split_evenly(struct rule *r)
     int dim = existing_dim(r, int_arg(r, 2), self);
     int64_t size = self->size[dim], length = int_arg(r, 1);
     require(r, length > 0 || (length == 0 && size == 0), "split_size must be positive");
-    output_even_pieces(r, self, dim, size ? divide_up(size, length) : 1, length);
+    if (!is_symbolic(r, size) && !is_symbolic(r, length))
+        holds_for_symbols(r);
+    output_even_pieces(r, self, dim, size ? divided_up(r, size, length) : 1, length);
     if (is_sharded(r) && size == 0)
         depart(r, DTENSOR_REFUSES, "DTensor cannot split an empty dimension");
     offer_outside(r, self->ndim, DIM(dim), SUM_AVG_MIN_MAX);
@@ -66,12 +63,13 @@ static void chunk(struct rule *r)
     int dim = existing_dim(r, int_arg(r, 2), self);
     int64_t size = self->size[dim], chunks = int_arg(r, 1);
     require(r, chunks > 0, "chunks must be positive");
-    int64_t length = divide_up(size, chunks);
-    output_even_pieces(r, self, dim, size ? divide_up(size, length) : chunks, length);
+    int64_t length = divided_up(r, size, chunks);
+    output_even_pieces(r, self, dim, size ? divided_up(r, size, length) : chunks, length);
 }
 
 static void split_by_sizes(struct rule *r)
 {
+    holds_for_symbols(r);
     const struct tensor *self = tensor_arg(r, 0);
     int dim = existing_dim(r, int_arg(r, 2), self);
     struct ints lengths = ints_arg(r, 1);
@@ -80,11 +78,13 @@ static void split_by_sizes(struct rule *r)
     require_piece_limit(r, self, lengths.count);
     int64_t start = 0;
     for (int i = 0; i < lengths.count; i++) {
-        require(r, lengths.at[i] >= 0 && lengths.at[i] <= self->size[dim] - start,
+        require(r,
+                lengths.at[i] >= 0 &&
+                    !size_less(r, checked_add(r, self->size[dim], -start), lengths.at[i]),
                 "split_sizes %s do not fit a dimension of size %" PRId64, ints_text(r, lengths),
                 self->size[dim]);
         output_piece(r, i, lengths.count, narrowed(r, self, dim, start, lengths.at[i]));
-        start += lengths.at[i];
+        start = checked_add(r, start, lengths.at[i]);
     }
     require(r, start == self->size[dim], "split_sizes %s do not add up to %" PRId64,
             ints_text(r, lengths), self->size[dim]);

@@ -16,6 +16,8 @@ struct tensor *output_viewed(struct rule *r, struct tensor *view)
 
 int64_t advanced(struct rule *r, int64_t base, int64_t count, int64_t stride)
 {
+    if (r->setting->codes)
+        return checked_add(r, base, checked_mul(r, count, stride));
     int64_t distance = 0;
     bool overflows = __builtin_mul_overflow(count, stride, &distance) ||
                      __builtin_add_overflow(base, distance, &distance);

@@ -95,6 +95,7 @@ static void offer_cpu_attention(struct rule *r, struct qkv in, struct operands l
 
 static void cpu_attention(struct rule *r)
 {
+    holds_for_symbols(r);
     struct qkv in = qkv_args(r, 0);
     const int64_t *q = in.query->size;
     require_kernel(r, in.query->dtype);
@@ -115,6 +116,7 @@ static void cpu_attention(struct rule *r)
 
 static void cpu_attention_backward(struct rule *r)
 {
+    holds_for_symbols(r);
     struct qkv in = qkv_args(r, 1);
     const struct tensor *grad = tensor_arg(r, 0), *out = tensor_arg(r, 4), *lse = tensor_arg(r, 5);
     enum dtype dtype = in.query->dtype;
@@ -147,6 +149,7 @@ static void admit_gpu(struct rule *r)
 
 static struct qkv gpu_qkv_args(struct rule *r, int first)
 {
+    holds_for_symbols(r);
     admit_gpu(r);
     struct qkv in = qkv_args(r, first);
     needs_whole_groups(r, in);
@@ -229,6 +232,7 @@ static void flash_attention(struct rule *r)
     struct qkv in = gpu_qkv_args(r, 0);
     const int64_t *q = in.query->size;
     bool debugs = bool_arg(r, 5);
+    decline_if(r, debugs && r->setting->codes, "no rule covers a symbolic debug mask");
     const struct tensor *out = output_of_flash(r);
     const struct tensor *lse = output(r, INTS(q[BATCH], q[HEADS], q[SEQUENCE]), DTYPE_FLOAT32);
     output_sequence_lengths(r);
@@ -247,8 +251,9 @@ static void efficient_attention(struct rule *r)
     bool keeps_lse = bool_arg(r, 4);
     const struct tensor *out = output_heads_inside(
         r, INTS(q[BATCH], q[HEADS], q[SEQUENCE], in.value->size[WIDTH]), in.query->dtype);
-    const struct tensor *lse = output(
-        r, INTS(q[BATCH], q[HEADS], keeps_lse ? round_up(q[SEQUENCE], 32) : 0), DTYPE_FLOAT32);
+    const struct tensor *lse =
+        output(r, INTS(q[BATCH], q[HEADS], keeps_lse ? 32 * divided_up(r, q[SEQUENCE], 32) : 0),
+               DTYPE_FLOAT32);
     output_seed_and_offset(r);
     OFFER_HEADS_AND_BATCH(r, out, keeps_lse ? lse : NULL, in.query, in.key, in.value,
                           optional_tensor_arg(r, 3));
@@ -297,7 +302,7 @@ static const struct tensor *output_bias_gradient(struct rule *r, const struct te
 {
     decline_if(r, bias->ndim == 0, "attn_bias has no dimensions");
     int last = bias->ndim - 1;
-    struct ints padded = sizes_with(r, bias, last, round_up(bias->size[last], 16));
+    struct ints padded = sizes_with(r, bias, last, 16 * divided_up(r, bias->size[last], 16));
     struct tensor *out = output(r, padded, bias->dtype);
     out->size[last] = bias->size[last];
     return out;

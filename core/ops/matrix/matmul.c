@@ -35,12 +35,14 @@ struct tensor *product(struct rule *r, const struct tensor *a, const struct tens
 
 static void matmul(struct rule *r)
 {
+    holds_for_symbols(r);
     const struct tensor *a = tensor_arg(r, 0), *b = tensor_arg(r, 1);
     product(r, a, b, NULL, operand_dtype(r, a, b));
 }
 
 static void add_matmul(struct rule *r)
 {
+    holds_for_symbols(r);
     const struct tensor *addend = tensor_arg(r, 0), *a = tensor_arg(r, 1), *b = tensor_arg(r, 2);
     enum dtype dtype = operand_dtype(r, a, b);
     operand_dtype(r, addend, a);

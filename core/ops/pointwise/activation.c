@@ -122,6 +122,7 @@ const struct tensor *glu_half(struct rule *r, const struct tensor *self, int64_t
 
 static void glu(struct rule *r)
 {
+    holds_for_symbols(r);
     const struct tensor *self = tensor_arg(r, 0), *half = glu_half(r, self, int_arg(r, 1));
     require_kernel(r, self->dtype);
     fake_may_differ_if(r, overlaps_itself(self));

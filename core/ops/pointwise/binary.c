@@ -65,6 +65,7 @@ static void check_divisor(struct rule *r, enum dtype dtype)
 {
     if (!is_number(arg(r, 1)) || is_inexact(dtype) || numel(r->outputs[0]) == 0)
         return;
+    decline_if(r, is_symbolic(r, int_arg(r, 1)) && dtype != DTYPE_INT64, "other may wrap to zero");
     uint64_t kept_bits = (uint64_t)int_arg(r, 1) << (64 - 8 * dtype_bytes(dtype));
     kernel_require(r, kept_bits != 0, "other is zero as %s", dtype_name(dtype));
 }

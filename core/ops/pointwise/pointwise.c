@@ -11,6 +11,7 @@ enum dtype computing_dtype(struct rule *r, struct operands operands)
 
 void output_pointwise(struct rule *r, struct tensor *result)
 {
+    holds_for_symbols(r);
     bool has_device = false;
     for (int i = 0; i < r->call->positional_tensor_count; i++)
         has_device |= same_device(r->call->tensors[i]->device, r->device);

@@ -14,12 +14,14 @@ static struct reduction pick(struct rule *r, enum dtype result)
 
 static void extreme(struct rule *r)
 {
+    holds_for_symbols(r);
     offer_linear_reduction(r, pick(r, DTYPE_NONE), ROW(reduction_row, r)->combines);
 }
 
 /* Its out= form checks less than the functional one. */
 static void overall_extreme(struct rule *r)
 {
+    holds_for_symbols(r);
     decline_if(r, target_of(r, 0) && !numel(tensor_arg(r, 0)), "self is empty");
     extreme(r);
     decline_cast_targets(r);

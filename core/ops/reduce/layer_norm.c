@@ -34,6 +34,7 @@ static void check_parameter(struct rule *r, const struct tensor *parameter, stru
 /* The input is at this position, and normalized_shape follows it. */
 static struct layer layer_args(struct rule *r, int position)
 {
+    holds_for_symbols(r);
     struct layer layer = {.input = tensor_arg(r, position),
                           .weight = named_arg(r, "weight")->tensor,
                           .bias = named_arg(r, "bias")->tensor,

@@ -43,6 +43,7 @@ static void check_sizes(struct rule *r, const struct nll *nll)
 /* Self is at this position, and the target and the weight follow it. */
 static struct nll nll_args(struct rule *r, int position)
 {
+    holds_for_symbols(r);
     struct nll nll = {tensor_arg(r, position), tensor_arg(r, position + 1),
                       optional_tensor_arg(r, position + 2), .reduction = loss_reduction(r)};
     nll.per_element = nll.reduction == LOSS_NONE && nll.self->ndim > 1;

@@ -6,6 +6,7 @@
 /* The kernels refuse or promote other dtypes, each in its own way, and so does FakeTensor. */
 static void admit_operands(struct rule *r, bool keeps_size)
 {
+    holds_for_symbols(r);
     const struct tensor *self = named_arg(r, "self")->tensor;
     for (int i = 0; i < r->call->positional_tensor_count && fake_checks(r); i++) {
         const struct tensor *operand = r->call->tensors[i];

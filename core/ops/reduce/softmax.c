@@ -9,6 +9,7 @@ struct softmax_row {
 static void softmax_result(struct rule *r, const struct tensor *self, int64_t given_dim,
                            enum dtype dtype)
 {
+    holds_for_symbols(r);
     decline_overlapping_targets(r);
     int range = self->ndim ? self->ndim : 1;
     kernel_require(r, given_dim >= -range && given_dim < range,

@@ -5,6 +5,7 @@
 
 static void accumulate(struct rule *r)
 {
+    holds_for_symbols(r);
     struct reduction reduction = reduction_args(r);
     output_reduced(r, reduction, requested_dtype(r, widened_dtype(reduction.input->dtype)));
     offer_linear_reduction(r, reduction, ROW(reduction_row, r)->combines);
@@ -48,6 +49,7 @@ static bool reduces_even_shards(struct rule *r, const struct mesh *mesh,
 
 static void mean(struct rule *r)
 {
+    holds_for_symbols(r);
     struct reduction reduction = reduction_args(r);
     const struct value *given = named_arg(r, "dtype");
     enum dtype dtype = given->kind == VALUE_NIL ? reduction.input->dtype : given->integer;
@@ -65,6 +67,7 @@ static void mean(struct rule *r)
 
 static void variance(struct rule *r)
 {
+    holds_for_symbols(r);
     struct reduction reduction = reduction_args(r);
     enum dtype dtype = reduction.input->dtype;
     kernel_require(r, is_inexact(dtype), "self must be floating-point or complex, but is %s",
@@ -79,6 +82,7 @@ static void variance(struct rule *r)
 
 static void logsumexp(struct rule *r)
 {
+    holds_for_symbols(r);
     struct reduction reduction = reduction_args(r);
     const struct tensor *self = reduction.input;
     decline_if(r, !ints_arg(r, 1).count && self->ndim && (!reduction.keepdim || !numel(self)),
@@ -119,6 +123,7 @@ static void hash(struct rule *r)
 
 static void all_or_any(struct rule *r)
 {
+    holds_for_symbols(r);
     struct reduction reduction = reduction_args(r);
     const struct tensor *self = reduction.input, *target = target_of(r, 0);
     enum dtype dtype = self->dtype == DTYPE_UINT8 ? DTYPE_UINT8 : DTYPE_BOOL;

@@ -80,7 +80,7 @@ START_TEST(numbers_keep_their_kind)
     ck_assert(args[0].kind == VALUE_INT && args[1].kind == VALUE_FLOAT);
     ck_assert(args[2].kind == VALUE_BOOL && args[3].real == -INFINITY);
     ck_assert(args[4].kind == VALUE_COMPLEX && args[4].real == 1 && isnan(args[4].imag));
-    ck_assert(args[5].kind == VALUE_OPAQUE && args[6].kind == VALUE_OPAQUE);
+    ck_assert(args[5].kind == VALUE_OPAQUE && args[6].kind == VALUE_SYMBOL);
     ck_assert(args[7].tensor->symbolic);
 }
 END_TEST

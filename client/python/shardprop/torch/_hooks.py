@@ -16,6 +16,7 @@ from shardprop.torch._fallback import Fallback
 from shardprop.torch._link import Link
 from shardprop.torch._report import Counts, Recorder
 from shardprop.torch._server import Server, Stock
+from shardprop.torch._values import Send
 
 Serve = Callable[[Stock, OpSchema], Any]
 
@@ -85,10 +86,23 @@ def _serving(
 
     changes.callback(forget_meshes)
     strategies = Strategies(propagator, coverage, gather_limit)
-    if coverage.release:
-        _hook_dispatch(changes, strategies, server.counts)
-        server.runs_unplaceable = True
-    return functools.partial(server.serve, functools.partial(ask_sharding, strategies))
+    ask = functools.partial(ask_sharding, strategies)
+    if not coverage.release:
+        return functools.partial(server.serve, ask)
+
+    def serve_symbolic(shape_env: Any, stock: Stock, schema: OpSchema) -> Any:
+        # They import sympy, which a job that compiles nothing has no need of.
+        from shardprop.torch._symbolic_cache import remembered
+        from shardprop.torch._symbols import Symbols
+
+        def ask_symbolic(schema: OpSchema, send: Send) -> Any:
+            return ask(schema, send, Symbols(shape_env))
+
+        return remembered(shape_env, schema, lambda: server.serve(ask_symbolic, stock, schema))
+
+    _hook_dispatch(changes, strategies, server.counts)
+    server.runs_unplaceable = True
+    return lambda stock, schema: server.serve(ask, stock, schema, serve_symbolic)
 
 
 def _hook_dispatch(changes: ExitStack, strategies: Any, counts: Counts) -> None:

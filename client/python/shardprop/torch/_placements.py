@@ -17,7 +17,7 @@ from torch.distributed.tensor.placement_types import (
     _StridedShard,
 )
 
-from shardprop.torch._values import Declined
+from shardprop.torch._values import Declined, Symbolic
 
 REMEMBERED = 4096
 
@@ -36,7 +36,7 @@ class Layout(NamedTuple):
 
 def _strided_text(placement: _StridedShard) -> str:
     if type(placement.split_factor) is not int:
-        raise Declined("symbolic value")
+        raise Symbolic(placement.split_factor)
     return f"_S({placement.dim},{placement.split_factor})"
 
 

@@ -22,6 +22,7 @@ from shardprop.torch._verify import essence
 
 Stock = Callable[[OpSchema], Any]
 Ask = Callable[[OpSchema, Send], Any]
+ServeSymbolic = Callable[[Any, Stock, OpSchema], Any]  # takes the ShapeEnv first
 
 _REFUSALS = ("op_error", "no_sharding")
 _REFUSED = "a refusal"
@@ -44,14 +45,16 @@ class Server:
     runs_unplaceable: bool = False
     after_served: Callable[[], None] = lambda: None
 
-    def serve(self, ask: Ask, stock: Stock, schema: OpSchema) -> Any:
+    def serve(
+        self, ask: Ask, stock: Stock, schema: OpSchema, symbolic: ServeSymbolic | None = None
+    ) -> Any:
         """DTensor acts on the types of exceptions, so a refusal that it shares is its own."""
         watched = _Watched(self) if self.verify or self.recorder else None
-        refused = False
+        refused, shape_env = False, None
         try:
             answer = ask(schema, watched.send if watched else self.link.propagate)
         except Declined as declined:
-            reason = str(declined)
+            reason, shape_env = str(declined), getattr(declined, "shape_env", None)
         except Unplaceable:
             if self.counts.stock.depth:
                 return stock(schema)
@@ -84,6 +87,8 @@ class Server:
                 return watched.verified(essence(answer), stock, schema)
             self.after_served()
             return answer
+        if symbolic and shape_env is not None and not self.counts.stock.depth:
+            return symbolic(shape_env, stock, schema)
         if refused and watched and self.verify:
             stock = functools.partial(watched.verified, _REFUSED, stock)
         return self.leave(reason, stock, schema)

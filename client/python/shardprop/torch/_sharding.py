@@ -1,6 +1,6 @@
 """A question about placements: DTensor's OpSchema in, its OutputSharding out."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch.distributed._functional_collectives import _are_we_tracing
@@ -18,6 +18,14 @@ from shardprop.torch._strategies import Strategies
 from shardprop.torch._suggestion import with_inputs, with_local_call
 from shardprop.torch._values import DTYPE_NAMES, DTYPES, Declined, Send, plain_value
 
+if TYPE_CHECKING:
+    from shardprop.torch._symbols import Symbols
+
+
+def _decline_symbols(_: object) -> None:
+    raise Declined("the size depends on values")
+
+
 # All that the C extension knows of PyTorch, in the order of native/specs.h.
 _VOCABULARY = (
     DTensorSpec,
@@ -31,8 +39,9 @@ _VOCABULARY = (
     with_originals,
     known_meshes,
     learn_mesh,
-    plain_value,
     Declined,
+    plain_value,
+    _decline_symbols,
 )
 
 
@@ -40,18 +49,25 @@ _VOCABULARY = (
 _CHOOSE_BY_COORDINATE = "aten._grouped_mm."
 
 
-def ask_sharding(strategies: Strategies, schema: OpSchema, send: Send) -> OutputSharding:
+def ask_sharding(
+    strategies: Strategies, schema: OpSchema, send: Send, symbols: "Symbols | None" = None
+) -> OutputSharding:
     (name, returns, by_element, norm_order_at), release, requirement, decomposed = strategies.check(
         schema.op
     )
+    vocabulary: tuple[Any, ...] = _VOCABULARY
+    more_keys = strategies.request_keys
+    if symbols:
+        vocabulary = (*vocabulary[:-2], symbols.write, symbols.read)
+        more_keys = more_keys | {"symbols": symbols.declared}
     request, specs, layouts, meshes, has_originals = pack_question(
-        _VOCABULARY,
+        vocabulary,
         name,
         with_build_tag(release),
         schema.args_schema,
         schema.kwargs_schema,
         torch.get_default_dtype(),
-        strategies.gather_limit,
+        more_keys,
     )
     if requirement and any(mesh.device == "cpu" for mesh in meshes):
         requirement()
@@ -65,7 +81,7 @@ def ask_sharding(strategies: Strategies, schema: OpSchema, send: Send) -> Output
     reply = send(request)
     try:
         outputs, inputs, local_call, is_corrected = unpack_answer(
-            _VOCABULARY, reply, specs, layouts, meshes, originals
+            vocabulary, reply, specs, layouts, meshes, originals
         )
     except Declined:
         if strategies.coverage.release and _has_symbols(unpack(reply)) and not _are_we_tracing():
@@ -76,13 +92,19 @@ def ask_sharding(strategies: Strategies, schema: OpSchema, send: Send) -> Output
     suggestion = None
     if inputs and _any_moves(inputs, specs):
         suggestion = with_inputs(schema, inputs, by_element)
+    if local_call and symbols:
+        args = symbols.read(local_call["args"])
+        local_call["args"] = [symbols.read(arg) if type(arg) is tuple else arg for arg in args]
     if local_call:
         suggestion = with_local_call(suggestion or schema, name, local_call)
     output = outputs[0] if returns == "tensor" else None if returns == "nothing" else outputs
+    if is_corrected:
+        correction = Correction.of_reply(unpack(reply))
+        _admit(correction, strategies, schema, outputs)
+    if symbols:
+        symbols.install(unpack(reply)["guards"])
     if not is_corrected:
         return OutputSharding(output, suggestion, suggestion is not None, local_call is not None)
-    correction = Correction.of_reply(unpack(reply))
-    _admit(correction, strategies, schema, outputs)
     return Corrected(output, suggestion, suggestion is not None, local_call is not None, correction)
 
 

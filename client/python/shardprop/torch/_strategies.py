@@ -26,6 +26,9 @@ class Strategies:
         self, propagator: ShardingPropagator, coverage: Coverage, gather_limit: int | None = None
     ) -> None:
         self.propagator, self.coverage, self.gather_limit = propagator, coverage, gather_limit
+        self.request_keys: dict[str, Any] = {"tiers": ["native"]}
+        if gather_limit is not None:
+            self.request_keys["gather_limit"] = gather_limit
         self._decompositions = propagator.decomp_strategy
         registries: list[dict[OpOverload, Any]] = [
             propagator.op_single_dim_strategy_funcs,

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch._ops import OpOverload
@@ -20,6 +20,14 @@ DTYPE_NAMES = {dtype: name for name, dtype in DTYPES.items()}
 
 class Declined(Exception):
     """The call stays with DTensor. The argument is the reason, as `stats` shows it."""
+
+
+class Symbolic(Declined):
+    """The call holds this symbolic value, and so needs the question that has symbols."""
+
+    def __init__(self, value: Any) -> None:
+        super().__init__("symbolic value")
+        self.shape_env = getattr(getattr(value, "node", None), "shape_env", None)
 
 
 class OpFacts(NamedTuple):
@@ -57,5 +65,5 @@ def plain_value(value: object) -> str | None:
     if isinstance(value, torch.Generator):
         return None
     if isinstance(value, torch.SymInt | torch.SymFloat | torch.SymBool):
-        raise Declined("symbolic value")
+        raise Symbolic(value)
     raise Declined(f"argument of type {type(value).__name__}")

@@ -2,17 +2,26 @@
 
 from typing import Any
 
+import torch
 from torch.distributed.tensor._dtensor_spec import DTensorSpec, TensorMeta
 from torch.distributed.tensor._op_schema import OpSchema, OutputSharding
 
 
+def _at_hint(size: Any) -> Any:
+    """Two expressions for one size may differ, and comparing them would add a guard."""
+    if not isinstance(size, torch.SymInt):
+        return size
+    return size.node.hint if size.node.has_hint() else str(size)
+
+
 def _promised_strides(meta: TensorMeta) -> list[int | None]:
     """Where a stride says nothing about the layout, PyTorch's own kernels disagree on it."""
-    if 0 in meta.shape:
+    shape, strides = list(map(_at_hint, meta.shape)), list(map(_at_hint, meta.stride))
+    if 0 in shape:
         return []
-    tells_channels_last = len(meta.shape) in (4, 5) and meta.stride[1] == 1
-    pairs = zip(meta.shape, meta.stride, strict=True)
-    return [stride if size > 1 or tells_channels_last else None for size, stride in pairs]
+    tells_channels_last = len(shape) in (4, 5) and strides[1] == 1
+    pairs = zip(shape, strides, strict=True)
+    return [stride if size != 1 or tells_channels_last else None for size, stride in pairs]
 
 
 def essence(answer: Any) -> Any:
@@ -35,9 +44,9 @@ def essence(answer: Any) -> Any:
             placements = [placement(each) for each in value.placements]
             return [walk(value.tensor_meta), placements, walk(value.shard_order), value.mesh]
         if isinstance(value, TensorMeta):
-            return [list(value.shape), _promised_strides(value), value.dtype]
+            return [list(map(_at_hint, value.shape)), _promised_strides(value), value.dtype]
         if isinstance(value, list | tuple):
             return [walk(item) for item in value]
-        return repr(value)
+        return repr(_at_hint(value))
 
     return walk(answer)
