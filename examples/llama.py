@@ -10,6 +10,7 @@ from torch.distributed.fsdp import fully_shard
 from torch.distributed.tensor import Replicate, Shard
 from torch.distributed.tensor.parallel import (
     ColwiseParallel,
+    ParallelStyle,
     PrepareModuleInput,
     RowwiseParallel,
     SequenceParallel,
@@ -93,11 +94,11 @@ class Llama(nn.Module):
         return logits
 
 
-def parallelize(model: Llama, data_mesh: DeviceMesh, tensor_mesh: DeviceMesh) -> None:
+def tensor_parallel_plan() -> dict[str, ParallelStyle]:
     """Between the matrix products, activations are DTensors sharded along the sequence."""
     gather_sequence = PrepareModuleInput(input_layouts=Shard(1), desired_input_layouts=Replicate())
     scatter_sequence = RowwiseParallel(output_layouts=Shard(1), use_local_output=False)
-    plan = {
+    return {
         "embedding": RowwiseParallel(
             input_layouts=Replicate(), output_layouts=Shard(1), use_local_output=False
         ),
@@ -113,7 +114,10 @@ def parallelize(model: Llama, data_mesh: DeviceMesh, tensor_mesh: DeviceMesh) ->
         "norm": SequenceParallel(),
         "output": ColwiseParallel(input_layouts=Shard(1), use_local_output=False),
     }
-    parallelize_module(model, tensor_mesh, plan)
+
+
+def parallelize(model: Llama, data_mesh: DeviceMesh, tensor_mesh: DeviceMesh) -> None:
+    parallelize_module(model, tensor_mesh, tensor_parallel_plan())
     for module in (*model.blocks, model):
         fully_shard(module, mesh=data_mesh)
 

@@ -110,8 +110,7 @@ def test_compiled_functions(adapter, mesh, dynamic, caplog):
     assert result.placements == (Shard(0),)
     assert torch.equal(result.to_local(), torch.full((3, 10), 4.0))
     assert not stats["differences"], caplog.text
-    assert "symbolic value" in stats["left"]["aten.mm.default"] if dynamic else stats["served"]
-    assert dynamic or not stats["left"]
+    assert stats["served"] and not stats["left"]
 
 
 def test_a_mesh_that_the_compiler_has_wrapped_is_served(adapter, mesh, caplog):

@@ -87,6 +87,11 @@ DECLINED = {
         call("nll_loss2d_forward.output", *EMPTY_IMAGES, output=indices(), total_weight=ones()),
     ],
     ask_fake_cuda: [
+        call(
+            "addcdiv",
+            ones(3, 4, 4, 2, stride=[16, 4, 1, 0], dtype=torch.bool),
+            *(ones(3, 4, 4, 2, stride=order) for order in ([4, 24, 1, 12], [16, 1, 4, 48])),
+        ),
         call("_fft_r2c", ones(2, 3, 2, stride=[0, 0, 0]), [2, 0, 1], 1, True),
         call(
             "_upsample_lanczos2d_aa_backward",

@@ -196,6 +196,6 @@ def check(call, wholes, replies, placements, compare_values=True):
         check_output(whole, locals_, described["placements"], shape, masks, compare_values)
         for at, local in locals_.items() if call.op._schema.returns else ():
             promised = replies[at]["outputs"][i]
-            sizes = [*promised["size"], *promised["local_size"]]
+            sizes = [*promised["size"], *promised.get("local_size", local.shape)]
             if not sizes_agree([*whole.shape, *local.shape], sizes):
                 raise Untrue("size", f"rank {at} has {local.shape}, but was promised {promised}")

@@ -44,12 +44,12 @@ def generators():
 class Trial:
     """A call on whole tensors, the same on specs, and shardprop's reply to each rank."""
 
-    def __init__(self, call, specs, shape):
+    def __init__(self, call, specs, shape, replies=None):
         self.call, self.specs, self.shape = call, specs, shape
         self.mesh = first_rank(shape)
         self.request = specs.request(lambda spec: sharded.described(spec, [self.mesh]))
         self.request["torch"] = torch.__version__
-        self.replies = {
+        self.replies = replies or {
             at: CLIENT.propagate(self.request | {"meshes": [{"shape": shape, "coordinate": at}]})
             for at in ranks.coordinates(shape)
         }

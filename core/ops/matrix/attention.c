@@ -209,6 +209,8 @@ static const struct tensor *output_in_query_order(struct rule *r, const struct t
     int last = query->ndim - 1, order[ATTENTION_DIMS];
     if (value->size[value->ndim - 1] == query->size[last])
         return output_as(r, query);
+    decline_if(r, is_symbolic(r, value->size[value->ndim - 1]) || is_symbolic(r, query->size[last]),
+               "query and value may be equally wide");
     int64_t size[ATTENTION_DIMS], stride[ATTENTION_DIMS];
     for (int d = 0; d <= last; d++) {
         size[d] = d == last ? value->size[value->ndim - 1] : query->size[d];

@@ -103,17 +103,26 @@ struct tensor *elementwise(struct rule *r, struct operands operands, enum dtype 
                            enum dtype result)
 {
     struct tensor *out = broadcast_result(r, operands, result);
-    const struct tensor **seen = NEW(r->scope, const struct tensor *, operands.count);
+    const struct tensor **given = NEW(r->scope, const struct tensor *, 2 * (size_t)operands.count);
+    const struct tensor **on_cpu = given + operands.count;
     int count = 0;
+    bool copies = false;
     for (int i = 0; i < operands.count; i++) {
         const struct tensor *operand = operands.at[i];
         if (!operand)
             continue;
         /* Only the CPU's TensorIterator converts by copying. A dense copy has the same strides. */
-        bool copied = !off_cpu(r) && operand->dtype != common && !is_dense(operand);
-        seen[count++] = copied ? converted(r, operand, common) : operand;
+        bool copied = operand->dtype != common && !is_dense(operand);
+        copies |= copied;
+        given[count] = operand;
+        on_cpu[count++] = copied ? converted(r, operand, common) : operand;
     }
-    set_iterated(out, seen, count);
+    set_iterated(out, off_cpu(r) ? given : on_cpu, count);
+    if (copies && off_cpu(r) && !is_sharded(r)) {
+        struct tensor *cpus = scratch(r, sizes_of(out), result);
+        set_iterated(cpus, on_cpu, count);
+        layout_varies_if(r, !ints_equal(strides_of(cpus), strides_of(out)));
+    }
     return out;
 }
 

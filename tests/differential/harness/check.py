@@ -69,8 +69,12 @@ def draw_call(generator, mode, number, variants=0.0):
 
 
 def ask_pytorch(draw, call, mesh_device):
-    if draw.mode != "sharded":
-        return ask_kernel(call) if draw.mode == "cpu" else ask_fake_cuda(call)
+    if draw.mode == "cpu":
+        return ask_kernel(call)
+    if draw.mode == "cuda":
+        request, expected = ask_fake_cuda(call)
+        # With no tensor and no device it is a call on the CPU, where the kernel decides.
+        return request, expected if '"cuda' in json.dumps(request) else None
     # DTensor takes seconds to trace a decomposition for a larger mesh.
     is_traced, tensors = schema_flags(call.op)["DTENSOR_DECOMPOSES"], call.tensors()
     if is_traced and (len(tensors) > 4 or not all(tensor.numel() for tensor in tensors)):
