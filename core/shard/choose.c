@@ -9,6 +9,7 @@
 #include "core/shard/truth.h"
 
 enum { USUAL_GATHER_LIMIT = 256 << 20 };
+enum { LONG_SEARCH = SEARCH_BUDGET / 12 };
 enum { BUDGET_PER_SLOT = 200 }; /* so that a long list alone does not exhaust the budget */
 
 static int slot_count(const struct rule *r)
@@ -58,7 +59,8 @@ struct attempt {
     enum offer_set set;
     enum tie_break tie_break;
     struct budget *budget;
-    struct spec *specs; /* NULL if there is no choice */
+    struct input_costs *costs; /* one for all attempts, which so share their searches for paths */
+    struct spec *specs;        /* NULL if there is no choice */
     const char *fault;
 };
 
@@ -70,24 +72,30 @@ static bool hashes_vary(const struct rule *r)
     return false;
 }
 
-/* DTensor goes through Python sets, whose order can differ between ranks. */
+/* DTensor goes through Python sets, whose order can differ between ranks. The other orders change
+ * only what the reply says of the choice, which is not worth a long search twice. */
 static void note_other_orders(struct attempt *a, const struct shard_kinds *kinds,
-                              const struct placement *winner, struct input_costs *costs)
+                              const struct placement *winner)
 {
     struct rule *r = a->r;
     const struct mesh *mesh = mesh_of(r, r->call->tensors[0]);
+    const char *why = "DTensor's choice may depend on Python's hash seed";
     bool reverses = is_decomposed(r) && hashes_vary(r);
     for (kinds = reverses ? kinds : kinds->next; kinds; kinds = reverses ? NULL : kinds->next) {
-        forget_targets(costs);
+        if (a->budget->left < SEARCH_BUDGET - LONG_SEARCH) {
+            depart(r, OTHER_CHOICE, why);
+            return;
+        }
+        forget_targets(a->costs);
         struct options options;
         expand_options(r, a->set, kinds, a->budget, &options);
         if (reverses)
             reverse_options(&options);
         const char *fault = NULL;
         const struct placement *other =
-            search_options(r, mesh, &options, a->tie_break, costs, &fault);
+            search_options(r, mesh, &options, a->tie_break, a->costs, &fault);
         if (!other || !equal_placements(winner, other, slot_count(r) * mesh->ndim))
-            depart(r, OTHER_CHOICE, "DTensor's choice may depend on Python's hash seed");
+            depart(r, OTHER_CHOICE, why);
     }
 }
 
@@ -97,20 +105,22 @@ static void choose_among_offers(struct scope *scope, void *context)
     struct rule *r = a->r;
     struct spec spec = r->call->tensors[0]->spec;
     const struct mesh *mesh = mesh_at(r, spec);
-    struct input_costs costs;
-    input_costs_init(&costs, a->budget, mesh, r->call);
+    if (a->costs->call)
+        forget_targets(a->costs);
+    else
+        input_costs_init(a->costs, a->budget, mesh, r->call);
     const struct shard_kinds *kinds = find_shard_kinds(r, mesh->ndim, a->budget);
     struct options options;
     expand_options(r, a->set, kinds, a->budget, &options);
     const struct placement *winner =
-        search_options(r, mesh, &options, a->tie_break, &costs, &a->fault);
+        search_options(r, mesh, &options, a->tie_break, a->costs, &a->fault);
     if (!winner)
         return;
     if (a->set == DTENSORS_OFFERS)
-        note_other_orders(a, kinds, winner, &costs);
+        note_other_orders(a, kinds, winner);
 
     a->specs = NEW(scope, struct spec, slot_count(r));
-    spec.strided_as_order = costs.targets_ordered;
+    spec.strided_as_order = a->costs->targets_ordered;
     for (int slot = 0; slot < slot_count(r); slot++) {
         spec.placements = winner + (size_t)slot * mesh->ndim;
         a->specs[slot] = spec;
@@ -211,7 +221,9 @@ static struct spec *choose_specs(struct rule *r, enum tie_break tie_break, struc
     }
     if (r->setting->codes && !r->sharding.decided)
         return confirmed_choice(r, budget);
-    struct attempt theirs = {r, DTENSORS_OFFERS, tie_break, .budget = budget}, ours = theirs;
+    struct input_costs costs;
+    costs.call = NULL;
+    struct attempt theirs = {r, DTENSORS_OFFERS, tie_break, budget, .costs = &costs}, ours = theirs;
     if (r->sharding.decided || !r->sharding.is_past_dtensor) {
         attempt(&theirs, r->sharding.decided ? check_decided : choose_among_offers);
         if (theirs.specs && !theirs.fault)

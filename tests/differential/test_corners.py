@@ -74,6 +74,10 @@ DECLINED = {
             "binary_cross_entropy_with_logits",
             *(ones(1, 4, 1, 1), ones(1, 4, 1, 1, stride=[4, 1, 4, 8]), None, None, 0),
         ),
+        call(
+            "binary_cross_entropy_with_logits",
+            *(ones(4, 1, 1, 1), ones(4, 1, 1, 1, stride=[1, 0, 0, 0]), None, None, 0),
+        ),
         call("multinomial.out", ones(5, 2), 2, True, out=indices(5, 1).expand(5, 2)),
         call("logspace.Tensor_Scalar", ones(dtype=torch.float64) * 3, 2.0, 1, dtype=torch.int8),
         call("index.Tensor", ones(2, 1, 3, 2, stride=[6, 1, 2, 1]), [None, None, ONE_OF_THREE]),
@@ -92,6 +96,7 @@ DECLINED = {
             ones(3, 4, 4, 2, stride=[16, 4, 1, 0], dtype=torch.bool),
             *(ones(3, 4, 4, 2, stride=order) for order in ([4, 24, 1, 12], [16, 1, 4, 48])),
         ),
+        call("index_reduce", ones(1, 3), 0, indices(0), ones(0, 3), "amax"),
         call("_fft_r2c", ones(2, 3, 2, stride=[0, 0, 0]), [2, 0, 1], 1, True),
         call(
             "_upsample_lanczos2d_aa_backward",

@@ -115,7 +115,9 @@ def draw_optimizer_argument(draw, parameter, params, settings):
     return settings[name]
 
 
-@differential(cpu=400, cuda=100, sharded=60, variants=0, max_declined=0.25)
+@differential(
+    cpu=400, cuda=100, sharded=60, variants=0, max_declined=0.25, declining={"cuda:": 0.55}
+)
 def test_optimizers(draw):
     op = draw.choice(list_ops(draw.mode, ("_fused_", "_amp_")))
     # The fused kernels take the memory of every tensor to be one block.

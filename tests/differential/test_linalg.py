@@ -160,6 +160,7 @@ def test_least_squares(draw):
     a_batch, b_batch = ([1 if draw.chance(0.15) else length for length in batch] for _ in range(2))
     b = draw.tensor([*a_batch, m] if draw.chance(0.3) else [*b_batch, m, draw.length()], dtype)
     driver = draw.choice((None, None, "gels", "gels", "gelsy", "gelsd", "gelss"))
+    driver = "gelss" if driver == "gelsd" and not b.numel() else driver  # MKL would crash
     return call("linalg_lstsq", matrices(draw, [*a_batch, m, n], dtype), b, driver=driver)
 
 

@@ -94,14 +94,13 @@ static void write_slices(struct rule *r)
     check_source(r, self, dim, index, source);
     check_operation(r, self->dtype);
     require_something_to_index(r, self, dim, index);
-    decline_if(r,
-               fake_checks(r) && ROW(slices_row, r)->update == REDUCE && !bool_arg(r, 5) &&
-                   !numel(index),
+    decline_if(r, fake_checks(r) && ROW(slices_row, r)->update == REDUCE && !numel(index),
                "index is empty");
 
     decline_if(r, is_sharded(r) && target_of(r, 0) && !numel(index), "index is empty");
     const struct tensor *out = output(r, sizes_of(self), self->dtype);
-    r->sharding.is_approximate = numel(index) == 1; /* the decomposition then broadcasts source */
+    /* The decomposition broadcasts source along its dimensions of size 1. */
+    r->sharding.is_approximate = numel(index) == 1 || dims_of_size(sizes_of(source), 1);
     offer_other_dims(r, out, self, source, dim);
     if (ROW(slices_row, r)->update != REDUCE)
         OFFER(r, {out, partial(REDUCE_SUM)}, {self, partial(REDUCE_SUM)},

@@ -188,8 +188,8 @@ static void cross_entropy_with_logits(struct rule *r)
     require_factor(r, pos_weight, target);
     struct tensor *losses = promoted(r, OPERANDS(number_operand(r, VALUE_INT), target));
     decline_if(r,
-               !is_sharded(r) && marks_channels_last(target) && is_dense(target) &&
-                   !ints_equal(strides_of(target), strides_of(losses)),
+               !is_sharded(r) && (marks_channels_last(target) || marks_channels_last(losses)) &&
+                   is_dense(target) && !ints_equal(strides_of(target), strides_of(losses)),
                "the strides of dimensions of size 1 are not certain");
     finish_loss(r, losses, weight);
 }

@@ -36,6 +36,8 @@ NEEDS_CUDA = re.compile(
     "not linked with support for cuda|not compiled with CUDA|ATen_cuda|no NVIDIA driver"
 )
 
+BAD_INDEX = re.compile(r"index [1-9]\d* is out of bounds for dimension \d+ with size [1-9]")
+
 
 def ask_rules(requests, flags=("--embedded",)):
     lines = "".join(json.dumps(request) + "\n" for request in requests)
@@ -124,8 +126,10 @@ def brief(request):
 
 
 def is_verdict(expected):
-    """Without a GPU, PyTorch cannot run every FakeTensor path for CUDA; that is no refusal."""
-    return expected and not NEEDS_CUDA.search(expected.get("error", ""))
+    """Without a GPU, PyTorch cannot run every FakeTensor path for CUDA; that is no refusal. Nor is
+    an error that the values of indices cause."""
+    error = expected and expected.get("error", "")
+    return expected and not NEEDS_CUDA.search(error) and not BAD_INDEX.search(error)
 
 
 def on_cpu(value):
@@ -202,7 +206,8 @@ def differential(
                 def make_case(number):
                     return ask_pytorch(*draw_call(generator, mode, number, variants), mesh_device)
 
-                in_child = mode == "cpu"
+                # Other modes run kernels only to size out=, and seldom enough for a short run.
+                in_child = mode == "cpu" or SCALE > 1
                 cases = (
                     listed_in_child(make_case, count)
                     if in_child

@@ -8,7 +8,6 @@ from torch.distributed.tensor._dtensor_spec import DTensorSpec, TensorMeta
 from torch.distributed.tensor._op_schema import OpSchema, OutputSharding
 
 from shardprop._native import pack_question, unpack, unpack_answer
-from shardprop.torch._build import with_build_tag
 from shardprop.torch._corrections import Corrected, Correction, Unplaceable
 from shardprop.torch._host import require_known_coordinate
 from shardprop.torch._meshes import known_meshes, learn_mesh
@@ -63,7 +62,7 @@ def ask_sharding(
     request, specs, layouts, meshes, has_originals = pack_question(
         vocabulary,
         name,
-        with_build_tag(release),
+        release,
         schema.args_schema,
         schema.kwargs_schema,
         torch.get_default_dtype(),

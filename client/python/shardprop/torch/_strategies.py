@@ -6,6 +6,7 @@ from torch._ops import OpOverload
 from torch.distributed.tensor import _redistribute
 from torch.distributed.tensor._sharding_prop import ShardingPropagator
 
+from shardprop.torch._build import with_build_tag
 from shardprop.torch._coverage import Coverage
 from shardprop.torch._host import Requirement, cpu_requirement
 from shardprop.torch._values import Declined, OpFacts, op_facts
@@ -44,7 +45,7 @@ class Strategies:
         self._known: dict[int, _Known] = {}
 
     def check(self, op: OpOverload) -> tuple[OpFacts, str, Requirement, bool]:
-        """Raises `Declined` unless it would. Also gives the release whose rules hold for the op,
+        """Raises `Declined` unless it would. Also gives the `torch` whose rules hold for the op,
         what its calls on the CPU require, and whether DTensor would decompose it."""
         if _redistribute._FORCE_MIN_COST_REDISTRIBUTION_PLAN:
             raise Declined("the min-cost planner is on")
@@ -68,6 +69,7 @@ class Strategies:
         built_in = next((registry[op] for registry in self._built_in if op in registry), None)
         facts = op_facts(op)
         release, requirement = self.coverage.release_for(facts.name), cpu_requirement(facts.name)
+        release = release and with_build_tag(release)
         return self._known.setdefault(id(op), (op, built_in, facts, release, requirement))
 
     def _is_decomposed(self, op: OpOverload, has_rule: bool) -> bool:
