@@ -7,15 +7,15 @@ import traceback
 from . import page
 from .figures import Figure, table
 from .programs import ROOT
-from .rows import ROWS
+from .rows import MANUAL_ROWS, ROWS
 from .trials import Trials
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(
         "./dev bench",
-        description="Measures shardprop beside its baselines. With no arguments it measures every "
-        "row, and rewrites docs/performance.md; otherwise it only prints.",
+        description="Measures shardprop beside its baselines. With no arguments it measures the "
+        "rows of the manual, and rewrites docs/performance.md; otherwise it only prints.",
     )
     parser.add_argument("rows", nargs="*", metavar="ROW", help=", ".join(ROWS))
     parser.add_argument("--quick", action="store_true", help="one round, and stop stock sooner")
@@ -30,7 +30,7 @@ def main() -> None:
     trials = Trials(rounds=1, stock_limit=2) if options.quick else Trials(rounds=3, stock_limit=15)
     figures: list[Figure] = []
     failed, start = [], time.monotonic()
-    for name in options.rows or ROWS:
+    for name in options.rows or MANUAL_ROWS:
         print(f"{time.monotonic() - start:4.0f} s  {name}", file=sys.stderr)
         try:
             figures += ROWS[name](trials)

@@ -23,8 +23,7 @@ class Case:
 @dataclass
 class Compile:
     seconds: float = 0
-    propagation_seconds: float = 0
-    calls: int = 0
+    propagation: float = 0
 
 
 def _time_propagation(result: Compile) -> None:
@@ -40,8 +39,7 @@ def _time_propagation(result: Compile) -> None:
         finally:
             depth -= 1
             if not depth:
-                result.propagation_seconds += time.perf_counter() - start
-                result.calls += 1
+                result.propagation += time.perf_counter() - start
 
     propagator.propagate_op_sharding_non_cached = timed  # type: ignore[method-assign,assignment]
 

@@ -1,15 +1,15 @@
 """The row for planning a whole model."""
 
-import dataclasses
 import time
 from collections.abc import Iterator
+from statistics import median
 from typing import Any
 
 import plan
 from shardprop import Client
 
 from . import programs
-from .figures import Figure, median_pair
+from .figures import Figure
 from .replay import Replay, fake_mesh
 from .trainer import new_process
 from .trials import Trials
@@ -32,15 +32,9 @@ def _planning_seconds(client: Client, graph: dict[str, Any]) -> float:
 
 
 def graph(_: Trials) -> Iterator[Figure]:
-    tenth = dataclasses.replace(plan.LLAMA_70B, layers=plan.LLAMA_70B.layers // 10)
-    large, small = plan.llama_graph(), plan.llama_graph(tenth)
+    large = plan.llama_graph()
     with new_process() as process:
         stock = process.submit(_stock_seconds, large).result()
     with programs.daemon(core=None) as daemon, Client(daemon.socket) as client:
-        turns = [
-            (_planning_seconds(client, small), _planning_seconds(client, large)) for _ in range(15)
-        ]
-    ours_small, ours = median_pair(turns)
-    what = f"a 70B model's graph of {len(large['nodes']):,} ops"
-    yield Figure(f"{what} on 1,024 ranks", ours, stock)
-    yield Figure(what, ours, ours_small, "a tenth of the layers", is_overhead=True)
+        ours = median(_planning_seconds(client, large) for _ in range(15))
+    yield Figure(f"a 70B model's graph of {len(large['nodes']):,} ops on 1,024 ranks", ours, stock)

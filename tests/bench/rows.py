@@ -7,7 +7,7 @@ from typing import Any
 
 import compare
 
-from . import hard_calls, programs, sweeps
+from . import compiling, decoding, hard_calls, programs, sweeps
 from .figures import Figure, median_pair
 from .graphs import graph
 from .programs import CLIENT_CORE, SERVER_CORE
@@ -126,6 +126,36 @@ def warm_step(trials: Trials) -> Figures:
         yield Figure(f"a warm step, {name}", times[name], times["stock"], is_overhead=True)
 
 
+def compiles(trials: Trials) -> Figures:
+    cases = {
+        "2 layers, one by one": compiling.Case(2),
+        "the same, batch dynamic too": compiling.Case(2, dynamic_batch=True),
+        "4 layers in one graph": compiling.Case(4, one_graph=True),
+    }
+    with programs.daemon(core=None) as daemon:
+
+        def run(name: str, case: compiling.Case) -> compiling.Compile:
+            with new_process() as process:
+                return process.submit(
+                    compiling.compile_blocks, adapters(daemon)[name], case
+                ).result()
+
+        for what, case in cases.items():
+            turns = [(run("socket", case), run("stock", case)) for _ in range(trials.rounds)]
+            whole = median_pair([(ours.seconds, stock.seconds) for ours, stock in turns])
+            part = median_pair([(ours.propagation, stock.propagation) for ours, stock in turns])
+            yield Figure(f"torch.compile, dynamic length: {what}", *whole)
+            yield Figure(f"its propagation: {what}", *part)
+
+
+def decode(_: Trials) -> Figures:
+    with programs.daemon(core=None) as daemon:
+        for name, adapter in adapters(daemon).items():
+            with new_process() as process:
+                new, again = median_pair(process.submit(decoding.decode, adapter).result())
+            yield Figure(f"a decoded token, {name}", new, again, "no misses", is_overhead=True)
+
+
 def busy_workers(trials: Trials) -> Figures:
     file = trials.recording.file
     idle, busy = [], []
@@ -216,23 +246,14 @@ def gloo(_: Trials) -> Figures:
             yield Figure(f"4 gloo ranks, {what}, {name}", times[name], times["stock"], fault=fault)
 
 
-ROWS: dict[str, Callable[[Trials], Figures]] = {
-    row.__name__.replace("_", "-"): row
-    for row in (
-        core,
-        slowest,
-        sweep,
-        round_trip,
-        throughput,
-        miss,
-        foreach,
-        first_step,
-        new_length,
-        warm_step,
-        busy_workers,
-        list_length,
-        connections,
-        gloo,
-        graph,
-    )
-}
+def _by_name(*rows: Callable[[Trials], Figures]) -> dict[str, Callable[[Trials], Figures]]:
+    return {row.__name__.replace("_", "-"): row for row in rows}
+
+
+# The manual shows those that a user would decide by.
+MANUAL_ROWS = _by_name(
+    first_step, new_length, warm_step, gloo, compiles, decode, miss, foreach, core, sweep, graph
+)
+ROWS = MANUAL_ROWS | _by_name(
+    slowest, round_trip, throughput, busy_workers, list_length, connections
+)

@@ -72,10 +72,7 @@ def sweep(
 
 def sweeps() -> dict[str, list[dict[str, Any]]]:
     return {
-        "`_S` bmm, 2-D mesh": sweep(bmm, 2, (2, 4, 8), CALLS),
         "`_S` bmm, 3-D mesh": sweep(bmm, 3, (2, 4, 8), CALLS),
-        "attention, 4-D mesh": sweep(attention, 4, (), CALLS),
         "attention backward, 4-D mesh": sweep(attention_backward, 4, (), CALLS),
-        "`_S` attention, 4-D mesh": sweep(attention, 4, (2, 4, 8), CALLS),
         "`_S` attention backward, 4-D mesh": sweep(attention_backward, 4, (2, 4, 8), CALLS),
     }

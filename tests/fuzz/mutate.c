@@ -341,13 +341,33 @@ static void make_symbolic(struct dice *dice, json_t *request)
             json_pack("{sssisi}", "symbol", "u0", "min", 0, "max", 12));
 }
 
+/* Puts an expression in place of one integer, wherever that occurs. */
+static void declare_symbols(struct dice *dice, json_t *request)
+{
+    static const char *const expressions[] = {
+        "s",      "s",    "s",         "t",     "s + t - s", "Max(1, s)", "(2*s + 1)//2",
+        "s*t//t", "s**2", "Mod(s, t)", "s - t", "u",         "(s",        "4611686018427387904*s"};
+    json_t *args = json_object_get(request, "args");
+    json_int_t hint = json_integer_value(find_one(dice, args, is_int).value);
+    const struct places *places = find(args, is_int);
+    const char *usual = PICK(dice, expressions);
+    for (size_t i = 0; i < places->count; i++)
+        if (json_integer_value(places->at[i].value) == hint)
+            replace(places->at[i],
+                    json_pack("{ss}", "symbol", one_in(dice, 8) ? PICK(dice, expressions) : usual));
+    json_t *symbols = json_pack("{s{sI}s{sI}}", "s", "hint", hint, "t", "hint", hint);
+    if (one_in(dice, 8))
+        json_object_set_new(symbols, "u", json_pack("{si}", "min", 2));
+    json_object_set_new(request, "symbols", symbols);
+}
+
 void mutate(struct dice *dice, json_t *request)
 {
     typedef void edit(struct dice *, json_t *);
     static edit *const common[] = {
         inflate_integer, inflate_integer, inflate_integer, shrink_integer,   shrink_integer,
         change_ndim,     change_length,   change_scalar,   describe_further, describe_further,
-        set_everywhere,  move_tensor,     change_setting,  transplant,
+        set_everywhere,  move_tensor,     change_setting,  transplant,       declare_symbols,
     };
     /* Most of these make every later run of the call slow. */
     static edit *const rare[] = {add_mesh_dim, add_mesh_dim, add_mesh_dim,  add_mesh_dim,

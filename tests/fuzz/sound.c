@@ -26,8 +26,9 @@ static const char *tensor_fault(const json_t *tensor)
         json_integer_value(json_object_get(tensor, "storage_offset")) < 0)
         return "has a negative size, stride or offset";
     for (size_t d = 0; d < json_array_size(local_size); d++)
-        if (json_integer_value(json_array_get(local_size, d)) >
-            json_integer_value(json_array_get(size, d)))
+        if (json_is_integer(json_array_get(size, d)) &&
+            json_integer_value(json_array_get(local_size, d)) >
+                json_integer_value(json_array_get(size, d)))
             return "has a shard that is larger than its tensor";
     return NULL;
 }

@@ -18,12 +18,32 @@ GENERATORS = generators()
 NO_CPU_KERNEL = ("attention.gpu_forward", "attention.gpu_backward")
 FAMILIES = [
     *NO_CPU_KERNEL,
-    *"""attention.cpu_kernel copies.conversions copies.writes copies.joins copies.triangles
-    embedding.embedding factories.like_another indexing.slices indexing.gather_and_scatter
-    losses.nll_loss losses.pairwise_losses matmul.products norms.layer_norm
-    norms.layer_norm_backward pointwise.every_op pointwise.arithmetic pointwise.glu reductions.sums
-    reductions.extremes reductions.softmax views.reshapes views.axes views.aliases views.windows
-    views.writes_to_windows views.splits""".split(),
+    "attention.cpu_kernel",
+    "copies.conversions",
+    "copies.writes",
+    "copies.joins",
+    "copies.triangles",
+    "embedding.embedding",
+    "factories.like_another",
+    "indexing.slices",
+    "indexing.gather_and_scatter",
+    "losses.nll_loss",
+    "losses.pairwise_losses",
+    "matmul.products",
+    "norms.layer_norm",
+    "norms.layer_norm_backward",
+    "pointwise.every_op",
+    "pointwise.arithmetic",
+    "pointwise.glu",
+    "reductions.sums",
+    "reductions.extremes",
+    "reductions.softmax",
+    "views.reshapes",
+    "views.axes",
+    "views.aliases",
+    "views.windows",
+    "views.writes_to_windows",
+    "views.splits",
 ]
 METADATA = ("size", "stride", "dtype", "storage_offset", "storage", "id")
 

@@ -36,14 +36,6 @@ static inline PyObject *read_member(const msgpack_object *map, const char *key,
     return value ? to_python(value, true) : NULL;
 }
 
-/* base.__new__(class, argument), where `argument` may be NULL. It runs no constructor. */
-static PyObject *new_bare(PyTypeObject *base, PyObject *class, PyObject *argument)
-{
-    OWNED *arguments = PyTuple_Pack(argument != NULL, argument);
-    newfunc create = (newfunc)PyType_GetSlot(base, Py_tp_new);
-    return arguments ? create((PyTypeObject *)class, arguments, NULL) : NULL;
-}
-
 static PyObject *read_extents(const struct answer *answer, const msgpack_object *tensor,
                               const char *key)
 {
@@ -74,6 +66,37 @@ static PyObject *read_mesh(const struct answer *answer, const msgpack_object *te
     return known ? PyTuple_GetItem(known, MESH_OBJECT) : NULL;
 }
 
+static bool is_text(const msgpack_object *object, PyObject *string)
+{
+    Py_ssize_t length;
+    const char *text = string ? PyUnicode_AsUTF8AndSize(string, &length) : NULL;
+    return text && object->type == MSGPACK_OBJECT_STR &&
+           texts_equal((struct text){object->via.str.ptr, object->via.str.size},
+                       (struct text){text, length});
+}
+
+static bool has_layout(const msgpack_object *tensor, PyObject *layout)
+{
+    const msgpack_object *list = member(tensor, "placements");
+    PyObject *texts = PyTuple_GetItem(layout, LAYOUT_TEXTS);
+    bool alike =
+        list && list->type == MSGPACK_OBJECT_ARRAY && list->via.array.size == PyTuple_Size(texts);
+    for (uint32_t m = 0; alike && m < list->via.array.size; m++)
+        alike = is_text(&list->via.array.ptr[m], PyTuple_GetItem(texts, m));
+    return alike;
+}
+
+/* Most outputs lie as an input does. */
+static PyObject *read_layout(const struct answer *answer, const msgpack_object *tensor)
+{
+    enum { MOST_TRIED = 3 };
+    for (Py_ssize_t i = 0; i < MOST_TRIED && i < PyList_Size(answer->layouts); i++)
+        if (has_layout(tensor, PyList_GetItem(answer->layouts, i)))
+            return Py_NewRef(PyList_GetItem(answer->layouts, i));
+    OWNED *texts = read_member(tensor, "placements", MSGPACK_OBJECT_ARRAY);
+    return texts ? PyObject_CallFunctionObjArgs(answer->words[LAYOUT_NAMED], texts, NULL) : NULL;
+}
+
 static PyObject *placements_of(const struct answer *answer, PyObject *layout)
 {
     if (PyTuple_GetItem(layout, LAYOUT_NEEDS_ORIGINALS) == Py_True)
@@ -87,9 +110,7 @@ static PyObject *read_spec(const struct answer *answer, const msgpack_object *te
                            PyObject *meta)
 {
     PyObject *mesh = meta ? read_mesh(answer, tensor) : NULL;
-    OWNED *texts = mesh ? read_member(tensor, "placements", MSGPACK_OBJECT_ARRAY) : NULL;
-    OWNED *layout =
-        texts ? PyObject_CallFunctionObjArgs(answer->words[LAYOUT_NAMED], texts, NULL) : NULL;
+    OWNED *layout = mesh ? read_layout(answer, tensor) : NULL;
     OWNED *placements = layout ? placements_of(answer, layout) : NULL;
     if (!placements)
         return NULL;
@@ -134,16 +155,12 @@ static PyObject *read_outputs(const struct answer *answer, const msgpack_object 
 /* Whether each input is to have the placements that it was sent with. Negative after a failure. */
 static int all_stay(const struct answer *answer, const msgpack_object_array *inputs)
 {
-    int stay = 1;
-    for (uint32_t i = 0; stay > 0 && i < inputs->size; i++) {
+    for (uint32_t i = 0; i < inputs->size; i++) {
         PyObject *sent = PyList_GetItem(answer->layouts, i);
-        OWNED *texts =
-            sent ? read_member(&inputs->ptr[i], "placements", MSGPACK_OBJECT_ARRAY) : NULL;
-        if (!texts)
-            return -1;
-        stay = PyObject_RichCompareBool(texts, PyTuple_GetItem(sent, LAYOUT_TEXTS), Py_EQ);
+        if (!sent || !has_layout(&inputs->ptr[i], sent))
+            return sent ? 0 : -1;
     }
-    return stay;
+    return 1;
 }
 
 static PyObject *read_inputs(const struct answer *answer, const msgpack_object *reply)

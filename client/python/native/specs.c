@@ -12,6 +12,15 @@ bool intern_attributes(void)
         [SPEC_STRIDED_AS_ORDER] = "use_strided_shard_as_shard_order",
         [SPEC_HASH] = "_hash",
         [GET_COORDINATE] = "get_coordinate",
+        [SCHEMA_OP] = "op",
+        [SCHEMA_ARGS] = "args_schema",
+        [SCHEMA_KWARGS] = "kwargs_schema",
+        [FORCES_PLANNER] = "_FORCE_MIN_COST_REDISTRIBUTION_PLAN",
+        [STOCK_DEPTH] = "depth",
+        [OUTPUT_SPEC] = "output_spec",
+        [SERVED_COUNT] = "served",
+        [EMBEDDED_COUNT] = "embedded",
+        [MISSES_LEFT] = "misses_left",
     };
     for (int i = 0; i < ATTRIBUTE_COUNT; i++) {
         attributes[i] = PyUnicode_InternFromString(names[i]);
@@ -35,4 +44,11 @@ bool decline(PyObject *const words[WORD_COUNT], const char *reason)
 {
     PyErr_SetString(words[DECLINED], reason);
     return false;
+}
+
+PyObject *new_bare(PyTypeObject *base, PyObject *class, PyObject *argument)
+{
+    OWNED *arguments = PyTuple_Pack(argument != NULL, argument);
+    newfunc create = (newfunc)PyType_GetSlot(base, Py_tp_new);
+    return arguments ? create((PyTypeObject *)class, arguments, NULL) : NULL;
 }

@@ -5,7 +5,7 @@
 
 #include "client/python/native/codec.h"
 
-/* _sharding._VOCABULARY */
+/* _sharding.VOCABULARY */
 enum word {
     SPEC_CLASS,
     META_CLASS,
@@ -33,7 +33,7 @@ enum { MESH_OBJECT, MESH_REAL, MESH_GROUP, MESH_SHAPE, MESH_DEVICE, MESH_DEVICES
 /* DTensor's TensorMeta */
 enum { META_SHAPE, META_STRIDE, META_DTYPE };
 
-/* A DTensorSpec's attributes in the order of its constructor, and then a mesh's. */
+/* A DTensorSpec's attributes in the order of its constructor, and then other objects'. */
 enum attribute {
     SPEC_MESH,
     SPEC_PLACEMENTS,
@@ -43,6 +43,15 @@ enum attribute {
     SPEC_HASH,
     SPEC_ATTRIBUTE_COUNT,
     GET_COORDINATE = SPEC_ATTRIBUTE_COUNT,
+    SCHEMA_OP,
+    SCHEMA_ARGS,
+    SCHEMA_KWARGS,
+    FORCES_PLANNER,
+    STOCK_DEPTH,
+    OUTPUT_SPEC,
+    SERVED_COUNT,
+    EMBEDDED_COUNT,
+    MISSES_LEFT,
     ATTRIBUTE_COUNT,
 };
 
@@ -53,9 +62,20 @@ bool intern_attributes(void);
 /* Borrows each word of the tuple. */
 bool read_vocabulary(PyObject *tuple, PyObject *words[WORD_COUNT]);
 
+/* base.__new__(class, argument), where `argument` may be NULL. It runs no constructor. */
+PyObject *new_bare(PyTypeObject *base, PyObject *class, PyObject *argument);
+
 /* Leaves the call to DTensor. Returns false. */
 bool decline(PyObject *const words[WORD_COUNT], const char *reason);
 
-/* _native.pyi describes them. */
+/* _native.pyi describes them, and what they give. */
+enum {
+    QUESTION_REQUEST,
+    QUESTION_SPECS,
+    QUESTION_LAYOUTS,
+    QUESTION_MESHES,
+    QUESTION_HAS_ORIGINALS
+};
+enum { ANSWER_OUTPUTS, ANSWER_INPUTS, ANSWER_LOCAL_CALL, ANSWER_IS_CORRECTED };
 PyObject *pack_question(PyObject *module, PyObject *args);
 PyObject *unpack_answer(PyObject *module, PyObject *args);

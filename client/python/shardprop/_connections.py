@@ -8,6 +8,7 @@ from typing import Any
 from shardprop import _native
 
 Path = str | os.PathLike[str]
+Outcome = tuple[bool, bytes] | OSError  # what _native.call gives or raises
 
 
 class Error(Exception):
@@ -39,38 +40,43 @@ class Connections:
         if timeout is not None and not timeout > 0:
             raise ValueError(f"the timeout must be a positive number of seconds, not {timeout}")
         self._target = (None if socket is None else os.fsencode(socket), embedded)
-        self._seconds = math.inf if timeout is None else timeout
-        self._idle: list[_native.Connection] = []
+        self.seconds = math.inf if timeout is None else timeout
+        self.idle: list[_native.Connection] = []
         _all.add(self)
 
     def connect(self) -> None:
-        self._idle.append(_native.connect(*self._target))
+        self.idle.append(_native.connect(*self._target))
 
     def disconnect(self) -> None:
-        self._idle.clear()
+        self.idle.clear()
 
     def call(self, method: str, param: bytes = b"") -> Any:
         return _native.unpack(self.call_packed(method, param))
 
     def call_packed(self, method: str, param: bytes) -> bytes:
         try:
-            connection = self._idle.pop()
+            connection = self.idle.pop()
         except IndexError:
             connection = _native.connect(*self._target)
         try:
-            succeeded, answer = _native.call(connection, method, param, self._seconds)
+            outcome = _native.call(connection, method, param, self.seconds)
         except ConnectionError:
             self.disconnect()  # The others lead to the same dead daemon.
             raise
-        self._idle.append(connection)
-        if not succeeded:
-            fields = _native.unpack(answer)
-            error = Error(
-                fields["code"], fields["message"], fields.get("cause"), fields.get("node")
-            )
-            error.corrected = fields.get("corrected")
-            raise error
-        return answer
+        self.idle.append(connection)
+        return result_of(outcome)
+
+
+def result_of(outcome: Outcome) -> bytes:
+    if isinstance(outcome, OSError):
+        raise outcome
+    succeeded, answer = outcome
+    if not succeeded:
+        fields = _native.unpack(answer)
+        error = Error(fields["code"], fields["message"], fields.get("cause"), fields.get("node"))
+        error.corrected = fields.get("corrected")
+        raise error
+    return answer
 
 
 def _drop_inherited() -> None:

@@ -49,3 +49,6 @@ def unpack_answer(
     originals: object,
     /,
 ) -> tuple[tuple[Any, ...], list[Any] | None, dict[str, Any] | None, bool]: ...
+
+# Takes _shortcut.Parts. Gives what answers a miss, as the general function among them would.
+def shortcut(parts: tuple[Any, ...], /) -> Callable[[Any], Any]: ...

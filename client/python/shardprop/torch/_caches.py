@@ -31,15 +31,15 @@ class CacheBound(threading.local):
 
     def __init__(self, propagator: ShardingPropagator) -> None:
         self._propagator = propagator
-        self._misses = 0
+        self.misses_left = MISSES_BETWEEN_CLEARINGS
 
     def count_miss(self) -> None:
-        self._misses += 1
-        if self._misses >= MISSES_BETWEEN_CLEARINGS:
-            self._misses = 0
-            self._clear()
+        self.misses_left -= 1
+        if self.misses_left <= 0:
+            self.clear()
 
-    def _clear(self) -> None:
+    def clear(self) -> None:
+        self.misses_left = MISSES_BETWEEN_CLEARINGS
         clear_fast_path()
         self._propagator.propagate_op_sharding.cache_clear()  # type: ignore[no-untyped-call]
         _redistribute._gen_transform_infos.cache_clear()

@@ -16,9 +16,9 @@ from shardprop.torch._fallback import Fallback
 from shardprop.torch._link import Link
 from shardprop.torch._report import Counts, Recorder
 from shardprop.torch._server import Server, Stock
-from shardprop.torch._values import Send
+from shardprop.torch._values import Declined, Send, Symbolic
 
-Serve = Callable[[Stock, OpSchema], Any]
+Serve = Callable[[Stock, OpSchema, Send | None], Any]
 
 # DTensor answers these without any work.
 _ITEM = torch.ops.aten._local_scalar_dense.default
@@ -35,11 +35,16 @@ def hook(
     fallback = Fallback(link, counts, coverage.release, propagator)
     with ExitStack() as changes:
         _hook_fallback(changes, propagator, fallback)
-        serve = _serving(changes, propagator, server, coverage, gather_limit)
-        _hook_sharding(changes, propagator, fallback, serve)
-        if coverage.release:
-            _hook_direct_metadata(changes, propagator, server, coverage.release)
-            _bound_caches(changes, propagator, server)
+        if coverage.serves_nothing():
+            reason = "this build of PyTorch is not recognised"
+            _hook_sharding(
+                changes,
+                propagator,
+                fallback,
+                lambda stock, call, _: server.leave(reason, stock, call),
+            )
+        else:
+            _hook_rules(changes, propagator, fallback, server, coverage, gather_limit)
         return changes.pop_all()
 
 
@@ -69,40 +74,51 @@ def _hook_fallback(changes: ExitStack, propagator: Any, fallback: Fallback) -> N
     )
 
 
-def _serving(
+def _hook_rules(
     changes: ExitStack,
     propagator: Any,
+    fallback: Fallback,
     server: Server,
     coverage: Coverage,
     gather_limit: int | None,
-) -> Serve:
-    if coverage.serves_nothing():
-        return functools.partial(server.leave, "this build of PyTorch is not recognised")
-
+) -> None:
     # These name internals that only a recognised or checked build is known to have.
     from shardprop.torch._meshes import forget_meshes
     from shardprop.torch._sharding import ask_sharding
+    from shardprop.torch._shortcut import with_shortcut
     from shardprop.torch._strategies import Strategies
 
     changes.callback(forget_meshes)
     strategies = Strategies(propagator, coverage, gather_limit)
     ask = functools.partial(ask_sharding, strategies)
+    general = _hook_sharding(changes, propagator, fallback, functools.partial(server.serve, ask))
     if not coverage.release:
-        return functools.partial(server.serve, ask)
-
-    def serve_symbolic(shape_env: Any, stock: Stock, schema: OpSchema) -> Any:
-        # They import sympy, which a job that compiles nothing has no need of.
-        from shardprop.torch._symbolic_cache import remembered
-        from shardprop.torch._symbols import Symbols
-
-        def ask_symbolic(schema: OpSchema, send: Send) -> Any:
-            return ask(schema, send, Symbols(shape_env))
-
-        return remembered(shape_env, schema, lambda: server.serve(ask_symbolic, stock, schema))
-
+        return
     _hook_dispatch(changes, strategies, server.counts)
     server.runs_unplaceable = True
-    return lambda stock, schema: server.serve(ask, stock, schema, serve_symbolic)
+    server.serve_symbolic = functools.partial(_serve_symbolic, server, ask)
+    _hook_direct_metadata(changes, propagator, server, coverage.release)
+    bound = _bound_caches(changes, propagator)
+    server.after_served = bound.count_miss
+    if coverage.planner_agrees and not server.verify and not server.recorder:
+        shortcut = with_shortcut(general, server, strategies, bound)
+        _replace(changes, propagator, "propagate_op_sharding_non_cached", shortcut)
+
+
+def _serve_symbolic(
+    server: Server, ask: Callable[..., Any], shape_env: Any, stock: Stock, schema: OpSchema
+) -> Any:
+    # They import sympy, which a job that compiles nothing has no need of.
+    from shardprop.torch._symbolic_cache import remembered
+    from shardprop.torch._symbols import Symbols
+
+    def ask_symbolic(schema: OpSchema, send: Send) -> Any:
+        try:
+            return ask(schema, send, Symbols(shape_env))
+        except Symbolic as still:
+            raise Declined(str(still)) from None
+
+    return remembered(shape_env, schema, lambda: server.serve(ask_symbolic, stock, schema))
 
 
 def _hook_dispatch(changes: ExitStack, strategies: Any, counts: Counts) -> None:
@@ -159,18 +175,21 @@ def _restore_handler(table: dict[Any, Any], op: object, ours: object, stock: obj
             table[op] = stock
 
 
-def _hook_sharding(changes: ExitStack, propagator: Any, fallback: Fallback, serve: Serve) -> None:
+def _hook_sharding(
+    changes: ExitStack, propagator: Any, fallback: Fallback, serve: Serve
+) -> Callable[..., Any]:
     stock = fallback.guarded(propagator.propagate_op_sharding_non_cached)
 
     @_hide_from_dynamo
-    def propagate_sharding(op_schema: OpSchema) -> Any:
+    def propagate_sharding(op_schema: OpSchema, send: Send | None = None) -> Any:
         op = op_schema.op
-        return stock(op_schema) if op is _ITEM or op is _ASSERT else serve(stock, op_schema)
+        return stock(op_schema) if op is _ITEM or op is _ASSERT else serve(stock, op_schema, send)
 
     _replace(changes, propagator, "propagate_op_sharding_non_cached", propagate_sharding)
     # The Python cache captured the stock method when it was made.
     python_cache = type(propagator.propagate_op_sharding)(propagate_sharding)
     _replace(changes, propagator, "propagate_op_sharding", python_cache)
+    return propagate_sharding
 
 
 def _hook_direct_metadata(
@@ -190,11 +209,11 @@ def _hook_direct_metadata(
     _replace(changes, propagator, "_propagate_tensor_meta_cached", cached)
 
 
-def _bound_caches(changes: ExitStack, propagator: Any, server: Server) -> None:
+def _bound_caches(changes: ExitStack, propagator: Any) -> Any:
     """Relies on how DTensor's C++ holds its cache, which no check can see."""
     from shardprop.torch._caches import CacheBound, Planners, clear_fast_path
 
     _replace(changes, _redistribute, "_planner_cache", Planners())
-    server.after_served = CacheBound(propagator).count_miss
     clear_fast_path()  # of answers that may be untrue
     changes.callback(clear_fast_path)
+    return CacheBound(propagator)

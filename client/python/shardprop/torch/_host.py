@@ -2,6 +2,8 @@
 
 import platform
 from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
 
 import torch
 from torch._guards import detect_fake_mode
@@ -9,6 +11,16 @@ from torch._guards import detect_fake_mode
 from shardprop.torch._values import Declined
 
 Requirement = Callable[[], None] | None
+
+_ONE_RANK_CONFIG: Any = next(
+    config
+    for config in (
+        torch.compiler.config,
+        getattr(torch.distributed, "config", None),
+        SimpleNamespace(compile_on_one_rank=False),
+    )
+    if hasattr(config, "compile_on_one_rank")
+)
 
 
 def _require_onednn() -> None:
@@ -30,9 +42,12 @@ def cpu_requirement(op: str) -> Requirement:
     return _require_mkl if op.startswith("aten._fft_") else None
 
 
+def chooses_by_coordinate(op: str) -> bool:
+    """DTensor's filter for it looks at the rank's own shards."""
+    return op.startswith("aten._grouped_mm.")
+
+
 def require_known_coordinate() -> None:
     """With compile_on_one_rank, one graph serves all ranks, and each finds its place as it runs."""
-    configs = (getattr(module, "config", None) for module in (torch.compiler, torch.distributed))
-    mode = detect_fake_mode()
-    if mode and mode.shape_env and any(getattr(c, "compile_on_one_rank", 0) for c in configs):
+    if _ONE_RANK_CONFIG.compile_on_one_rank and (mode := detect_fake_mode()) and mode.shape_env:
         raise Declined("the rank's coordinate is symbolic")

@@ -4,7 +4,7 @@ import time
 from typing import Any
 
 from shardprop import _native
-from shardprop._connections import Connections, Error, Path
+from shardprop._connections import Connections, Error, Outcome, Path, result_of
 from shardprop.torch._report import Counts, warn
 from shardprop.torch._workers import Workers
 
@@ -17,7 +17,8 @@ class Link:
         self._daemon = Connections(socket, embedded, timeout)
         self.workers = Workers(socket, embedded, timeout)
         self._embedded = Connections(None, True, None)
-        self._uses_daemon = not embedded
+        self.uses_daemon = not embedded
+        self.usual = self._embedded if embedded else self._daemon
         self._counts = counts
         self._greeted = False
         self._warned = False
@@ -25,10 +26,13 @@ class Link:
         self._next_try = 0.0
         self.rules: str = self._embedded.call("hello")["rules"]
 
-    def propagate(self, request: bytes) -> bytes:
-        """Raises `Error` for a refusal, and nothing for trouble with the daemon."""
-        if self._uses_daemon and (self._greeted or time.monotonic() >= self._next_try):
+    def propagate(self, request: bytes, outcome: Outcome | None = None) -> bytes:
+        """Raises `Error` for a refusal, and nothing for trouble with the daemon. `outcome` is that
+        of the request on a `usual` connection, if it has been sent."""
+        if self.uses_daemon and (outcome or self._greeted or time.monotonic() >= self._next_try):
             try:
+                if outcome:
+                    return result_of(outcome)
                 if not self._greeted:
                     self._greet()
                 reply = self._daemon.call_packed("propagate", request)
@@ -36,8 +40,9 @@ class Link:
                 return reply
             except OSError as error:
                 self._pause_daemon(error)
+                outcome = None
         self._counts.embedded += not self._counts.stock.depth
-        return self._embedded.call_packed("propagate", request)
+        return result_of(outcome) if outcome else self._embedded.call_packed("propagate", request)
 
     def describe_outputs(self, request: dict[str, Any], release: str | None) -> Any:
         """That release's rules' reply, or None if they have none. Raises `Error` for a refusal."""

@@ -44,15 +44,14 @@ class Server:
     verify: bool
     runs_unplaceable: bool = False
     after_served: Callable[[], None] = lambda: None
+    serve_symbolic: ServeSymbolic | None = None
 
-    def serve(
-        self, ask: Ask, stock: Stock, schema: OpSchema, symbolic: ServeSymbolic | None = None
-    ) -> Any:
+    def serve(self, ask: Ask, stock: Stock, schema: OpSchema, send: Send | None = None) -> Any:
         """DTensor acts on the types of exceptions, so a refusal that it shares is its own."""
         watched = _Watched(self) if self.verify or self.recorder else None
         refused, shape_env = False, None
         try:
-            answer = ask(schema, watched.send if watched else self.link.propagate)
+            answer = ask(schema, watched.send if watched else send or self.link.propagate)
         except Declined as declined:
             reason, shape_env = str(declined), getattr(declined, "shape_env", None)
         except Unplaceable:
@@ -87,8 +86,8 @@ class Server:
                 return watched.verified(essence(answer), stock, schema)
             self.after_served()
             return answer
-        if symbolic and shape_env is not None and not self.counts.stock.depth:
-            return symbolic(shape_env, stock, schema)
+        if self.serve_symbolic and shape_env is not None and not self.counts.stock.depth:
+            return self.serve_symbolic(shape_env, stock, schema)
         if refused and watched and self.verify:
             stock = functools.partial(watched.verified, _REFUSED, stock)
         return self.leave(reason, stock, schema)

@@ -9,13 +9,13 @@ from torch.distributed.tensor._op_schema import OpSchema, OutputSharding
 
 from shardprop._native import pack_question, unpack, unpack_answer
 from shardprop.torch._corrections import Corrected, Correction, Unplaceable
-from shardprop.torch._host import require_known_coordinate
+from shardprop.torch._host import chooses_by_coordinate, require_known_coordinate
 from shardprop.torch._meshes import known_meshes, learn_mesh
 from shardprop.torch._originals import Originals, note_inputs, note_norm_order, with_originals
 from shardprop.torch._placements import Layout, known_layouts, layout_named, learn_layout
 from shardprop.torch._strategies import Strategies
 from shardprop.torch._suggestion import with_inputs, with_local_call
-from shardprop.torch._values import DTYPE_NAMES, DTYPES, Declined, Send, plain_value
+from shardprop.torch._values import DTYPE_NAMES, DTYPES, Declined, Send, op_facts, plain_value
 
 if TYPE_CHECKING:
     from shardprop.torch._symbols import Symbols
@@ -26,7 +26,7 @@ def _decline_symbols(_: object) -> None:
 
 
 # All that the C extension knows of PyTorch, in the order of native/specs.h.
-_VOCABULARY = (
+VOCABULARY = (
     DTensorSpec,
     TensorMeta,
     torch.Size,
@@ -44,17 +44,11 @@ _VOCABULARY = (
 )
 
 
-# DTensor's filter for these looks at the rank's own shards.
-_CHOOSE_BY_COORDINATE = "aten._grouped_mm."
-
-
 def ask_sharding(
     strategies: Strategies, schema: OpSchema, send: Send, symbols: "Symbols | None" = None
 ) -> OutputSharding:
-    (name, returns, by_element, norm_order_at), release, requirement, decomposed = strategies.check(
-        schema.op
-    )
-    vocabulary: tuple[Any, ...] = _VOCABULARY
+    (name, _, _, norm_order_at), release, requirement, decomposed = strategies.check(schema.op)
+    vocabulary: tuple[Any, ...] = VOCABULARY
     more_keys = strategies.request_keys
     if symbols:
         vocabulary = (*vocabulary[:-2], symbols.write, symbols.read)
@@ -77,6 +71,8 @@ def ask_sharding(
         note_inputs(originals, name, layouts, decomposed)
     if norm_order_at is not None:
         note_norm_order(originals, schema.args_schema[norm_order_at : norm_order_at + 1])
+    if chooses_by_coordinate(name):
+        require_known_coordinate()
     reply = send(request)
     try:
         outputs, inputs, local_call, is_corrected = unpack_answer(
@@ -86,25 +82,35 @@ def ask_sharding(
         if strategies.coverage.release and _has_symbols(unpack(reply)) and not _are_we_tracing():
             raise Unplaceable(f"the size of the result of {name} depends on values") from None
         raise
-    if local_call or name.startswith(_CHOOSE_BY_COORDINATE):
-        require_known_coordinate()
-    suggestion = None
-    if inputs and _any_moves(inputs, specs):
-        suggestion = with_inputs(schema, inputs, by_element)
     if local_call and symbols:
         args = symbols.read(local_call["args"])
         local_call["args"] = [symbols.read(arg) if type(arg) is tuple else arg for arg in args]
-    if local_call:
-        suggestion = with_local_call(suggestion or schema, name, local_call)
-    output = outputs[0] if returns == "tensor" else None if returns == "nothing" else outputs
+    sharding = sharding_of(schema, specs, outputs, inputs, local_call)
     if is_corrected:
         correction = Correction.of_reply(unpack(reply))
         _admit(correction, strategies, schema, outputs)
+        sharding = Corrected(**vars(sharding), correction=correction)
     if symbols:
         symbols.install(unpack(reply)["guards"])
-    if not is_corrected:
-        return OutputSharding(output, suggestion, suggestion is not None, local_call is not None)
-    return Corrected(output, suggestion, suggestion is not None, local_call is not None, correction)
+    return sharding
+
+
+def sharding_of(
+    schema: OpSchema,
+    specs: list[DTensorSpec],
+    outputs: tuple[Any, ...],
+    inputs: list[DTensorSpec] | None,
+    local_call: dict[str, Any] | None,
+) -> OutputSharding:
+    name, returns, by_element, _ = op_facts(schema.op)
+    suggestion = None
+    if inputs and _any_moves(inputs, specs):
+        suggestion = with_inputs(schema, inputs, by_element)
+    if local_call:
+        require_known_coordinate()
+        suggestion = with_local_call(suggestion or schema, name, local_call)
+    output = outputs[0] if returns == "tensor" else None if returns == "nothing" else outputs
+    return OutputSharding(output, suggestion, suggestion is not None, local_call is not None)
 
 
 def _has_symbols(reply: dict[str, Any]) -> bool:

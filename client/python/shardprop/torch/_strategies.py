@@ -1,6 +1,6 @@
 """Tells whether DTensor would decide an op as it ships, which is all that the C rules know."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from torch._ops import OpOverload
 from torch.distributed.tensor import _redistribute
@@ -8,12 +8,21 @@ from torch.distributed.tensor._sharding_prop import ShardingPropagator
 
 from shardprop.torch._build import with_build_tag
 from shardprop.torch._coverage import Coverage
-from shardprop.torch._host import Requirement, cpu_requirement
+from shardprop.torch._host import Requirement, chooses_by_coordinate, cpu_requirement
 from shardprop.torch._values import Declined, OpFacts, op_facts
 
 _OPS_PACKAGE = "torch.distributed.tensor._ops."
 
 _Known = tuple[OpOverload, object, OpFacts, str | None, Requirement]
+
+
+class UsualOp(NamedTuple):
+    """One with a strategy that needs nothing but the request. native/shortcut.c has its fields."""
+
+    strategy: object
+    name: str
+    release: str
+    returns_tensor: bool
 
 
 def _is_built_in(entry: object) -> bool:
@@ -43,6 +52,7 @@ class Strategies:
         ]
         # By the op's id, because hashing an op runs Python code. Each entry keeps its op alive.
         self._known: dict[int, _Known] = {}
+        self.usual: dict[int, UsualOp] = {}
 
     def check(self, op: OpOverload) -> tuple[OpFacts, str, Requirement, bool]:
         """Raises `Declined` unless it would. Also gives the `torch` whose rules hold for the op,
@@ -70,6 +80,9 @@ class Strategies:
         facts = op_facts(op)
         release, requirement = self.coverage.release_for(facts.name), cpu_requirement(facts.name)
         release = release and with_build_tag(release)
+        is_plain = facts.norm_order_at is None and not chooses_by_coordinate(facts.name)
+        if built_in and release and is_plain and not requirement:
+            self.usual[id(op)] = UsualOp(built_in, facts.name, release, facts.returns == "tensor")
         return self._known.setdefault(id(op), (op, built_in, facts, release, requirement))
 
     def _is_decomposed(self, op: OpOverload, has_rule: bool) -> bool:

@@ -1,0 +1,168 @@
+/* The usual miss, from DTensor's OpSchema to its OutputSharding. Between a trainer's kernels the
+ * caches are cold, and each Python frame costs as much as a warm rule. Anything unusual goes to the
+ * general function in Python, with the reply if there is one. */
+#include "client/python/native/shortcut.h"
+
+#include "client/python/native/connection.h"
+#include "client/python/native/specs.h"
+
+/* _shortcut.Parts */
+enum part {
+    VOCABULARY,
+    USUAL_OPS,
+    SINGLE_DIM_STRATEGIES,
+    MESH_STRATEGIES,
+    PLANNER_GLOBALS,
+    STOCK_STATE,
+    GET_DEFAULT_DTYPE,
+    MORE_KEYS,
+    IDLE_CONNECTIONS,
+    TIMEOUT,
+    SHARDING_CLASS,
+    SHARDING_OF,
+    COUNTS,
+    IS_EMBEDDED,
+    CACHE_BOUND,
+    GENERAL,
+};
+
+/* _strategies.UsualOp */
+enum { OP_STRATEGY, OP_NAME, OP_RELEASE, OP_RETURNS_TENSOR };
+
+#define PART(part) PyTuple_GetItem(parts, part)
+
+static bool is_true(PyObject *owner, enum attribute attribute)
+{
+    OWNED *value = PyObject_GetAttr(owner, attributes[attribute]);
+    return !value || PyObject_IsTrue(value);
+}
+
+/* Borrowed. NULL unless DTensor would decide the op as it ships, as Strategies.check() tells. */
+static PyObject *usual_op(PyObject *parts, PyObject *schema)
+{
+    OWNED *op = PyObject_GetAttr(schema, attributes[SCHEMA_OP]);
+    OWNED *address = op ? PyLong_FromVoidPtr(op) : NULL;
+    PyObject *usual = address ? PyDict_GetItemWithError(PART(USUAL_OPS), address) : NULL;
+    if (!usual || is_true(PART(PLANNER_GLOBALS), FORCES_PLANNER) ||
+        is_true(PART(STOCK_STATE), STOCK_DEPTH))
+        return NULL;
+    PyObject *strategy = PyDict_GetItemWithError(PART(SINGLE_DIM_STRATEGIES), op);
+    if (!strategy && !PyErr_Occurred())
+        strategy = PyDict_GetItemWithError(PART(MESH_STRATEGIES), op);
+    return strategy == PyTuple_GetItem(usual, OP_STRATEGY) ? usual : NULL;
+}
+
+static PyObject *question_of(PyObject *parts, PyObject *usual, PyObject *schema)
+{
+    OWNED *args = PyObject_GetAttr(schema, attributes[SCHEMA_ARGS]);
+    OWNED *kwargs = args ? PyObject_GetAttr(schema, attributes[SCHEMA_KWARGS]) : NULL;
+    OWNED *dtype = kwargs ? PyObject_CallNoArgs(PART(GET_DEFAULT_DTYPE)) : NULL;
+    OWNED *arguments = dtype ? PyTuple_Pack(7, PART(VOCABULARY), PyTuple_GetItem(usual, OP_NAME),
+                                            PyTuple_GetItem(usual, OP_RELEASE), args, kwargs, dtype,
+                                            PART(MORE_KEYS))
+                             : NULL;
+    return arguments ? pack_question(NULL, arguments) : NULL;
+}
+
+/* Lends an idle connection as Connections.call_packed() does. Gives what `call` gives or the
+ * OSError that it raises, or None if there is no connection. */
+static PyObject *outcome_of(PyObject *parts, PyObject *request)
+{
+    PyObject *idle = PART(IDLE_CONNECTIONS);
+    Py_ssize_t count = PyList_Size(idle);
+    if (count <= 0)
+        return Py_NewRef(Py_None);
+    OWNED *connection = Py_NewRef(PyList_GetItem(idle, count - 1));
+    if (PyList_SetSlice(idle, count - 1, count, NULL) < 0)
+        return NULL;
+    struct text bytes = {PyBytes_AsString(request), PyBytes_Size(request)};
+    OWNED *outcome = exchange(connection, "propagate", bytes, PyFloat_AsDouble(PART(TIMEOUT)));
+    if (outcome)
+        return PyList_Append(idle, connection) < 0 ? NULL : Py_NewRef(outcome);
+    if (!PyErr_ExceptionMatches(PyExc_OSError))
+        return NULL;
+    OWNED *type = NULL, *traceback = NULL;
+    PyObject *error;
+    PyErr_Fetch(&type, &error, &traceback);
+    PyErr_NormalizeException(&type, &error, &traceback);
+    return error;
+}
+
+/* NULL, with or without an exception, if it is not DTensor's own answer. */
+static PyObject *sharding_of(PyObject *parts, PyObject *usual, PyObject *schema, PyObject *question,
+                             PyObject *reply)
+{
+    PyObject *specs = PyTuple_GetItem(question, QUESTION_SPECS);
+    OWNED *originals = PyDict_New();
+    OWNED *arguments = originals
+                           ? PyTuple_Pack(6, PART(VOCABULARY), reply, specs,
+                                          PyTuple_GetItem(question, QUESTION_LAYOUTS),
+                                          PyTuple_GetItem(question, QUESTION_MESHES), originals)
+                           : NULL;
+    OWNED *answer = arguments ? unpack_answer(NULL, arguments) : NULL;
+    if (!answer || PyTuple_GetItem(answer, ANSWER_IS_CORRECTED) == Py_True)
+        return NULL;
+    PyObject *outputs = PyTuple_GetItem(answer, ANSWER_OUTPUTS);
+    PyObject *inputs = PyTuple_GetItem(answer, ANSWER_INPUTS);
+    PyObject *local_call = PyTuple_GetItem(answer, ANSWER_LOCAL_CALL);
+    if (inputs != Py_None || local_call != Py_None ||
+        PyTuple_GetItem(usual, OP_RETURNS_TENSOR) != Py_True)
+        return PyObject_CallFunctionObjArgs(PART(SHARDING_OF), schema, specs, outputs, inputs,
+                                            local_call, NULL);
+    /* The class has the defaults of its other fields. */
+    PyObject *sharding = new_bare(&PyBaseObject_Type, PART(SHARDING_CLASS), NULL);
+    if (sharding &&
+        PyObject_SetAttr(sharding, attributes[OUTPUT_SPEC], PyTuple_GetItem(outputs, 0)) < 0)
+        Py_CLEAR(sharding);
+    return sharding;
+}
+
+/* Gives the new count, or -1 after a failure. */
+static long add_to(PyObject *owner, enum attribute attribute, long change)
+{
+    OWNED *before = PyObject_GetAttr(owner, attributes[attribute]);
+    long count = before ? PyLong_AsLong(before) + change : -1;
+    OWNED *after = before ? PyLong_FromLong(count) : NULL;
+    return after && PyObject_SetAttr(owner, attributes[attribute], after) == 0 ? count : -1;
+}
+
+static bool count_served(PyObject *parts)
+{
+    if (add_to(PART(COUNTS), SERVED_COUNT, 1) < 0 ||
+        (PART(IS_EMBEDDED) == Py_True && add_to(PART(COUNTS), EMBEDDED_COUNT, 1) < 0))
+        return false;
+    long left = add_to(PART(CACHE_BOUND), MISSES_LEFT, -1);
+    OWNED *cleared = left ? NULL : PyObject_CallMethod(PART(CACHE_BOUND), "clear", NULL);
+    return left > 0 || cleared;
+}
+
+static PyObject *go_the_general_way(PyObject *parts, PyObject *schema, PyObject *outcome)
+{
+    if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_Exception))
+        return NULL;
+    PyErr_Clear(); /* It will meet the same trouble, and knows what to do. */
+    return PyObject_CallFunctionObjArgs(PART(GENERAL), schema, outcome, NULL);
+}
+
+static PyObject *answer_miss(PyObject *parts, PyObject *schema)
+{
+    OWNED *usual = Py_XNewRef(usual_op(parts, schema));
+    OWNED *question = usual ? question_of(parts, usual, schema) : NULL;
+    if (!question || PyTuple_GetItem(question, QUESTION_HAS_ORIGINALS) == Py_True)
+        return go_the_general_way(parts, schema, Py_None);
+    OWNED *outcome = outcome_of(parts, PyTuple_GetItem(question, QUESTION_REQUEST));
+    if (!outcome)
+        return NULL;
+    bool is_reply = PyTuple_Check(outcome) && PyTuple_GetItem(outcome, 0) == Py_True;
+    OWNED *sharding =
+        is_reply ? sharding_of(parts, usual, schema, question, PyTuple_GetItem(outcome, 1)) : NULL;
+    if (!sharding)
+        return go_the_general_way(parts, schema, outcome);
+    return count_served(parts) ? Py_NewRef(sharding) : NULL;
+}
+
+PyObject *make_shortcut(PyObject *Py_UNUSED(module), PyObject *parts)
+{
+    static PyMethodDef definition = {"answer_miss", answer_miss, METH_O, NULL};
+    return PyTuple_GetItem(parts, GENERAL) ? PyCFunction_New(&definition, parts) : NULL;
+}
