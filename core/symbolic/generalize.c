@@ -5,8 +5,9 @@
 /* Each function takes the same part of all replies: that at the hints, then one for each coding. */
 enum { VERSIONS = 1 + PRIME_SETS };
 _Static_assert(VERSIONS == 3, "EACH lists them");
-#define EACH(type, parts, member) \
-    ((type[]){(parts)[0] member, (parts)[1] member, (parts)[2] member})
+/* NOLINTBEGIN(bugprone-macro-parentheses): `member` is no expression */
+#define EACH(type, parts, member) ((type[]){(parts)[0] member, (parts)[1] member, (parts)[2] member})
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 struct generalizing {
     struct scope *scope;

@@ -26,8 +26,9 @@ class ShardedAttention(Attention):
 
     def forward(self, x: Any) -> Any:
         q, k, v = self.heads(x)
-        local = (t.to_local() for t in (rotate(q), rotate(k), v))
-        mixed = F.scaled_dot_product_attention(*local, is_causal=True)
+        rotated: Any = rotate(q), rotate(k), v
+        query, key, value = (t.to_local() for t in rotated)
+        mixed = F.scaled_dot_product_attention(query, key, value, is_causal=True)
         heads = DTensor.from_local(mixed, q.device_mesh, q.placements)
         return self.wo(heads.transpose(1, 2).flatten(2))
 

@@ -4,7 +4,7 @@
 #include "client/python/native/codec.h"
 
 /* Gives what `call` does. */
-PyObject *exchange(PyObject *connection, const char *method, struct text param, double seconds);
+PyObject *exchange(PyObject *capsule, const char *method, struct text param, double seconds);
 
 /* _native.pyi describes them. */
 PyObject *open_connection(PyObject *module, PyObject *args);
