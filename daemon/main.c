@@ -176,6 +176,12 @@ static void prepare_process(void)
     signal(SIGUSR1, SIG_IGN); /* schedulers warn a whole job with these */
     signal(SIGUSR2, SIG_IGN);
 
+    /* Whoever started us may have blocked it, and then no worker's end would be noticed. */
+    sigset_t child_ended;
+    sigemptyset(&child_ended);
+    sigaddset(&child_ended, SIGCHLD);
+    sigprocmask(SIG_UNBLOCK, &child_ended, NULL);
+
     /* If a standard stream is closed, a client's socket would take its number and get the log. */
     int spare;
     do

@@ -85,8 +85,9 @@ def test_restarts_back_off_and_crashes_do_not_flood_the_log(start_pool):
     assert daemon.log.read_text().count("signal 11") <= 1 + elapsed // 9
 
 
-def test_a_killed_parent_is_replaced(start_pool):
-    daemon = start_pool()
+@pytest.mark.parametrize("blocked", [set(), signal.valid_signals()], ids=["plain", "as under run"])
+def test_a_killed_parent_is_replaced(start_pool, blocked):
+    daemon = start_pool(preexec_fn=lambda: signal.pthread_sigmask(signal.SIG_BLOCK, blocked))
     value(daemon, "pid")
     worker, parent = workers(daemon)["pids"][0], workers(daemon)["parent_pid"]
     os.kill(parent, signal.SIGKILL)
