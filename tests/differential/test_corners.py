@@ -57,6 +57,8 @@ ANSWERED = {
         ),
     ],
     replicated: [
+        call("upsample_nearest1d", ones(0, 4, 8), [1]),
+        call("upsample_nearest2d", ones(8, 8, 8, 8, stride=[8, 1, 8, 8]), [1, 1]),
         call("index.Tensor", ones(2, 2), [indices(5), indices()]),
         call("index.Tensor", ones(1, 12, 5, stride=[1, 5, 1]), [None, indices(12)]),
         call("index_put", ones(3, 1, 8), [ONE_OF_THREE.view(3, 1), indices(5, 5, 1)], ones()),

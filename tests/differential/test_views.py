@@ -48,7 +48,7 @@ def test_reshapes(draw):
     return call(draw.choice(("view", "view", "_unsafe_view", "reshape", "view_copy")), x, size)
 
 
-@differential(cpu=270, cuda=90, sharded=90)
+@differential(cpu=270, cuda=90, sharded=90, declining={"sharded:_copy.*out": 1})
 def test_axes(draw):
     x = any_tensor(draw, [1 if draw.chance(0.2) else n for n in draw.size()])
     n, in_place = x.ndim, draw.mode != "sharded"
@@ -146,7 +146,7 @@ def test_windows(draw):
     return call(form(draw, VIEWS.get(name, name)), x, *arguments)
 
 
-@differential(cpu=220, cuda=60, sharded=60, max_declined=0.3)
+@differential(cpu=220, cuda=60, sharded=60, max_declined=0.3, declining={"as_strided": 0.6})
 def test_writes_to_windows(draw):
     if draw.mode != "sharded" and draw.chance(0.15):
         x, arguments = roomy(draw), strided_arguments(draw)

@@ -53,12 +53,16 @@ static void output_upsampled(struct rule *r)
     decline_if(r, fake_checks(r) && !is_sharded(r) && (!numel(input) || !is_floating(input->dtype)),
                "self is empty, or is not floating-point");
     fake_may_differ_if(r, off_cpu(r) ? !has_plain_strides(input) : !has_usual_format(input));
+    fake_may_differ_if(r,
+                       suggested_format(input) != FORMAT_CONTIGUOUS && fits_both_formats(r, size));
     output_in(r, size, input->dtype, kept_format(r, input));
 }
 
 static void upsample(struct rule *r)
 {
     output_upsampled(r);
+    if (is_sharded(r) && ROW(image_row, r)->copies && !numel(tensor_arg(r, 0)))
+        depart(r, DTENSOR_REFUSES, "its meta kernel fails on an empty batch");
     offer_linear_per_image(r);
 }
 

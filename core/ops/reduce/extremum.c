@@ -31,6 +31,9 @@ static void both_extremes(struct rule *r)
 {
     struct reduction reduction = pick(r, DTYPE_NONE);
     output_reduced(r, reduction, reduction.input->dtype);
+    if (is_decomposed(r) && up_to(r, TORCH_2_15) && reduction.keepdim &&
+        named_arg(r, "dim")->kind == VALUE_NIL && is_sharded(r) && has_sharded_input(r))
+        depart(r, DTENSOR_ERRS, LISTS_NO_DIMS);
     offer_reduction(r, reduction, partial(REDUCE_MIN));
     for (int d = 0; d < r->sharding.candidate_count; d++)
         if (has_dim(reduction.dims, d))

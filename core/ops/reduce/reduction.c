@@ -77,12 +77,13 @@ void offer_reduction(struct rule *r, struct reduction reduction, struct placemen
     if (!is_sharded(r))
         return;
 
-    if (target_of(r, 0) && (r->flags & OUT_NOT_SHARDED))
+    bool has_candidates =
+        pending.kind != PLACE_REPLICATE || reduction.dims != all_dims(reduction.input->ndim);
+    if (target_of(r, 0) && (r->flags & OUT_NOT_SHARDED) && has_candidates)
         depart(r, DTENSOR_REFUSES, "DTensor's strategy fails for this form");
     if (reduction.listed_none && up_to(r, TORCH_2_15) && sharded_dims(r, reduction.input) &&
         !is_decomposed(r))
-        depart(r, DTENSOR_ERRS,
-               "an empty list of dimensions would be taken for none, although the op reduces all");
+        depart(r, DTENSOR_ERRS, LISTS_NO_DIMS);
 
     dim_set reduced = reduction.dims;
 

@@ -39,5 +39,8 @@ enum dtype widened_dtype(enum dtype dtype);
  * or is not offered if that is replicate(). */
 void offer_reduction(struct rule *r, struct reduction reduction, struct placement pending);
 
+#define LISTS_NO_DIMS \
+    "an empty list of dimensions would be taken for none, although the op reduces all"
+
 /* The same where partial results combine by `reduce`, so that a partial input passes through. */
 void offer_linear_reduction(struct rule *r, struct reduction reduction, enum reduce reduce);

@@ -173,7 +173,7 @@ static const struct reduction_row rows[] = {
     {.op = {"hash_tensor", hash, 0, REALS | BOOLS}},
     {.op = {"all", all_or_any, .flags = SHARDS | OUT}},
     {.op = {"all.dim", all_or_any, .flags = SHARDS | OUT}},
-    {.op = {"all.dims", all_or_any, .flags = SHARDS | OUT}},
+    {.op = {"all.dims", all_or_any, .flags = SHARDS | DECOMPOSED | OUT}},
     {.op = {"any", all_or_any, .flags = SHARDS | OUT}},
     {.op = {"any.dim", all_or_any, .flags = SHARDS | OUT | OUT_NOT_SHARDED}},
     {.op = {"any.dims", all_or_any, .flags = SHARDS | OUT}},
