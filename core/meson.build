@@ -57,6 +57,14 @@ core_sources = files(
   'graph/memory.c',
   'graph/objects.c',
   'graph/symbols.c',
+  'graph/trace.c',
+  'graph/work.c',
+  'training/checkpoint.c',
+  'training/estimate.c',
+  'training/fsdp.c',
+  'training/optimizer.c',
+  'training/replay.c',
+  'training/roofline.c',
   'propagate.c',
 )
 

@@ -1,6 +1,7 @@
-"""Captures a Llama-70B-sized training step, for `shardprop graph`. It needs no GPU and no weights.
+"""Captures a Llama-70B-sized training step. It needs no GPU and no weights.
 
 python examples/plan.py > llama.json
+shardprop plan llama.json --gpus 64 --gpu h100 --batch 512
 shardprop graph llama.json --mesh dp=128,tp=8 --mesh dp=256,tp=4 --html llama.html
 """
 
@@ -9,41 +10,27 @@ import sys
 from typing import Any
 
 import torch
-from llama import Config, Llama
+from llama import Config, Llama, tensor_parallel_plan
 from shardprop.torch import capture
+from torch.distributed.fsdp import MixedPrecisionPolicy
 
 LLAMA_70B = Config(layers=80, width=8192, hidden=28672, head_width=128, vocabulary=128256)
-
-# One placement for each mesh dimension: data parallel, then tensor parallel.
-PLACEMENTS = {
-    "tokens": "S(0),R",
-    "*.w[qkv].weight": "R,S(0)",
-    "*.wo.weight": "R,S(1)",
-    "*.gate.weight": "R,S(0)",
-    "*.up.weight": "R,S(0)",
-    "*.down.weight": "R,S(1)",
-    "output.weight": "R,S(0)",
-}
-
-# Sequence parallel: activations are cut along the sequence, and gathered for the matrix products.
-MODULE_OUTPUTS = {
-    "embedding": "S(0),S(1)",
-    "*norm": "S(0),R",
-    "*.wo": "S(0),S(1)",
-    "*.down": "S(0),S(1)",
-}
 
 
 def llama_graph(config: Config = LLAMA_70B, batch: int = 256, length: int = 2048) -> dict[str, Any]:
     with torch.device("meta"):
-        model = Llama(config).to(torch.bfloat16)
-        tokens = torch.empty(batch, length, dtype=torch.int64)
+        model, tokens = Llama(config), torch.empty(batch, length, dtype=torch.int64)
     return capture(
         model,
         tokens,
         mesh={"dp": 128, "tp": 8},
-        placements=PLACEMENTS,
-        module_outputs=MODULE_OUTPUTS,
+        placements={"tokens": "S(0),R"},
+        tp_plan=tensor_parallel_plan(),
+        fully_shard=["blocks.*"],
+        optimizer="adamw",
+        mp_policy=MixedPrecisionPolicy(param_dtype=torch.bfloat16, reduce_dtype=torch.float32),
+        loss="cross_entropy",
+        loss_parallel=True,
     )
 
 

@@ -7,10 +7,12 @@
 #include "proto/keys.h"
 #include "proto/unknown_keys.h"
 
-enum { KEY_REF, KEY_OUTPUT, KEY_REQUESTED, REFERENCE_KEY_COUNT = 6 };
+enum { KEY_REF, KEY_OUTPUT, KEY_REQUESTED, KEY_GRADIENT_OF, REFERENCE_KEY_COUNT = 7 };
+enum { KEY_HOLDS = KEY_KWARGS + 1, KEY_LOCAL };
 
 static const struct text reference_keys[REFERENCE_KEY_COUNT] = {
-    KEY("ref"), KEY("output"), KEY("placements"), KEY("mesh"), KEY("strided_as_order"), KEY("name"),
+    KEY("ref"),  KEY("output"),           KEY("placements"), KEY("gradient_of"),
+    KEY("mesh"), KEY("strided_as_order"), KEY("name"),
 };
 
 /* The first are a request's. The last two are for people. */
@@ -18,6 +20,8 @@ static const struct text node_keys[] = {
     [KEY_OP] = KEY("op"),
     [KEY_ARGS] = KEY("args"),
     [KEY_KWARGS] = KEY("kwargs"),
+    [KEY_HOLDS] = KEY("holds"),
+    [KEY_LOCAL] = KEY("local"),
     KEY("name"),
     KEY("module"),
     KEY("phase"),
@@ -25,13 +29,15 @@ static const struct text node_keys[] = {
 
 /* A map with none of these can only be meant as a reference. */
 static const struct text operand_marks[] = {
-    [KEY_REF] = KEY("ref"), KEY("size"), KEY("dtype"), KEY("float"), KEY("complex"), KEY("symbol"),
+    [KEY_REF] = KEY("ref"), KEY("size"),   KEY("dtype"), KEY("float"),
+    KEY("complex"),         KEY("symbol"), KEY("batch"),
 };
 
 enum {
     NODE_KEY_COUNT = sizeof node_keys / sizeof *node_keys,
     FIRST_NUMBER_MARK = 3,
     MARK_COUNT = sizeof operand_marks / sizeof *operand_marks,
+    BATCH_MARK = MARK_COUNT - 1,
 };
 
 struct described decode_graph_tensor(const struct decoder *decoder, const struct field *map)
@@ -55,6 +61,18 @@ static struct spec read_requested(const struct decoder *decoder, const struct fi
     return decode_spec(decoder, &members, operand->spec.mesh, operand->ndim);
 }
 
+static void request_as_gradient(struct graph *graph, const struct decoder *decoder,
+                                const struct field *map, struct tensor *operand)
+{
+    const struct tensor *tensor = decode_reference(graph, decoder, map);
+    if (!decoder->setting->mesh_count)
+        REJECT(decoder, map, "is given, but the graph has no meshes");
+    if (!operand || !tensor || tensor->ndim != operand->ndim ||
+        tensor->spec.mesh != operand->spec.mesh)
+        REJECT(decoder, map, "must have the gradient's dimensions and mesh");
+    operand_request_as_gradient(graph, decoder->scope, operand, tensor);
+}
+
 struct tensor *decode_reference(struct graph *graph, const struct decoder *decoder,
                                 const struct field *map)
 {
@@ -69,13 +87,32 @@ struct tensor *decode_reference(struct graph *graph, const struct decoder *decod
         field_fail(decoder, map, fault.code, "%s", fault.message);
     if (found[KEY_REQUESTED])
         operand_request_spec(operand, read_requested(decoder, map, operand));
+    else if (found[KEY_GRADIENT_OF])
+        request_as_gradient(graph, decoder, MEMBER(&members, KEY_GRADIENT_OF), operand);
     return operand;
 }
 
 struct node_decoder {
     struct decoder decoder;
     struct graph *graph;
+    int64_t batch;
 };
+
+static struct value read_batch_multiple(const struct decoder *decoder, const struct field *map)
+{
+    const msgpack_object *found;
+    struct members members = read_members(decoder, map, &operand_marks[BATCH_MARK], 1, &found);
+    require_known_keys(decoder, &members, 1);
+    int64_t batch = ((const struct node_decoder *)decoder)->batch;
+    if (!batch)
+        REJECT(decoder, map, "counts samples, but step.batch names no input");
+    bool is_negative = found->type == MSGPACK_OBJECT_NEGATIVE_INTEGER;
+    int64_t factor = is_negative ? found->via.i64 : read_count(decoder, MEMBER(&members, 0));
+    struct value value = {.kind = VALUE_INT};
+    if (__builtin_mul_overflow(factor, batch, &value.integer))
+        REJECT(decoder, map, "overflows");
+    return value;
+}
 
 static bool read_operand(struct decoder *decoder, const struct field *map, struct value *value)
 {
@@ -85,6 +122,10 @@ static bool read_operand(struct decoder *decoder, const struct field *map, struc
     int mark = 0;
     while (mark < MARK_COUNT && !found[mark])
         mark++;
+    if (mark == BATCH_MARK) {
+        *value = read_batch_multiple(decoder, map);
+        return true;
+    }
     bool refers = mark == KEY_REF || mark == MARK_COUNT;
     if (!refers && mark >= FIRST_NUMBER_MARK)
         return false;
@@ -97,17 +138,25 @@ static bool read_operand(struct decoder *decoder, const struct field *map, struc
 }
 
 void decode_node(struct graph *graph, struct scope *scope, const struct setting *setting,
-                 const msgpack_object *map, struct node *node)
+                 int64_t batch, const msgpack_object *map, struct node *node)
 {
     struct node_decoder reader = {
         {.scope = scope, .setting = setting, .read_operand = read_operand, .root = "the node"},
-        graph};
+        graph,
+        batch};
     const struct field root = {.object = map};
     const msgpack_object *found[NODE_KEY_COUNT];
     struct members members = read_members(&reader.decoder, &root, node_keys, NODE_KEY_COUNT, found);
-    *node = (struct node){0};
+    *node = (struct node){.is_local =
+                              read_bool_or(&reader.decoder, MEMBER(&members, KEY_LOCAL), false)};
     decode_op(&reader.decoder, &members, NODE_KEY_COUNT, &node->request);
     decode_arguments(&reader.decoder, &members, &node->request);
+    const struct field *holds = MEMBER(&members, KEY_HOLDS);
+    for (int i = 0; holds->object && i < read_list(&reader.decoder, holds); i++) {
+        const struct tensor *held = decode_reference(graph, &reader.decoder, ELEMENT(holds, i));
+        if (held)
+            operand_hold(graph, scope, held);
+    }
     graph_open_node(graph, scope, node);
 }
 
@@ -136,6 +185,8 @@ static void pack_argument(const struct packing *p, const msgpack_object *sent,
         pack_operand(p, value->tensor);
     } else if (value->kind == VALUE_NIL) {
         pack_nil(p->out);
+    } else if (value->kind == VALUE_INT) {
+        pack_int(p->out, value->integer);
     } else if (value->kind == VALUE_LIST) {
         pack_array(p->out, value->list.count);
         for (int i = 0; i < value->list.count; i++)

@@ -12,9 +12,9 @@ struct described decode_graph_tensor(const struct decoder *decoder, const struct
 struct tensor *decode_reference(struct graph *graph, const struct decoder *decoder,
                                 const struct field *map);
 
-/* Fills in node->request, and opens the node. */
+/* Fills in node->request, and opens the node. `batch` is a rank's number of samples, or 0. */
 void decode_node(struct graph *graph, struct scope *scope, const struct setting *setting,
-                 const msgpack_object *map, struct node *node);
+                 int64_t batch, const msgpack_object *map, struct node *node);
 
 /* Packs the open node as a request, with the graph's meshes as they were sent. */
 void encode_node_request(struct scope *scope, struct buffer *out, const msgpack_object *map,

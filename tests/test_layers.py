@@ -13,7 +13,7 @@ import torch
 from tests.conftest import BUILD, ROOT
 
 ROOMS = ["base", "meta", "rule", "ops", "shard", "foreach", "explain", "symbolic"]
-SHARED = [*(f"core/{room}" for room in ROOMS), "core", "core/graph", "proto"]
+SHARED = [*(f"core/{room}" for room in ROOMS), "core", "core/graph", "core/training", "proto"]
 # Lowest first. The client and the daemon do not include each other.
 STACKS = [[*SHARED, "client"], [*SHARED, "daemon/rpc", "daemon"]]
 BENEATH = {layer: stack[: height + 1] for stack in STACKS for height, layer in enumerate(stack)}

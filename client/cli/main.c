@@ -10,11 +10,13 @@
 #include <sys/param.h>
 
 extern const struct command query_command, run_command, ops_command, stats_command, bench_command,
-    devices_command, explain_command, graph_command, check_command, private_daemon_command;
+    devices_command, explain_command, graph_command, plan_command, check_command,
+    private_daemon_command;
 
 static const struct command *const commands[] = {
-    &query_command, &run_command,   &check_command, &explain_command, &graph_command,
-    &ops_command,   &stats_command, &bench_command, &devices_command, &private_daemon_command,
+    &query_command,          &run_command, &check_command, &explain_command, &graph_command,
+    &plan_command,           &ops_command, &stats_command, &bench_command,   &devices_command,
+    &private_daemon_command,
 };
 
 /* In the order of their bits in `shared_flags`. Every command takes the last. */

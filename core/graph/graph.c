@@ -29,7 +29,7 @@ static void copy_operand(struct graph *graph, struct scope *scope, struct operan
     if (reached > graph->passing_peak)
         graph->passing_peak = reached;
     operand->storage = new_storage(graph);
-    memory_hold(scope, &graph->memory, &operand->storage->lifetime, footprint.result, graph->stage);
+    hold_storage(graph, scope, operand->storage, footprint.result, graph->stage);
 }
 
 /* Unlike an op, a user may make no partial but a sum of shards. */
@@ -49,7 +49,7 @@ static void check_requested(const struct graph *graph, struct scope *scope, stru
 static void use_operand(struct graph *graph, struct scope *scope, struct operand *operand,
                         int position, struct traffic *traffic)
 {
-    memory_hold(scope, &graph->memory, &operand->storage->lifetime, 0, graph->stage);
+    operand_hold(graph, scope, &operand->tensor);
     struct spec from = operand->tensor.spec, to = operand->requested;
     if (!to.placements || same_spec_placements(graph->setting, from, to))
         return;
@@ -66,24 +66,25 @@ static void use_operand(struct graph *graph, struct scope *scope, struct operand
     set_object(graph, operand->object, moved, operand->storage);
 }
 
-static void count_traffic(struct graph *graph, const struct traffic *traffic)
+void count_traffic(struct totals *totals, const struct traffic *traffic)
 {
     for (int i = 0; i < traffic->count; i++) {
         const struct transfer *transfer = &traffic->at[i];
-        int64_t *bytes = &graph->totals.mesh_bytes[transfer->mesh][transfer->step.mesh_dim];
+        int64_t *bytes = &totals->mesh_bytes[transfer->mesh][transfer->step.mesh_dim];
         *bytes = saturating_add(*bytes, transfer->step.bytes);
-        graph->totals.collectives[transfer->step.collective]++;
+        totals->collectives[transfer->step.collective]++;
     }
-    graph->totals.cost += traffic->cost;
+    totals->cost += traffic->cost;
 }
 
 /* When all that the stage keeps has been allocated. */
 static void end_stage(struct graph *graph, struct scope *scope, const struct traffic *traffic)
 {
-    count_traffic(graph, traffic);
+    count_traffic(&graph->totals, traffic);
     struct lifetime excess = {0, graph->stage, graph->stage};
     memory_hold(scope, &graph->memory, &excess, graph->passing_peak - graph->memory.ever,
                 graph->stage);
+    trace_traffic(graph, traffic, excess.bytes);
     graph->stage++;
 }
 
@@ -186,6 +187,11 @@ static void redistribute_inputs(struct closing *c)
     struct node *node = c->node;
     const struct redistribution *inputs =
         dispatch_call(c->scope, &node->arguments, &node->reply, &node->traffic);
+    if (node->is_local && node->traffic.count)
+        scope_fail(c->scope, ERROR_NO_SHARDING,
+                   "each rank runs it on a plain tensor, but it needs %s: heads or other sizes do "
+                   "not divide among the ranks, or tp_plan lacks a style",
+                   collective_name(node->traffic.at->step.collective));
     for (int i = 0; i < node->reply.input_count; i++)
         copy_operand(c->graph, c->scope, operand_at(c, i), &inputs[i].plan);
 }
@@ -301,6 +307,7 @@ void graph_close_node(struct graph *graph, struct scope *scope, struct text name
             adopt(&c, reply->changed.at[i].tensor);
     for (int i = 0; i < reply->mutated_count; i++)
         reply->mutated[i] = id_of(graph, operand_at(&c, reply->mutated[i])->object);
+    trace_work(graph, scope, node, c.count, objects);
     define_name(graph, scope, name, c.count, objects);
     end_stage(graph, scope, &node->traffic);
 }
@@ -311,12 +318,12 @@ void graph_add_output(struct graph *graph, struct scope *scope, struct tensor *o
     if (operand) {
         struct operand *output = operand_of(operand);
         use_operand(graph, scope, output, -1, traffic);
-        memory_hold(scope, &graph->memory, &output->storage->lifetime, 0, graph->memory.last_stage);
+        hold_storage(graph, scope, output->storage, 0, graph->memory.last_stage);
     }
     end_stage(graph, scope, traffic);
 }
 
-const struct totals *graph_finish(struct graph *graph)
+struct totals *graph_finish(struct graph *graph)
 {
     struct totals *totals = &graph->totals;
     totals->live_bytes = memory_settle(&graph->memory);

@@ -6,8 +6,8 @@
  * part; what outlives that is copied to the graph's own. They fail through either. */
 #pragma once
 
-#include "core/explain/traffic.h"
 #include "core/graph/symbols.h"
+#include "core/graph/trace.h"
 
 struct graph;
 
@@ -27,11 +27,15 @@ struct node {
     struct traffic traffic;
     struct naming naming;
     struct arguments arguments;
+    bool is_local; /* a real run has plain tensors here, so nothing may be sent */
 };
 
 /* The catalog and the setting are borrowed. */
 struct graph *graph_create(struct scope *own, const struct catalog *catalog,
                            const struct setting *setting, int node_count, int output_count);
+
+/* Call it before the first input. The trace is whole after the last output. */
+const struct trace *graph_keep_trace(struct graph *graph, int node_count);
 
 /* A symbolic tensor's extents refer to `symbols`, as an output's do, and its strides may be NULL
  * for contiguous. */
@@ -66,6 +70,16 @@ struct tensor *graph_constant(struct graph *graph, struct scope *scope, struct d
 /* Has the operand redistributed into a new tensor first, as by DTensor.redistribute(). */
 void operand_request_spec(struct tensor *operand, struct spec spec);
 
+/* The same for a gradient, which goes where DTensor's backward pass takes that of `tensor`. */
+void operand_request_as_gradient(struct graph *graph, struct scope *scope, struct tensor *operand,
+                                 const struct tensor *tensor);
+
+/* Keeps its memory until this stage, although no op uses it. */
+void operand_hold(struct graph *graph, struct scope *scope, const struct tensor *operand);
+
+/* Its storage's index in the trace. */
+int operand_storage(const struct tensor *operand);
+
 /* The operand as it was before any rule saw it. */
 struct described operand_description(struct scope *scope, const struct tensor *operand);
 
@@ -82,4 +96,6 @@ void graph_add_output(struct graph *graph, struct scope *scope, struct tensor *o
                       struct traffic *traffic);
 
 /* Call it once, last. */
-const struct totals *graph_finish(struct graph *graph);
+struct totals *graph_finish(struct graph *graph);
+
+void count_traffic(struct totals *totals, const struct traffic *traffic);

@@ -13,6 +13,7 @@ struct mark {
 struct storage {
     struct lifetime lifetime;
     int64_t number; /* as replies give it */
+    int index;      /* in the trace */
     struct mark mark;
 };
 
@@ -44,6 +45,7 @@ struct graph {
     struct memory memory;
     int64_t passing_peak; /* what memory.ever would reach with the pieces between collectives */
     struct totals totals;
+    struct trace *trace; /* or NULL */
 
     struct map names, ids, storages; /* the last two by the numbers that the caller gave */
     int input_count;
@@ -67,13 +69,25 @@ struct storage *new_storage(struct graph *graph);
 void set_object(struct graph *graph, struct object *object, struct described described,
                 struct storage *storage);
 struct object *new_object(struct graph *graph);
+struct placement keep_placement(struct graph *graph, struct placement placement);
 struct symbol *keep_symbols(struct graph *graph, const struct symbol *symbols, int count);
 
 /* The object, or an estimate of it if it is symbolic. */
 const struct tensor *measurable(struct graph *graph, struct scope *scope,
                                 const struct object *object);
 
+/* Makes it at least this large, and keeps it until the stage. */
+void hold_storage(struct graph *graph, struct scope *scope, struct storage *storage, int64_t bytes,
+                  int stage);
+
 /* Makes the object's storage large enough for it, and keeps that until the stage. */
 void hold_object(struct graph *graph, struct scope *scope, const struct object *object, int stage);
 
 int64_t id_of(struct graph *graph, struct object *object);
+
+/* These do nothing in a graph without a trace. The last two are about the present stage. */
+void trace_storage(struct graph *graph, struct storage *storage);
+void trace_use(struct graph *graph, const struct storage *storage, int stage);
+void trace_work(struct graph *graph, struct scope *scope, const struct node *node, int output_count,
+                struct object *const *outputs);
+void trace_traffic(struct graph *graph, const struct traffic *traffic, int64_t passing_bytes);

@@ -25,14 +25,20 @@ struct symbol *keep_symbols(struct graph *graph, const struct symbol *symbols, i
     return kept;
 }
 
+struct placement keep_placement(struct graph *graph, struct placement placement)
+{
+    if (placement.kind == PLACE_MASK_PARTIAL)
+        placement.mask_shape =
+            kept_copy(graph, placement.mask_shape, placement.mask_ndim, sizeof(int64_t));
+    return placement;
+}
+
 static const struct placement *keep_placements(struct graph *graph, struct spec spec)
 {
     int count = graph->setting->meshes[spec.mesh].ndim;
-    struct placement *kept = kept_copy(graph, spec.placements, count, sizeof *kept);
+    struct placement *kept = NEW(graph->own, struct placement, count);
     for (int m = 0; m < count; m++)
-        if (kept[m].kind == PLACE_MASK_PARTIAL)
-            kept[m].mask_shape =
-                kept_copy(graph, kept[m].mask_shape, kept[m].mask_ndim, sizeof(int64_t));
+        kept[m] = keep_placement(graph, spec.placements[m]);
     return kept;
 }
 
@@ -66,7 +72,15 @@ struct storage *new_storage(struct graph *graph)
     struct storage *storage = NEW(graph->own, struct storage, 1);
     storage->lifetime = (struct lifetime){0, graph->stage, graph->stage};
     storage->number = NO_ID;
+    trace_storage(graph, storage);
     return storage;
+}
+
+void hold_storage(struct graph *graph, struct scope *scope, struct storage *storage, int64_t bytes,
+                  int stage)
+{
+    memory_hold(scope, &graph->memory, &storage->lifetime, bytes, stage);
+    trace_use(graph, storage, stage);
 }
 
 const struct tensor *measurable(struct graph *graph, struct scope *scope,
@@ -80,8 +94,8 @@ const struct tensor *measurable(struct graph *graph, struct scope *scope,
 void hold_object(struct graph *graph, struct scope *scope, const struct object *object, int stage)
 {
     const struct tensor *tensor = measurable(graph, scope, object);
-    memory_hold(scope, &graph->memory, &object->storage->lifetime,
-                storage_bytes(graph->setting, tensor, tensor->spec), stage);
+    hold_storage(graph, scope, object->storage, storage_bytes(graph->setting, tensor, tensor->spec),
+                 stage);
 }
 
 /* Numbers */
@@ -181,6 +195,8 @@ void graph_add_input(struct graph *graph, struct scope *scope, struct text name,
 
 void graph_end_inputs(struct graph *graph)
 {
+    if (graph->trace)
+        graph->trace->input_storage_count = graph->trace->storage_count;
     int64_t next_storage = 0;
     for (int i = 0; i < graph->input_count; i++) {
         struct storage *storage = graph->inputs[i]->storage;
@@ -231,6 +247,26 @@ struct tensor *graph_constant(struct graph *graph, struct scope *scope, struct d
 void operand_request_spec(struct tensor *operand, struct spec spec)
 {
     operand_of(operand)->requested = spec;
+}
+
+/* It is never made partial, but may stay so. */
+void operand_request_as_gradient(struct graph *graph, struct scope *scope, struct tensor *operand,
+                                 const struct tensor *tensor)
+{
+    struct spec spec = tensor->spec;
+    int ndim = graph->setting->meshes[spec.mesh].ndim;
+    struct placement *placements = NEW(scope, struct placement, ndim);
+    for (int m = 0; m < ndim; m++)
+        if (!is_partial(spec.placements[m]) ||
+            same_placement(spec.placements[m], operand->spec.placements[m]))
+            placements[m] = spec.placements[m];
+    spec.placements = placements;
+    operand_request_spec(operand, spec);
+}
+
+void operand_hold(struct graph *graph, struct scope *scope, const struct tensor *operand)
+{
+    hold_storage(graph, scope, operand_of(operand)->storage, 0, graph->stage);
 }
 
 struct described operand_description(struct scope *scope, const struct tensor *operand)

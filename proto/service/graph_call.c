@@ -17,6 +17,7 @@ enum { SKIPPED_PER_STEP = 4096 };
 
 static const char METHOD[] = "propagate_graph";
 static const struct text INPUTS = KEY("inputs"), NODES = KEY("nodes"), OUTPUTS = KEY("outputs");
+static const struct text STEP = KEY("step"), GPU = KEY("gpu");
 static const struct text NAME[] = {KEY("name")};
 static const struct field ROOT = {0};
 
@@ -37,7 +38,7 @@ static void reserve_live_bytes(struct graph_call *call, struct small_map map, ui
     call->live_bytes_at[stage] = (uint32_t)(call->answer.length - sizeof(uint64_t));
 }
 
-static void encode_totals(struct graph_call *call, const struct totals *totals)
+static struct small_map encode_totals(struct graph_call *call, const struct totals *totals)
 {
     struct buffer *out = &call->answer;
     const struct setting *setting = &call->setting;
@@ -59,18 +60,30 @@ static void encode_totals(struct graph_call *call, const struct totals *totals)
         pack_int(key(map, "peak_output"), peak_output);
     if (totals->has_symbols)
         pack_bool(key(map, "symbolic"), true);
+    return map;
 }
 
 static void finish(struct scope *scratch, struct graph_call *call)
 {
-    (void)scratch;
-    const struct totals *totals = graph_finish(call->graph);
+    struct totals *totals = graph_finish(call->graph);
+    struct graph_step *training = &call->training;
+    struct step_estimate estimate = {0};
+    if (training->trace) {
+        struct decoder decoder = decoder_for(&call->own, call);
+        end_step(&decoder, training, call->graph);
+        estimate = estimate_step(scratch, training->trace, &training->step, &training->setup);
+    }
+    if (training->step_map)
+        add_to_totals(scratch, training->setup.meshes, &estimate, training->trace->last_stage,
+                      totals);
     for (uint32_t i = 0; i < call->nodes.count + call->outputs.count; i++) {
         uint64_t bytes = htobe64((uint64_t)totals->live_bytes[i]);
         memcpy(call->answer.data + call->live_bytes_at[i], &bytes, sizeof bytes);
     }
     pack_string(&call->answer, "totals");
-    encode_totals(call, totals);
+    struct small_map map = encode_totals(call, totals);
+    if (training->trace)
+        encode_step(key(map, "step"), training, &estimate);
     call->state = GRAPH_DONE;
 }
 
@@ -153,7 +166,8 @@ static void take_node(struct scope *scratch, struct graph_call *call)
     const msgpack_object *name;
     struct members members = read_members(&decoder, &map, NAME, 1, &name);
     call->node_name = read_text(&decoder, MEMBER(&members, 0));
-    decode_node(call->graph, scratch, &call->setting, &call->node_map, &call->node);
+    decode_node(call->graph, scratch, &call->setting, call->training.batch, &call->node_map,
+                &call->node);
 
     bool tried = is_native_first(call);
     if (tried && scope_try(scratch, apply_rules, call)) {
@@ -184,8 +198,10 @@ static void take_input(struct scope *scratch, struct graph_call *call)
     if (key.type != MSGPACK_OBJECT_STR)
         REJECT(&decoder, &inputs, "has a key that is not a string");
     struct text name = {key.via.str.ptr, key.via.str.size};
-    graph_add_input(call->graph, scratch, name,
-                    decode_graph_tensor(&decoder, &(struct field){&tensor, &inputs, &name, 0}));
+    struct described input =
+        decode_graph_tensor(&decoder, &(struct field){&tensor, &inputs, &name, 0});
+    localize_input(&call->own, &call->training, name, input.tensor);
+    graph_add_input(call->graph, scratch, name, input);
 }
 
 /* The graph's own keys, which may come in any order */
@@ -197,8 +213,13 @@ static void begin_graph(struct scope *scratch, struct graph_call *call)
     struct decoder decoder = decoder_for(&call->own, call);
     struct members members = {&ROOT, request_keys, call->settings, false};
     decode_setting(&decoder, &members, &call->setting, &call->tiers);
+    begin_step(&decoder, &call->training, call->settings[KEY_MESHES]);
+    if (call->training.step_map)
+        decode_setting(&decoder, &members, &call->setting, &call->tiers);
     call->graph = graph_create(&call->own, call->catalog, &call->setting, (int)call->nodes.count,
                                (int)call->outputs.count);
+    if (call->training.step_map || call->training.gpu_value)
+        call->training.trace = graph_keep_trace(call->graph, (int)call->nodes.count);
     call->live_bytes_at = NEW(&call->own, uint32_t, call->nodes.count + call->outputs.count);
 
     rpc_begin_result(&call->answer, call->id);
@@ -221,6 +242,13 @@ static void open_part(struct scope *scratch, struct text bytes, const struct tex
                        type == MSGPACK_OBJECT_MAP ? "a map" : "a list");
 }
 
+static const msgpack_object *keep_value(struct graph_call *call, struct text bytes)
+{
+    msgpack_object *value = NEW(&call->own, msgpack_object, 1);
+    *value = frame_take(&call->own, &bytes);
+    return value->type == MSGPACK_OBJECT_NIL ? NULL : value;
+}
+
 static void note_member(struct scope *scratch, struct graph_call *call, struct text name,
                         struct text bytes)
 {
@@ -230,23 +258,23 @@ static void note_member(struct scope *scratch, struct graph_call *call, struct t
         open_part(scratch, bytes, &NODES, MSGPACK_OBJECT_ARRAY, &call->nodes);
     else if (text_is(name, OUTPUTS.at))
         open_part(scratch, bytes, &OUTPUTS, MSGPACK_OBJECT_ARRAY, &call->outputs);
-    for (int k = KEY_MESHES; k < SETTINGS_END; k++) {
-        if (!text_is(name, request_keys[k].at))
-            continue;
-        msgpack_object *value = NEW(&call->own, msgpack_object, 1);
-        *value = frame_take(&call->own, &bytes);
-        call->settings[k] = value->type == MSGPACK_OBJECT_NIL ? NULL : value;
-    }
+    else if (text_is(name, STEP.at))
+        call->training.step_map = keep_value(call, bytes);
+    else if (text_is(name, GPU.at))
+        call->training.gpu_value = keep_value(call, bytes);
+    for (int k = KEY_MESHES; k < SETTINGS_END; k++)
+        if (text_is(name, request_keys[k].at))
+            call->settings[k] = keep_value(call, bytes);
 }
 
 static void require_graph_key(struct scope *scratch, const msgpack_object *key)
 {
-    struct text keys[SETTINGS_END] = {INPUTS, NODES, OUTPUTS};
+    struct text keys[] = {INPUTS, NODES, OUTPUTS, [SETTINGS_END] = STEP, GPU};
     _Static_assert(KEY_MESHES == 3, "they stand in place of a request's op and arguments");
     for (int k = KEY_MESHES; k < SETTINGS_END; k++)
         keys[k] = request_keys[k];
     require_known_key(&(struct decoder){.scope = scratch, .root = "the graph"}, &ROOT, key, keys,
-                      SETTINGS_END);
+                      sizeof keys / sizeof *keys);
 }
 
 static void survey(struct scope *scratch, struct graph_call *call)

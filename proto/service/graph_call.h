@@ -4,9 +4,8 @@
  * packed at once. So the caller may yield between any two steps, and ask a worker about a node. */
 #pragma once
 
-#include "core/graph/graph.h"
-#include "proto/buffer.h"
 #include "proto/decode.h"
+#include "proto/graph_step.h"
 
 /* With its answer. */
 enum { MAX_GRAPH_BYTES = 256 << 20 };
@@ -29,6 +28,7 @@ struct graph_call {
     enum error_code code;          /* of the answer */
     uint64_t answered[TIER_COUNT]; /* nodes */
     struct tiers tiers;
+    struct graph_step training; /* whole if it is done without an error */
 
     /* When stuck. The error is that of C rules, or ERROR_NONE if they are not the first tier. */
     struct node node;

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from statistics import median
 from typing import Any
 
-import plan
 from shardprop import Client
 
 from . import programs
 from .figures import Figure
+from .placed_llama import placed_graph
 from .replay import Replay, fake_mesh
 from .trainer import new_process
 from .trials import Trials
@@ -32,7 +32,7 @@ def _planning_seconds(client: Client, graph: dict[str, Any]) -> float:
 
 
 def graph(_: Trials) -> Iterator[Figure]:
-    large = plan.llama_graph()
+    large = placed_graph()
     with new_process() as process:
         stock = process.submit(_stock_seconds, large).result()
     with programs.daemon(core=None) as daemon, Client(daemon.socket) as client:

@@ -85,13 +85,20 @@ class Replay:
         }
         # Only a factory needs the mode. Inside it DTensor cannot work out strided shards.
         is_factory = not any(isinstance(leaf, DTensor) for leaf in tree_leaves(args))
-        with self.mode if is_factory else contextlib.nullcontext():
+        below_autograd = (
+            torch._C._AutoDispatchBelowAutograd()
+        )  # which would split a GPU's fused ops
+        with self.mode if is_factory else below_autograd:
             results = [*map(self._replicated, tree_leaves(op(*args, **kwargs)))]
         self.values[node["name"]] = results
         return results
 
     def tensor(self, ref: Fields) -> Any:
         tensor = self.values[ref["ref"]][ref.get("output", 0)]
+        if "gradient_of" in ref:
+            pairs = zip(self.tensor(ref["gradient_of"]).placements, tensor.placements, strict=True)
+            wanted = [Replicate() if was.is_partial() and was != now else was for was, now in pairs]
+            return tensor.redistribute(self.mesh, wanted)
         if "placements" not in ref:
             return tensor
         return tensor.redistribute(self.mesh, [*map(parse, ref["placements"])])

@@ -65,15 +65,21 @@ def test_gradients_end_placed_like_their_parameters():
     assert plan(graph)["totals"]["collectives"]
 
 
-def test_a_module_s_output_and_its_gradient_are_redistributed():
-    model = nn.Sequential(layers(), nn.Linear(4, 8, bias=False, device="meta"))
-    weights = {"0.0.*": "S(0)", "0.2.weight": "S(1)", "1.weight": "S(0)"}
-    graph = capture(model, meta(2, 8), mesh=[4], placements=weights, module_outputs={"0": "R"})
+def test_a_module_s_output_is_redistributed_and_its_gradient_goes_back():
+    weights = {"0.0.*": "S(0)", "0.2.weight": "S(1)", "2.weight": "S(0)"}
+    model = nn.Sequential(layers(), nn.Tanh(), nn.Linear(4, 8, bias=False, device="meta"))
+    outputs = {"0": "S(0)", "1": "R"}
+    graph = capture(model, meta(8, 8), mesh=[4], placements=weights, module_outputs=outputs)
     assert [
         (node["module"], node["phase"], step["kind"])
         for node, reply in zip(graph["nodes"], plan(graph)["nodes"], strict=True)
         for step in reply.get("collectives", ())
-    ] == [("0", "forward", "all_reduce"), ("0", "backward", "all_reduce")]
+    ] == [
+        ("0", "forward", "reduce_scatter"),
+        ("1", "forward", "all_gather"),
+        ("1", "backward", "reduce_scatter"),
+        ("0", "backward", "all_gather"),
+    ]
 
 
 def test_a_real_model_is_neither_run_nor_changed():

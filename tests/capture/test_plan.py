@@ -5,12 +5,12 @@ import collections
 import pytest
 import torch
 from llama import Block, Config, Llama
-from plan import MODULE_OUTPUTS, PLACEMENTS
 from shardprop import Client
 from shardprop.torch import capture
 from shardprop.torch._placements import placement_text
 from torch.distributed.tensor.debug import CommDebugMode
 
+from tests.bench.placed_llama import MODULE_OUTPUTS, PLACEMENTS
 from tests.bench.replay import Replay, fake_mesh
 
 CONFIG = Config(layers=1, width=512, hidden=1408, head_width=64, vocabulary=1000)
@@ -35,8 +35,7 @@ def block(device, mesh, placements, module_outputs=None):
 def whole_model():
     with torch.device("meta"):
         model, tokens = Llama(CONFIG), torch.empty(8, 64, dtype=torch.int64)
-    placements = PLACEMENTS | {"embedding.weight": "R,S(0)"}
-    return capture(model, tokens, mesh=[4, 4], placements=placements, module_outputs=MODULE_OUTPUTS)
+    return capture(model, tokens, mesh=[4, 4], placements=PLACEMENTS, module_outputs=MODULE_OUTPUTS)
 
 
 TENSOR_PARALLEL = {pattern: value.removeprefix("R,") for pattern, value in WEIGHTS.items()}

@@ -76,7 +76,13 @@ def test_pairwise_losses(draw):
     return sometimes_with_out(draw, call(f"{name}_backward", grad, x, target, *rest))
 
 
-@differential(cpu=300, cuda=60, sharded=30, max_declined=0.25, declining={"cuda:multilabel": 0.85, "cuda:": 0.6})
+@differential(
+    cpu=300,
+    cuda=60,
+    sharded=30,
+    max_declined=0.25,
+    declining={"cuda:multilabel": 0.85, "cuda:": 0.6},
+)
 def test_margin_losses(draw):
     size, dtype, reduction = draw.size((0, 2)), draw.dtype(FLOATS[:2], 0.1), draw.randrange(3)
     x, classes = draw.tensor(size, dtype), size[-1] if size else 1

@@ -27,7 +27,13 @@ def coefficients(draw):
     return {name: draw.number() for name in ("alpha", "beta") if draw.chance(0.25)}
 
 
-@differential(cpu=900, cuda=150, sharded=120, max_declined=0.15, declining={"_activation": 0.45, "addbmm_": 0.55})
+@differential(
+    cpu=900,
+    cuda=150,
+    sharded=120,
+    max_declined=0.15,
+    declining={"_activation": 0.45, "addbmm_": 0.55},
+)
 def test_products(draw):
     name = draw.choice(list(EQUATIONS))
     lengths = dict(zip("bmkn", draw.size(4), strict=True))

@@ -1,38 +1,14 @@
 /* `shardprop graph`: plans a whole graph on one mesh or several. */
 #include "client/cli/describe.h"
+#include "client/cli/gpu_flags.h"
+#include "client/cli/graph/file.h"
 #include "client/cli/graph/groups.h"
 #include "client/cli/graph/page.h"
 #include "client/cli/graph/print.h"
-#include "client/cli/input.h"
 #include "client/cli/meshes.h"
-#include "client/cli/output_file.h"
 #include "client/cli/pipeline.h"
-#include "proto/text/printable.h"
 
 #include <sys/param.h>
-
-/* Complains and returns NULL unless the input holds exactly one JSON value. */
-static json_t *read_graph(struct input *input)
-{
-    struct record record, next = {0};
-    if (!input_next(input, &record)) {
-        if (!input->failed)
-            complain("%s holds no graph", input->name);
-        return NULL;
-    }
-    json_auto_t *graph = record.json;
-    if (!graph) {
-        complain("%s, line %ld: %s", input->name, record.line, record.problem);
-        return NULL;
-    }
-    if (json_object_get(graph, "nodes") && input_next(input, &next)) {
-        json_decref(next.json);
-        complain("%s, line %ld: more follows the graph; a file holds only one", input->name,
-                 next.line);
-        return NULL;
-    }
-    return input->failed ? NULL : json_incref(graph);
-}
 
 /* Of the largest mesh. */
 static json_int_t count_ranks(const json_t *meshes)
@@ -119,7 +95,7 @@ static bool report(const struct invocation *invocation, struct shardprop *client
         const json_t *error = json_object_get(plan, "error");
         failures += error != NULL;
         if (error && !invocation->json) {
-            json_auto_t *message = describe_error(error);
+            json_auto_t *message = describe_node_error(page->model, error);
             complain("%s on %s: %s%s", title, string_at(plan, "mesh"), json_string_value(message),
                      advice_on(client, error));
         }
@@ -130,49 +106,22 @@ static bool report(const struct invocation *invocation, struct shardprop *client
 }
 
 static bool plan_model(const struct invocation *invocation, const struct model *model,
-                       const char *path)
+                       const char *title)
 {
     struct shardprop *client = open_client(invocation, true);
     if (!client)
         return false;
-    struct text name = TEXT(basename(path));
-    char *title = printable(allocate_zeroed(PRINTABLE_BYTES(name.length), 1), name);
     struct page page;
     page_init(&page, model);
     bool planned = report(invocation, client, &page, title);
     page_destroy(&page);
-    free(title);
     shardprop_close(client);
-    return planned;
-}
-
-static bool plan_input(const struct invocation *invocation, struct input *input)
-{
-    json_auto_t *graph = read_graph(input);
-    if (!graph)
-        return false;
-    apply_torch_flag(invocation, graph);
-    struct model model;
-    char note[NOTE_BYTES];
-    bool planned = model_init(&model, graph, note) ? plan_model(invocation, &model, input->name)
-                                                   : !complain("%s: %s", input->name, note);
-    model_destroy(&model);
     return planned;
 }
 
 static int run_graph(const struct invocation *invocation)
 {
-    if (!mesh_flags_are_valid(invocation) ||
-        !may_write_output(invocation, "html", "a page of shardprop's", is_page))
-        return EXIT_USAGE;
-    if (!invocation->operand_count)
-        return misused(invocation, "the graph's file is missing; - is standard input");
-    struct input input;
-    if (!input_open(&input, invocation->operands[0]))
-        return EXIT_FAILURE;
-    int status = plan_input(invocation, &input) ? EXIT_SUCCESS : EXIT_FAILURE;
-    input_close(&input);
-    return status;
+    return with_graph_file(invocation, plan_model);
 }
 
 const struct command graph_command = {
@@ -186,6 +135,7 @@ const struct command graph_command = {
              "repeat it to compare meshes"},
             {"html", "PAGE", "also write one self-contained page"},
             DEVICES_PER_HOST_FLAG,
+            GPU_FLAGS,
         },
     .operands = ONE_OPTIONAL,
     .usage = "[--socket PATH | --embedded] [--json] [--mesh MESH]... [--html PAGE] [FLAGS] FILE",
@@ -194,6 +144,7 @@ const struct command graph_command = {
         "Plans the graph in FILE, such as shardprop.torch.capture() makes, as eager DTensor would\n"
         "run it. Prints the totals and the costliest collectives, with where and why they "
         "happen.\n" TIMES_ARE_ESTIMATES
+        "\nA training step, or --gpu, adds the step's time by a roofline."
         "\nWith no daemon running and no socket named, it answers by itself. For example:\n\n"
         "  shardprop graph llama.json --mesh dp=128,tp=8 --mesh dp=256,tp=4 --html llama.html",
 };

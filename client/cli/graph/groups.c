@@ -6,6 +6,7 @@
 #include "client/cli/meshes.h"
 
 #include <ctype.h>
+#include <sys/param.h>
 
 /* The fields in which a group's members may differ by their layers' numbers. */
 static const char *const numbered[] = {"module", "argument", "output", "origin"};
@@ -67,7 +68,8 @@ static json_t *describe_origin(const struct grouper *grouper, const struct opera
     if (origin->step == NO_STEP)
         return json_sprintf("%s since the input %s", state, origin->source);
     const struct step *step = &grouper->model->steps[origin->step];
-    bool by_plan = step->operand_count == 1 && step->operands[0].asked;
+    bool by_plan =
+        step->operand_count == 1 && (step->operands[0].asked || step->operands[0].is_gradient);
     json_auto_t *op = by_plan ? json_string("the plan placed it") : short_op_name(step->op);
     return json_sprintf("%s since %s%s%s", state, json_string_value(op),
                         *step->module ? " in " : "", step->module);
@@ -97,15 +99,40 @@ static json_t *describe_collective(const struct grouper *grouper, int s, const j
     json_object_set_new(group, "tensor", describe_tensor(tensor));
     json_object_set_new(group, "given", describe_list(json_object_get(tensor, "placements")));
     json_object_set_new(group, "chosen", describe_list(chosen));
-    json_object_set_new(group, "asked", json_boolean(json_equal(operand->asked, chosen)));
+    json_object_set_new(group, "asked",
+                        json_boolean(operand->is_gradient || json_equal(operand->asked, chosen)));
     json_object_set_new(group, "origin", describe_origin(grouper, operand, m));
     return group;
 }
 
-static void add_collective(struct grouper *grouper, int step, const json_t *collective)
+/* One of those that `totals.step` adds. */
+static json_t *describe_added(const struct grouper *grouper, int s, const json_t *collective)
 {
-    json_auto_t *fields = describe_collective(grouper, step, collective),
-                *blurred = json_copy(fields);
+    const char *cause = string_at(collective, "cause");
+    if (!strcmp(cause, "recomputation")) {
+        json_t *group = describe_collective(grouper, s, collective);
+        json_object_set_new(group, "phase", json_string(cause));
+        return group;
+    }
+    const json_t *units = json_object_get(json_object_get(grouper->model->graph, "step"), "units");
+    bool has_unit = json_object_get(collective, "unit"), gathers = !strcmp(cause, "parameters");
+    const char *module =
+        has_unit ? string_at(json_array_get(units, integer_at(collective, "unit")), "module") : "";
+    return json_pack(
+        "{sO so ss ss ss ss}", "kind", json_object_get(collective, "kind"), "over",
+        describe_mesh_dimension(grouper->meshes, 0, integer_at(collective, "mesh_dim")), "module",
+        module, "phase", gathers ? grouper->model->steps[s].phase : "backward", "tensor", cause,
+        "why",
+        gathers    ? "FSDP2 gathers the unit's parameters"
+        : has_unit ? "FSDP2 averages the unit's gradients"
+                   : "data parallelism averages each gradient");
+}
+
+/* Takes the fields. */
+static void add_collective(struct grouper *grouper, int step, const json_t *collective,
+                           json_t *described)
+{
+    json_auto_t *fields = described, *blurred = json_copy(fields);
     blur_fields(blurred, NULL);
     char *key = json_dumps(blurred, JSON_COMPACT);
     json_t *group = json_object_get(grouper->groups, key);
@@ -164,7 +191,8 @@ static json_t *costliest_first(json_t *groups)
     size_t count = 0;
     for (void *at = json_object_iter(groups); at; at = json_object_iter_next(groups, at), count++) {
         json_t *group = json_object_iter_value(at);
-        json_object_set_new(group, "why", describe_reason(group));
+        if (!json_object_get(group, "why"))
+            json_object_set_new(group, "why", describe_reason(group));
         ranked[count] = (struct ranked){group, number_at(group, "time_us"), count};
     }
     qsort(ranked, count, sizeof *ranked, by_cost);
@@ -179,10 +207,19 @@ json_t *group_collectives(const struct model *model, const json_t *meshes, const
 {
     json_auto_t *groups = json_object();
     struct grouper grouper = {model, meshes, result, trace_origins(model, result), groups};
+    size_t i;
+    json_t *collective;
     for (int step = 0; step < model->step_count; step++) {
         const json_t *collectives = json_object_get(step_reply(model, result, step), "collectives");
-        for (size_t i = 0; i < json_array_size(collectives); i++)
-            add_collective(&grouper, step, json_array_get(collectives, i));
+        json_array_foreach (collectives, i, collective)
+            add_collective(&grouper, step, collective,
+                           describe_collective(&grouper, step, collective));
+    }
+    const json_t *training = json_object_get(json_object_get(result, "totals"), "step");
+    json_array_foreach (json_object_get(training, "collectives"), i, collective) {
+        int step = (int)MIN(integer_at(collective, "stage"), model->step_count - 1);
+        if (step >= 0)
+            add_collective(&grouper, step, collective, describe_added(&grouper, step, collective));
     }
     free(grouper.origins);
     return costliest_first(groups);

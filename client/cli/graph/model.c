@@ -17,6 +17,8 @@ static void tidy_node(struct tidier *tidier, json_t *node)
         json_object_del(call, "name"); /* a request has none of these */
         json_object_del(call, "module");
         json_object_del(call, "phase");
+        json_object_del(call, "holds");
+        json_object_del(call, "local");
         json_auto_t *arguments = tensor_arguments(tidier, call);
         json_auto_t *stand_in = json_pack("{s[] ss}", "size", "dtype", "float32");
         for (size_t i = 0; i < json_array_size(arguments); i++) {
@@ -44,6 +46,7 @@ static struct operand follow(const struct model *model, const json_t *steps_by_n
     if (!json_object_get(value, "ref"))
         return operand;
     operand.asked = placements;
+    operand.is_gradient = json_object_get(value, "gradient_of");
     const json_t *step = json_object_get(steps_by_name, operand.source);
     operand.step = step ? (int)json_integer_value(step) : NO_STEP;
     operand.output = (int)integer_at(value, "output");
@@ -147,6 +150,17 @@ const json_t *chosen_placements(const struct model *model, const json_t *result,
     if (step < model->node_count)
         reply = json_array_get(json_object_get(reply, "inputs"), operand);
     return json_object_get(reply, "placements");
+}
+
+json_t *describe_node_error(const struct model *model, const json_t *error)
+{
+    json_auto_t *message = describe_error(error);
+    for (int i = 0; i < model->node_count; i++) {
+        const struct step *node = &model->steps[i];
+        if (*node->module && !strcmp(node->name, string_at(error, "node")))
+            return json_sprintf("in %s, %s", node->module, json_string_value(message));
+    }
+    return json_incref(message);
 }
 
 json_t *short_op_name(const char *op)

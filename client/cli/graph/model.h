@@ -11,6 +11,7 @@ struct operand {
     int step, output;     /* which node gives it, or NO_STEP */
     const json_t *tensor; /* its descriptor, if no node gives it */
     const json_t *asked;  /* the placements that the reference asks for, or NULL */
+    bool is_gradient;     /* and goes back to where its tensor was */
 };
 
 /* A node; or one of the graph's outputs, which has no op and one operand. */
@@ -37,6 +38,9 @@ const json_t *step_reply(const struct model *model, const json_t *result, int st
 const json_t *operand_tensor(const json_t *result, const struct operand *operand);
 const json_t *chosen_placements(const struct model *model, const json_t *result, int step,
                                 int operand);
+
+/* An error of propagate_graph in words, with its node's module. A new JSON string. */
+json_t *describe_node_error(const struct model *model, const json_t *error);
 
 /* "mm" for aten.mm.default, and all but the overload for other namespaces. A new JSON string. */
 json_t *short_op_name(const char *op);

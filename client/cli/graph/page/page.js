@@ -25,6 +25,8 @@ function meshCard(plan) {
   const facts = [
     counted(sum(Object.values(totals.collectives)), "collective"),
     ...Object.entries(plan.bytes_over).map(([over, bytes]) => `${bytesText(bytes)} over ${over}`),
+    ...Object.entries(totals.step?.memory ?? {}).map(([kind, bytes]) => `${kind} ${bytesText(bytes)}`),
+    ...(totals.step ? [`est. step ${timeText(totals.step.time_us)} on ${totals.step.gpu}`] : []),
     ...(totals.symbolic ? ["sizes that depend on data are taken from hints or bounds"] : []),
   ];
   const card = button("card", () => showPlan(plan),
@@ -58,8 +60,10 @@ function groupRow(plan, group) {
     element("td.tight", kindLabel(group.kind), ` over ${group.over}`,
       element("div.faint", `${countText(group.count)} × ${bytesText(group.bytes / group.count)}`)),
     element("td", button("link", null, group.module || step.name), element("div.faint", group.phase)),
-    element("td", needOf(group), " ", chip(group.chosen), ", but it is ", chip(group.given || "R"),
-      element("div.faint", element("code", group.tensor), group.origin && ` is ${group.origin}`)));
+    group.chosen === undefined
+      ? element("td", group.why)
+      : element("td", needOf(group), " ", chip(group.chosen), ", but it is ", chip(group.given || "R"),
+        element("div.faint", element("code", group.tensor), group.origin && ` is ${group.origin}`)));
   row.onclick = () => revealStep(step);
   return row;
 }
