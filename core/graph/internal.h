@@ -85,9 +85,7 @@ void hold_object(struct graph *graph, struct scope *scope, const struct object *
 
 int64_t id_of(struct graph *graph, struct object *object);
 
-/* These do nothing in a graph without a trace. The last two are about the present stage. */
-void trace_storage(struct graph *graph, struct storage *storage);
-void trace_use(struct graph *graph, const struct storage *storage, int stage);
+/* Of the present stage. They do nothing in a graph without a trace. */
 void trace_work(struct graph *graph, struct scope *scope, const struct node *node, int output_count,
                 struct object *const *outputs);
 void trace_traffic(struct graph *graph, const struct traffic *traffic, int64_t passing_bytes);

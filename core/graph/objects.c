@@ -67,6 +67,25 @@ struct object *new_object(struct graph *graph)
     return object;
 }
 
+static void trace_storage(struct graph *graph, struct storage *storage)
+{
+    struct trace *trace = graph->trace;
+    if (!trace)
+        return;
+    trace->storages = scope_grow(graph->own, trace->storages, trace->storage_count, sizeof(void *));
+    storage->index = trace->storage_count++;
+    trace->storages[storage->index] = &storage->lifetime;
+}
+
+static void trace_use(struct graph *graph, const struct storage *storage, int stage)
+{
+    struct trace *trace = graph->trace;
+    if (!trace)
+        return;
+    trace->uses = scope_grow(graph->own, trace->uses, trace->use_count, sizeof *trace->uses);
+    trace->uses[trace->use_count++] = (struct storage_use){stage, storage->index};
+}
+
 struct storage *new_storage(struct graph *graph)
 {
     struct storage *storage = NEW(graph->own, struct storage, 1);

@@ -11,25 +11,6 @@ const struct trace *graph_keep_trace(struct graph *graph, int node_count)
     return graph->trace;
 }
 
-void trace_storage(struct graph *graph, struct storage *storage)
-{
-    struct trace *trace = graph->trace;
-    if (!trace)
-        return;
-    trace->storages = scope_grow(graph->own, trace->storages, trace->storage_count, sizeof(void *));
-    storage->index = trace->storage_count++;
-    trace->storages[storage->index] = &storage->lifetime;
-}
-
-void trace_use(struct graph *graph, const struct storage *storage, int stage)
-{
-    struct trace *trace = graph->trace;
-    if (!trace)
-        return;
-    trace->uses = scope_grow(graph->own, trace->uses, trace->use_count, sizeof *trace->uses);
-    trace->uses[trace->use_count++] = (struct storage_use){stage, storage->index};
-}
-
 static struct tensor piece_of(struct graph *graph, struct scope *scope, const struct object *object,
                               struct spec spec)
 {

@@ -80,6 +80,8 @@ static double send(struct fsdp *fsdp, struct process_group group, enum collectiv
     add_collective(replay, (struct added_collective){cause, replay->moments[replay->now].stage,
                                                      unit, transfer});
 
+    /* Kernels that run meanwhile share the GPU's memory with it. */
+    compute(replay, (struct work){.bytes = 2 * bytes});
     double *free_us = collective == COLLECTIVE_ALL_REDUCE ? &fsdp->replicate_links_free_us
                                                           : &fsdp->shard_links_free_us;
     *free_us =

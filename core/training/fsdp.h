@@ -1,5 +1,5 @@
 /* What FSDP2 holds and sends around each unit's passes, and how much of that overlaps with them.
- * Mirrors FSDPParamGroup, with its default prefetching. */
+ * It follows PyTorch's FSDPParamGroup, with its default prefetching. */
 #pragma once
 
 #include "core/training/replay.h"

@@ -17,6 +17,8 @@ const struct gpu *const usual_gpu = &gpus[1];
 /* Round shares of the peak that large kernels and messages are known to reach. */
 static const double PRODUCT_EFFICIENCY = 0.7, MEMORY_EFFICIENCY = 0.85, LINK_EFFICIENCY = 0.8;
 
+static const double KERNEL_START_US = 4;
+
 /* As NCCL's tuning assumes for a ring. */
 static const double START_US = 6.6, HOP_IN_HOST_US = 0.6, HOP_BETWEEN_HOSTS_US = 2.7;
 
@@ -38,7 +40,8 @@ double kernel_us(const struct gpu *gpu, struct work work)
     double efficiency =
         work.arithmetic == ATTENTION ? gpu->attention_efficiency : PRODUCT_EFFICIENCY;
     double rate = efficiency * (work.is_half ? gpu->half_flops : gpu->float_flops);
-    return 1e6 * fmax(work.flops / rate, work.bytes / (MEMORY_EFFICIENCY * gpu->memory_bandwidth));
+    return KERNEL_START_US +
+           1e6 * fmax(work.flops / rate, work.bytes / (MEMORY_EFFICIENCY * gpu->memory_bandwidth));
 }
 
 double collective_us(const struct gpu *gpu, struct process_group group, enum collective collective,

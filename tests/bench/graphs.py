@@ -1,11 +1,19 @@
-"""The row for planning a whole model."""
+"""The rows for planning a whole model."""
 
+import json
+import subprocess
 import time
 from collections.abc import Iterator
 from statistics import median
 from typing import Any
 
+import torch
+from llama import Llama, parallelize
+from plan import LLAMA_70B, llama_graph
 from shardprop import Client
+from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.distributed._tools.mem_tracker import MemTracker
+from torch.testing._internal.distributed.fake_pg import FakeStore
 
 from . import programs
 from .figures import Figure
@@ -38,3 +46,28 @@ def graph(_: Trials) -> Iterator[Figure]:
     with programs.daemon(core=None) as daemon, Client(daemon.socket) as client:
         ours = median(_planning_seconds(client, large) for _ in range(15))
     yield Figure(f"a 70B model's graph of {len(large['nodes']):,} ops on 1,024 ranks", ours, stock)
+
+
+def _tracked_step_seconds() -> float:
+    torch.distributed.init_process_group("fake", rank=0, world_size=1024, store=FakeStore())
+    mesh = torch.distributed.init_device_mesh("cpu", (128, 8), mesh_dim_names=("dp", "tp"))
+    data_mesh, tensor_mesh, start = mesh["dp"], mesh["tp"], time.perf_counter()
+    with FakeTensorMode(allow_non_fake_inputs=True):
+        model = Llama(LLAMA_70B)
+        parallelize(model, data_mesh, tensor_mesh)
+        optimizer = torch.optim.AdamW(model.parameters())
+        with MemTracker():
+            model(torch.zeros(2, 2048, dtype=torch.int64)).sum().backward()
+            optimizer.step()
+    return time.perf_counter() - start
+
+
+def search(_: Trials) -> Iterator[Figure]:
+    step = json.dumps(llama_graph())
+    with new_process() as process:
+        stock = process.submit(_tracked_step_seconds).result()
+    command = [programs.BUILD / "shardprop", "plan", "-", "--json", "--gpus=1024", "--batch=4096"]
+    start = time.perf_counter()
+    found = subprocess.run(command, input=step, capture_output=True, text=True, check=True).stdout
+    ours, count = time.perf_counter() - start, len(json.loads(found)["candidates"])
+    yield Figure(f"all {count:,} set-ups of a 70B model on 1,024 GPUs, beside one", ours, stock)

@@ -9,7 +9,7 @@ import compare
 
 from . import compiling, decoding, hard_calls, programs, sweeps
 from .figures import Figure, median_pair
-from .graphs import graph
+from .graphs import graph, search
 from .programs import CLIENT_CORE, SERVER_CORE
 from .trainer import new_process, trainers
 from .trials import FIRST_LENGTH, SERVED, Trials, adapters, check_served
@@ -252,7 +252,18 @@ def _by_name(*rows: Callable[[Trials], Figures]) -> dict[str, Callable[[Trials],
 
 # The manual shows those that a user would decide by.
 MANUAL_ROWS = _by_name(
-    first_step, new_length, warm_step, gloo, compiles, decode, miss, foreach, core, sweep, graph
+    first_step,
+    new_length,
+    warm_step,
+    gloo,
+    compiles,
+    decode,
+    miss,
+    foreach,
+    core,
+    sweep,
+    graph,
+    search,
 )
 ROWS = MANUAL_ROWS | _by_name(
     slowest, round_trip, throughput, busy_workers, list_length, connections

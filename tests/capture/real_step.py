@@ -14,12 +14,12 @@ from torch.distributed._tools.mem_tracker import MemTracker
 from torch.distributed.algorithms._checkpoint.checkpoint_wrapper import checkpoint_wrapper
 from torch.distributed.fsdp import fully_shard
 from torch.distributed.tensor import DTensor
+from torch.distributed.tensor.debug import _clear_sharding_prop_cache
 from torch.distributed.tensor.parallel import loss_parallel, parallelize_module
 from torch.testing._internal.distributed.fake_pg import FakeStore
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 from torch.utils.checkpoint import create_selective_checkpoint_contexts
-from transformers.distributed.tensor_parallel import apply_tensor_parallelism
 
 KINDS = {"allgather": "all_gather", "allreduce": "all_reduce", "reducescatter": "reduce_scatter"}
 OPTIMIZERS = {"adamw": torch.optim.AdamW, "adam": torch.optim.Adam, "sgd": torch.optim.SGD}
@@ -73,9 +73,8 @@ def set_up(model, mesh: dict, options: dict[str, Any]):
     """Does what the arguments of `capture` describe."""
     whole = dist.init_device_mesh("cpu", tuple(mesh.values()), mesh_dim_names=tuple(mesh))
     paths = [path for path, _ in model.named_modules()]
-    if plan := options.get("tp_plan"):
-        has_strings = isinstance(next(iter(plan.values())), str)
-        (apply_tensor_parallelism if has_strings else parallelize_module)(model, whole["tp"], plan)
+    if "tp_plan" in options:
+        parallelize_module(model, whole["tp"], options["tp_plan"])
     policy = {"context_fn": save_some_ops} if options.get("selective") else {}
     for path in matching_any(options.get("checkpoint", ()), paths):
         wrapped = checkpoint_wrapper(model.get_submodule(path), preserve_rng_state=False, **policy)
@@ -96,6 +95,7 @@ def loss_of(model, inputs, options):
 
 @contextlib.contextmanager
 def fake_ranks(count):
+    _clear_sharding_prop_cache()  # It may hold an equal mesh whose groups are gone.
     dist.init_process_group("fake", rank=0, world_size=count, store=FakeStore())
     try:
         yield

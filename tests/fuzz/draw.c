@@ -331,6 +331,36 @@ static const struct schema *draw_node_schema(struct dice *dice, const struct cat
                            : draw_schema(dice, catalog, sharded);
 }
 
+static json_t *draw_range(struct dice *dice, int least, int most)
+{
+    int begin = least + roll(dice, most - least + 1);
+    return json_pack("[ii]", begin, begin + roll(dice, most - begin + 1));
+}
+
+/* Every input is a parameter, and the one output is the gradient of some. */
+static json_t *draw_step(struct dice *dice, json_t *inputs, int node_count)
+{
+    static const char *const levels[] = {"none", "selective", "full"};
+    json_t *units = json_array(), *parameters = json_array(), *batch = json_object();
+    int turn = roll(dice, node_count);
+    for (int left = roll(dice, 3); left >= 0; left--)
+        json_array_append_new(units, json_pack("{soso}", "forward", draw_range(dice, 0, turn),
+                                               "backward", draw_range(dice, turn, node_count)));
+    for (void *at = json_object_iter(inputs); at; at = json_object_iter_next(inputs, at)) {
+        const char *name = json_object_iter_key(at);
+        json_array_append_new(parameters, json_pack("{sssiso*}", "input", name, "unit",
+                                                    roll(dice, json_array_size(units)), "gradient",
+                                                    one_in(dice, 2) ? json_integer(0) : NULL));
+        if (one_in(dice, 8))
+            json_object_set_new(batch, name, json_integer(0));
+    }
+    json_t *module = json_pack("{s[ii]s[ii]sisi}", "forward", 0, turn, "backward", turn, node_count,
+                               "recomputed_at", turn, "recomputed_end", roll(dice, turn + 1));
+    return json_pack("{s[i]sososos[o]ssss}", "data_dims", 0, "batch", batch, "units", units,
+                     "parameters", parameters, "checkpointed", module, "checkpointing",
+                     PICK(dice, levels), "optimizer", "adamw");
+}
+
 json_t *draw_graph(struct dice *dice, const struct catalog *catalog)
 {
     bool sharded = !one_in(dice, 4);
@@ -354,6 +384,11 @@ json_t *draw_graph(struct dice *dice, const struct catalog *catalog)
             json_array_append_new(placements, draw_placement(dice, theme.ndim));
         json_object_set_new(output, "placements", placements);
         json_object_set_new(graph, "meshes", draw_meshes(&theme));
+        if (one_in(dice, 2))
+            json_object_set_new(graph, "step",
+                                draw_step(dice, inputs, (int)json_array_size(nodes)));
+    } else if (one_in(dice, 2)) {
+        json_object_set_new(graph, "gpu", json_string("a100"));
     }
     return graph;
 }

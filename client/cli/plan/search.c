@@ -241,6 +241,8 @@ bool search_run(struct search *search, const struct model *model, json_t *graph,
             "%s has no FSDP2 units; capture it with fully_shard, such as [\"layers.*\"]", title);
     if (!json_object_size(json_object_get(step, "batch")))
         return !complain("%s has no input with a dimension that counts samples", title);
+    if (!json_object_get(step, "optimizer"))
+        complain("%s was captured without an optimizer, so no state of one is counted", title);
     json_object_del(json_array_get(json_object_get(graph, "meshes"), 0), "coordinate");
     struct searcher s = {search, model, graph, catalog_create(), .tp_dim = find_tp_dim(graph)};
     if (!s.catalog)

@@ -21,6 +21,13 @@ static const char SAVE_SOME_OPS[] =
     "        return op.__name__.startswith((\"_scaled_dot_product\", \"reduce_scatter\"))\n"
     "    return torch.utils.checkpoint.create_selective_checkpoint_contexts(policy)\n";
 
+static const char APPLY_STRINGS[] =
+    "for pattern, style in tp_plan.items():\n"
+    "    for module in map(model.get_submodule, matching(pattern)):\n"
+    "        for name in dict(module.named_parameters(recurse=False)):\n"
+    "            ALL_PARALLEL_STYLES[style].shard_param(module, name, mesh[\"tp\"])\n"
+    "        ALL_PARALLEL_STYLES[style].install_forward(module, mesh[\"tp\"])\n";
+
 /* A file's text becomes only literals, whatever it holds. */
 static void write_string(FILE *out, const char *text)
 {
@@ -62,8 +69,8 @@ static void write_tensor_parallel(FILE *out, const json_t *setup)
         write_string(out, string_at(setup, "tp_prefix"));
         fputs(" + pattern: style for pattern, style in tp_plan.items()}\n", out);
     }
-    fprintf(out, "%s(model, mesh[\"tp\"], tp_plan)\n",
-            has_strings(setup) ? "apply_tensor_parallelism" : "parallelize_module");
+    fputs(has_strings(setup) ? APPLY_STRINGS : "parallelize_module(model, mesh[\"tp\"], tp_plan)\n",
+          out);
 }
 
 static void write_checkpointing(FILE *out, const json_t *setup, enum checkpointing level)
@@ -115,11 +122,10 @@ char *setup_lines(const json_t *graph, const struct candidate *c)
               out);
     fputs("from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard\n", out);
     if (c->tp > 1)
-        fputs(
-            has_strings(setup)
-                ? "from transformers.distributed.tensor_parallel import apply_tensor_parallelism\n"
-                : "from torch.distributed.tensor.parallel import parallelize_module\n",
-            out);
+        fputs(has_strings(setup)
+                  ? "from transformers.distributed.tensor_parallel import ALL_PARALLEL_STYLES\n"
+                  : "from torch.distributed.tensor.parallel import parallelize_module\n",
+              out);
     fputs("\nmesh = torch.distributed.init_device_mesh(", out);
     write_string(out, *device ? device : "cpu");
     fprintf(out,

@@ -22,16 +22,19 @@ function meshCard(plan) {
   const { totals } = plan;
   const times = plan.groups.reduce((times, group) => addTime(times, group.kind, group.time_us), new Map());
   const memory = [["inputs", totals.input_bytes], ["activations", totals.peak_bytes - totals.input_bytes]];
+  const step = totals.step && [["inputs", totals.step.computing_us], ["activations", totals.step.time_us - totals.step.computing_us]];
   const facts = [
     counted(sum(Object.values(totals.collectives)), "collective"),
     ...Object.entries(plan.bytes_over).map(([over, bytes]) => `${bytesText(bytes)} over ${over}`),
     ...Object.entries(totals.step?.memory ?? {}).map(([kind, bytes]) => `${kind} ${bytesText(bytes)}`),
-    ...(totals.step ? [`est. step ${timeText(totals.step.time_us)} on ${totals.step.gpu}`] : []),
+    ...(totals.step ? [`computing ${timeText(totals.step.computing_us)}`] : []),
     ...(totals.symbolic ? ["sizes that depend on data are taken from hints or bounds"] : []),
   ];
   const card = button("card", () => showPlan(plan),
     element("span.top", name, element("span.faint", counted(plan.ranks, "rank"))),
-    figure("est. time in collectives", (plan) => plan.totals.time_us, plan, timeText, (full) => timeBar(times, full)),
+    totals.step
+      ? figure(`est. step on ${totals.step.gpu}`, (plan) => plan.totals.step.time_us, plan, timeText, (full) => bar(step, full))
+      : figure("est. time in collectives", (plan) => plan.totals.time_us, plan, timeText, (full) => timeBar(times, full)),
     figure("peak memory", (plan) => plan.totals.peak_bytes, plan, bytesText, (full) => bar(memory, full)),
     element("span.facts.faint", facts.map((fact) => element("span", fact))));
   card.setAttribute("aria-pressed", plan === browser.plan);
@@ -59,7 +62,7 @@ function groupRow(plan, group) {
       bar([[group.kind, group.time_us]], plan.groups[0].time_us)),
     element("td.tight", kindLabel(group.kind), ` over ${group.over}`,
       element("div.faint", `${countText(group.count)} × ${bytesText(group.bytes / group.count)}`)),
-    element("td", button("link", null, group.module || step.name), element("div.faint", group.phase)),
+    element("td", button("link", null, group.module || (group.chosen === undefined ? "the model" : step.name)), element("div.faint", group.phase)),
     group.chosen === undefined
       ? element("td", group.why)
       : element("td", needOf(group), " ", chip(group.chosen), ", but it is ", chip(group.given || "R"),

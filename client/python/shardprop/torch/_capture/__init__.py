@@ -44,6 +44,7 @@ def capture(
     """
     arguments = locals().copy()
     # Imported here because it names PyTorch's internals, which another version may lack.
+    from shardprop.torch._capture.arguments import Arguments
     from shardprop.torch._capture.recording import Recording
 
-    return Recording(**arguments).graph()
+    return Recording(Arguments(**arguments)).graph()

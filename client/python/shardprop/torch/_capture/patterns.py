@@ -27,3 +27,7 @@ def matching_any(patterns: Iterable[str], paths: list[str]) -> list[str]:
             raise no_match(pattern, paths)
         found.update(matches)
     return [path for path in paths if path in found]
+
+
+def is_inside(path: str, other: str) -> bool:
+    return path != other and (not other or path.startswith(other + "."))

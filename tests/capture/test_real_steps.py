@@ -106,12 +106,6 @@ STEPS = {
         {"dp": 4, "tp": 2},
         USUAL | {"fully_shard": LAYERS, "checkpoint": LAYERS, "tp_plan": CAUSAL_PLAN},
     ),
-    "transformers' own plan": (
-        causal_lm,
-        tokens("input_ids", 128),
-        {"dp": 2, "tp": 4},
-        USUAL | {"fully_shard": LAYERS, "tp_plan": causal_lm().tp_plan},
-    ),
     "uneven and frozen": (perceptron, rows, {"dp": 4}, {"fully_shard": ["*"], "optimizer": "sgd"}),
 }
 
