@@ -30,7 +30,7 @@ void localize_input(struct scope *scope, struct graph_step *step, struct text na
                     struct tensor *input);
 
 /* Reads the rest, once the graph has all its nodes and outputs. */
-void end_step(const struct decoder *decoder, struct graph_step *step, struct graph *graph);
+void end_step(const struct decoder *decoder, struct graph_step *whole, struct graph *graph);
 
 void encode_step(struct buffer *out, const struct graph_step *step,
                  const struct step_estimate *estimate);

@@ -144,6 +144,9 @@ static _Noreturn void refuse_all(struct rule *r, const char *fault)
             r, fault,
             "an in-place op cannot move what it writes to, and no way of running it there gives "
             "the right result; redistribute that to Replicate first, or use the functional op");
+    decline_if(
+        r, schema_has(r, SCHEMA_OUT) && !fault && is_decomposed(r) && r->sharding.is_approximate,
+        "DTensor's decomposition may find a way to the placements of out");
     if (schema_has(r, SCHEMA_OUT))
         refuse_untrue(r, fault,
                       "no way of running it gives the result the placements of out; redistribute "
@@ -299,15 +302,17 @@ static void limit_gathering(struct rule *r, const struct spec *specs)
         r->correction = (struct correction){RUNS_REPLICATED, r->correction.why, bytes};
 }
 
-/* A set of several partials has more orders than note_other_orders() tries. */
-static bool has_different_partials(const struct rule *r)
+/* A set of several partials has more orders than note_other_orders() tries. On a single rank, even
+ * DTensor's false candidates are true. */
+static bool has_unusual_partials(const struct rule *r)
 {
     const struct placement *first = NULL;
     for (int slot = 0; slot < r->call->tensor_count; slot++) {
         const struct tensor *input = r->call->tensors[slot];
         for (int m = 0; m < mesh_of(r, input)->ndim; m++) {
             const struct placement *own = &input->spec.placements[m];
-            if (is_partial(*own) && first && !same_placement(*first, *own))
+            if (is_partial(*own) &&
+                (mesh_of(r, input)->shape[m] == 1 || (first && !same_placement(*first, *own))))
                 return true;
             first = !first && is_partial(*own) ? own : first;
         }
@@ -318,7 +323,7 @@ static bool has_different_partials(const struct rule *r)
 static void note_traced_choice(struct rule *r)
 {
     if (is_decomposed(r) && (r->sharding.decided || r->sharding.is_approximate ||
-                             schema_has(r, SCHEMA_OUT) || has_different_partials(r)))
+                             schema_has(r, SCHEMA_OUT) || has_unusual_partials(r)))
         depart(r, OTHER_CHOICE, "DTensor decomposes the op, and may choose otherwise or refuse it");
 }
 

@@ -6,7 +6,8 @@
 enum { VERSIONS = 1 + PRIME_SETS };
 _Static_assert(VERSIONS == 3, "EACH lists them");
 /* NOLINTBEGIN(bugprone-macro-parentheses): `member` is no expression */
-#define EACH(type, parts, member) ((type[]){(parts)[0] member, (parts)[1] member, (parts)[2] member})
+#define EACH(type, parts, member) \
+    ((type[]){(parts)[0] member, (parts)[1] member, (parts)[2] member})
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 struct generalizing {

@@ -30,7 +30,9 @@ static int64_t hint_or_guess(const struct symbol *symbol)
 {
     if (symbol->has_hint)
         return symbol->hint;
-    return symbol->max >= 0 ? symbol->max : symbol->min > UNBACKED_HINT ? symbol->min : UNBACKED_HINT;
+    return symbol->max >= 0              ? symbol->max
+           : symbol->min > UNBACKED_HINT ? symbol->min
+                                         : UNBACKED_HINT;
 }
 
 static const char *symbol_name(struct scope *scope, const struct symbol *symbol)

@@ -13,6 +13,7 @@ from plan import LLAMA_70B, llama_graph
 from shardprop import Client
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.distributed._tools.mem_tracker import MemTracker
+from torch.distributed.device_mesh import init_device_mesh
 from torch.testing._internal.distributed.fake_pg import FakeStore
 
 from . import programs
@@ -50,7 +51,7 @@ def graph(_: Trials) -> Iterator[Figure]:
 
 def _tracked_step_seconds() -> float:
     torch.distributed.init_process_group("fake", rank=0, world_size=1024, store=FakeStore())
-    mesh = torch.distributed.init_device_mesh("cpu", (128, 8), mesh_dim_names=("dp", "tp"))
+    mesh = init_device_mesh("cpu", (128, 8), mesh_dim_names=("dp", "tp"))
     data_mesh, tensor_mesh, start = mesh["dp"], mesh["tp"], time.perf_counter()
     with FakeTensorMode(allow_non_fake_inputs=True):
         model = Llama(LLAMA_70B)
@@ -66,7 +67,7 @@ def search(_: Trials) -> Iterator[Figure]:
     step = json.dumps(llama_graph())
     with new_process() as process:
         stock = process.submit(_tracked_step_seconds).result()
-    command = [programs.BUILD / "shardprop", "plan", "-", "--json", "--gpus=1024", "--batch=4096"]
+    command = [f"{programs.BUILD}/shardprop", "plan", "-", "--json", "--gpus=1024", "--batch=4096"]
     start = time.perf_counter()
     found = subprocess.run(command, input=step, capture_output=True, text=True, check=True).stdout
     ours, count = time.perf_counter() - start, len(json.loads(found)["candidates"])

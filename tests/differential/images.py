@@ -22,7 +22,10 @@ def image_differential(**counts):
                 return drawn
             aspect = "sharding" if draw.mode == "sharded" else "metadata"
             variant = as_variant(draw, drawn, covered_ops(aspect))
-            outs = {k: torch.empty(t.shape, dtype=t.dtype) for k, t in variant.kwargs.items()}
+            outs = {
+                k: torch.empty([max(n, 0) for n in t.shape], dtype=t.dtype)
+                for k, t in variant.kwargs.items()
+            }
             return Call(variant.op, variant.args, outs)
 
         return differential(variants=0, **counts)(with_outs)

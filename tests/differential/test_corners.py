@@ -2,14 +2,14 @@
 
 import pytest
 import torch
-from torch.distributed.tensor import Replicate, Shard
+from torch.distributed.tensor import Partial, Replicate, Shard
 
 from tests.differential.harness import call, sharded
 from tests.differential.harness.check import ask_rules, on_cpu
 from tests.differential.harness.compare import difference
 from tests.differential.harness.metadata import ask_fake_cuda, ask_kernel
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = [pytest.mark.filterwarnings("ignore"), pytest.mark.each_release]
 
 
 def ones(*size, stride=None, dtype=torch.float32):
@@ -30,6 +30,19 @@ def last_sharded(drawn):
     mesh, last = sharded.Mesh((2,), (0,)), drawn.tensors()[-1]
     placed = drawn.map(lambda t: sharded.spec_of(t, mesh, [Shard(0) if t is last else Replicate()]))
     return sharded.ask_dtensor(placed, [mesh])
+
+
+def placed(placement, device="cpu", ranks=2):
+    """Asks with the first tensor placed so, and the others replicated."""
+
+    def ask(drawn):
+        mesh, first = sharded.Mesh((ranks,), (0,), device=device), drawn.tensors()[0]
+        specs = drawn.map(
+            lambda t: sharded.spec_of(t, mesh, [placement if t is first else Replicate()])
+        )
+        return sharded.ask_dtensor(specs, [mesh])
+
+    return ask
 
 
 def replicated(drawn):
@@ -56,7 +69,25 @@ ANSWERED = {
             *(ones(6, 2, 1, 1, stride=[2, 1, 12, 2]), ones(2), ones(2), 6, 2, 1, 1, 1e-5),
         ),
     ],
+    placed(Shard(0)): [
+        call("aminmax", ones(4, 6), keepdim=True),
+        call("all.dims", ones(4, 2), [1]),
+        call("count_nonzero.dim_IntList", ones(4), []),
+        call("norm.ScalarOpt_dim", ones(4), 2, [], True),
+    ],
+    placed(Shard(1)): [call("channel_shuffle", ones(3, 4, 3, 3), 1)],
+    placed(Shard(0), "cuda"): [call("log_sigmoid_forward", ones(4, 8))],
+    placed(Shard(1), "cuda"): [call("log_sigmoid_forward", ones(4, 8))],
+    placed(Partial()): [
+        call("true_divide.Tensor", ones(8), ones(8)),
+        call("mish_backward", ones(), ones()),
+    ],
+    placed(Partial("avg"), ranks=1): [
+        call("binary_cross_entropy_backward", ones(), ones(8), ones(8), None, 2)
+    ],
     replicated: [
+        call("floor_divide_.Scalar", ones(3), 2),
+        call("any.out", ones(3), 0, out=ones(dtype=torch.bool)),
         call("upsample_nearest1d", ones(0, 4, 8), [1]),
         call("upsample_nearest2d", ones(8, 8, 8, 8, stride=[8, 1, 8, 8]), [1, 1]),
         call("index.Tensor", ones(2, 2), [indices(5), indices()]),

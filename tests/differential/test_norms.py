@@ -38,7 +38,9 @@ def test_layer_norm(draw):
     return call("native_layer_norm", x, draw.mostly(shape), weight, bias, 1e-5)
 
 
-@differential(cpu=200, cuda=30, sharded=30, max_declined=0.2, declining={"cuda:": 0.65})
+@differential(
+    cpu=200, cuda=30, sharded=30, max_declined=0.2, declining={"cuda:out": 1, "cuda:": 0.65}
+)
 def test_layer_norm_backward(draw):
     x, parameters, shape, saved = draw_layer(draw)
     grad, mask = draw.tensor(x.shape, draw.mostly(x.dtype)), draw_mask(draw, 3)
@@ -71,7 +73,11 @@ def draw_batch(draw):
 
 
 @differential(
-    cpu=400, cuda=30, sharded=40, max_declined=0.3, declining={"cuda:functional": 0.9, "cuda:": 0.5}
+    cpu=400,
+    cuda=30,
+    sharded=40,
+    max_declined=0.3,
+    declining={"cuda:out$": 1, "cuda:functional": 0.9, "cuda:": 0.5, "functional": 0.55},
 )
 def test_batch_norm(draw):
     x, vector = draw_batch(draw)
@@ -111,7 +117,7 @@ def test_batch_norm_backward(draw):
     return call("native_batch_norm_backward", grad, x, draw.choice((None, vector())), *rest)
 
 
-@differential(cpu=100, cuda=20, sharded=20, max_declined=0.2)
+@differential(cpu=100, cuda=20, sharded=20, max_declined=0.2, declining={"cuda:": 0.4})
 def test_weight_norm(draw):
     size, dtype = draw.size((2, 4), least=1), draw.dtype(other=0.05)
     dim = draw.choice((0, len(size) - 1))

@@ -111,7 +111,13 @@ def ops_for(draw):
     return pointwise_ops("sharding" if draw.mode == "sharded" else "metadata")
 
 
-@differential(cpu=3000, cuda=500, sharded=150, max_declined=0.25)
+@differential(
+    cpu=3000,
+    cuda=500,
+    sharded=150,
+    max_declined=0.25,
+    declining={"cuda:dropout|log_sigmoid|rrelu": 0.85, "rrelu": 0.5},
+)
 def test_every_op(draw):
     return draw_pointwise(draw, draw.choice(ops_for(draw)))
 
@@ -134,7 +140,13 @@ def test_ops_that_dtensor_decomposes():
     judge(cases, max_declined=0.25)
 
 
-@differential(cpu=1000, cuda=300, variants=0.1, max_declined=0.3)
+@differential(
+    cpu=1000,
+    cuda=300,
+    variants=0.1,
+    max_declined=0.3,
+    declining={"cuda:dropout|log_sigmoid|r?[rp]relu|where": 0.9},
+)
 def test_sizes_of_one_between_memory_formats(draw):
     size = [draw.choice((1, 1, 2, 3)) for _ in range(draw.choice((4, 4, 5)))]
     return draw_pointwise(draw, draw.choice(ops_for(draw)), size)

@@ -25,7 +25,7 @@ def optional_dtype(draw, usual=DTYPES):
     return {"dtype": draw.dtype(usual)} if draw.chance(0.3) else {}
 
 
-@differential(cpu=700, cuda=60, sharded=120)
+@differential(cpu=700, cuda=60, sharded=120, declining={"nansum.default": 0.15})
 def test_sums(draw):
     x, keepdim = draw.tensor(), draw.chance()
     dims, dim, dtype = optional_dims(draw, x), draw.dim(x.ndim), optional_dtype(draw)

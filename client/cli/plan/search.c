@@ -46,7 +46,8 @@ static void advance(struct searcher *s, int propagations)
     int before = s->done;
     s->done += propagations;
     bool is_terminal = isatty(STDERR_FILENO);
-    if (!propagations || (!is_terminal && 10LL * s->done / s->total == 10LL * before / s->total))
+    if (!propagations || !s->total ||
+        (!is_terminal && 10LL * s->done / s->total == 10LL * before / s->total))
         return;
     char bar[BAR_WIDTH + 1] = {0};
     memset(bar, '#', (size_t)BAR_WIDTH * s->done / s->total);

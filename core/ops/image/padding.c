@@ -101,6 +101,8 @@ static void edge_backward(struct rule *r)
     const struct tensor *grad = tensor_arg(r, 0), *input = tensor_arg(r, 1);
     decline_if(r, has_empty_images(input, rank_of(r)), "self has empty images");
     expect_size(r, grad, edge_padded_size(r, input));
+    decline_if(r, target_of(r, 0) && grad->dtype != input->dtype,
+               "grad_output has another dtype than self");
     require_dtype(r, grad, input->dtype);
     const struct tensor *out = output_gradient(r, input);
     offer_unpadded(r, input);

@@ -130,7 +130,7 @@ static void channel_shuffle(struct rule *r)
                "the result may be a view of self");
     output_in(r, sizes_of(input), input->dtype,
               off_cpu(r) ? FORMAT_CONTIGUOUS : suggested_format(input));
-    offer_shuffled(r, all_dims(input->ndim) & ~DIM(1), 0);
+    offer_shuffled(r, all_dims(input->ndim) & ~(groups == 1 ? 0 : DIM(1)), 0);
 }
 
 #define FLAGS (SMALL_INTS | SHARDS | OUT)

@@ -79,8 +79,11 @@ static void log_sigmoid(struct rule *r)
     const struct tensor *out =
         off_cpu(r) ? output_like(r, self, self->dtype) : output(r, sizes_of(self), self->dtype);
     const struct tensor *buffer = output(r, off_cpu(r) ? INTS(0) : sizes_of(self), self->dtype);
+    if (is_sharded(r) && off_cpu(r) && is_sharded_along(r, self, ~DIM(0)))
+        depart(r, DTENSOR_REFUSES,
+               "DTensor shards the empty buffer along a dimension that it lacks");
     for (int d = 0; d < self->ndim; d++)
-        OFFER(r, {out, split(d)}, {off_cpu(r) ? NULL : buffer, split(d)}, {self, split(d)});
+        OFFER(r, {out, split(d)}, {off_cpu(r) && d ? NULL : buffer, split(d)}, {self, split(d)});
 }
 
 static void prelu(struct rule *r)

@@ -80,6 +80,7 @@ static void floor_divide(struct rule *r)
     if (target_of(r, 0))
         decline_two_devices(r);
     modulo(r);
+    r->sharding.is_approximate = schema_has(r, SCHEMA_INPLACE);
 }
 
 static void divide(struct rule *r)
@@ -232,8 +233,10 @@ static const struct pointwise_row rows[] = {
      .partials = SUBTRACTED_FROM_SECOND},
     WITH_NUMBER("mul", binary, SIMPLE, SUMMABLE, .partials = MULTIPLICATIVE),
     WITH_NUMBER("div", binary, SIMPLE, INEXACT, .promotion = TO_FLOAT, .partials = LINEAR_IN_FIRST),
-    WITH_NUMBER("true_divide", binary, CASTING | DECOMPOSED, INEXACT, .promotion = TO_FLOAT,
-                .partials = LINEAR_IN_FIRST),
+    {{"true_divide.Tensor", binary, CASTING, INEXACT}, .promotion = TO_FLOAT},
+    {{"true_divide.Scalar", binary, CASTING | DECOMPOSED, INEXACT},
+     .promotion = TO_FLOAT,
+     .partials = LINEAR_IN_FIRST},
     {.op = {"div.Tensor_mode", divide, CASTING, REALS}},
     {.op = {"div.Scalar_mode", divide, CASTING, REALS}},
     {.op = {"floor_divide", floor_divide, CASTING | DECOMPOSED, REALS}},

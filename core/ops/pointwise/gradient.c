@@ -46,6 +46,7 @@ static void unmixed_gradient(struct rule *r)
     decline_if(r, tensor_arg(r, 0)->dtype != second_tensor(r)->dtype,
                "no rule covers a gradient of another dtype than self");
     gradient(r);
+    r->sharding.is_approximate = !tensor_arg(r, 0)->ndim;
 }
 
 static void gelu_backward(struct rule *r)
@@ -109,7 +110,7 @@ static void log_sigmoid_backward(struct rule *r)
     const struct tensor *out = output_like(r, grad, grad->dtype);
     for (int d = 0; d < self->ndim; d++)
         OFFER(r, {out, split(d)}, {grad, split(d)}, {self, split(d)},
-              {unused ? NULL : buffer, split(d)});
+              {unused && d ? NULL : buffer, split(d)});
     r->sharding.takes_empty_shards = true;
 }
 

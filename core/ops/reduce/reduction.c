@@ -81,8 +81,7 @@ void offer_reduction(struct rule *r, struct reduction reduction, struct placemen
         pending.kind != PLACE_REPLICATE || reduction.dims != all_dims(reduction.input->ndim);
     if (target_of(r, 0) && (r->flags & OUT_NOT_SHARDED) && has_candidates)
         depart(r, DTENSOR_REFUSES, "DTensor's strategy fails for this form");
-    if (reduction.listed_none && up_to(r, TORCH_2_15) && sharded_dims(r, reduction.input) &&
-        !is_decomposed(r))
+    if (reduction.listed_none && up_to(r, TORCH_2_15) && sharded_dims(r, reduction.input))
         depart(r, DTENSOR_ERRS, LISTS_NO_DIMS);
 
     dim_set reduced = reduction.dims;

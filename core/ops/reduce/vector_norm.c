@@ -86,9 +86,6 @@ static void vector_norm(struct rule *r)
     double order = order_arg(r, 1);
     enum dtype dtype = norm_dtype(r, reduction.input->dtype);
     require_identity(r, reduction, order);
-    if (is_sharded(r) && reduction.listed_none && is_decomposed(r) && up_to(r, TORCH_2_15) &&
-        sharded_dims(r, reduction.input))
-        depart(r, DTENSOR_ERRS, LISTS_NO_DIMS);
     if (numel(output_reduced(r, reduction, dtype)) == numel(reduction.input) && reduction.keepdim)
         layout_varies_unless_plain(r); /* FakeTensor takes the absolute value */
     offer_norm(r, reduction, order);

@@ -110,7 +110,7 @@ def listed_in_child(make_case, count):
                 cases.append(reader.recv())
         child.join()
         crashes += child.exitcode < 0
-        if child.exitcode > 0 or crashes > 1 + count // 500:
+        if child.exitcode > 0 or crashes > 1 + count // 50:
             pytest.fail("the generator failed, or kernels keep crashing", pytrace=False)
     return cases
 

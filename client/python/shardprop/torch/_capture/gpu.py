@@ -105,9 +105,7 @@ class GpuKernels(TorchFunctionMode):
     def _normalize(self, input: Any, normalized_shape: Any, weight: Any, eps: Any) -> Any:
         if weight is not None and weight.dtype != input.dtype:
             return F.rms_norm(input, normalized_shape, weight, eps)
-        return _FusedRmsNorm.apply(  # type: ignore[no-untyped-call]
-            self._tracer, input.contiguous(), normalized_shape, weight, eps
-        )
+        return _FusedRmsNorm.apply(self._tracer, input.contiguous(), normalized_shape, weight, eps)
 
     def __torch_function__(
         self, function: Any, types: Any, args: Any = (), kwargs: Any = None

@@ -44,7 +44,7 @@ class LossParallel(TorchFunctionMode):
         kwargs = kwargs or {}
         if function is not F.cross_entropy or args[0] not in self._tracer.dtensors:
             return function(*args, **kwargs)
-        return _ShardedCrossEntropy.apply(  # type: ignore[no-untyped-call]
+        return _ShardedCrossEntropy.apply(
             args[0], self._tracer, self._replicated, kwargs.get("reduction", "mean")
         )
 

@@ -85,7 +85,7 @@ class Spans:
         inputs = list(filter(_needs_gradient, leaves))
         if not inputs:
             return None
-        entered = iter(_Entry.apply(self._tracer, span, *inputs))  # type: ignore[no-untyped-call]
+        entered = iter(_Entry.apply(self._tracer, span, *inputs))
         return tree_unflatten(
             [next(entered) if _needs_gradient(t) else t for t in leaves], structure
         )

@@ -54,7 +54,7 @@ def describe_step(
 ) -> dict[str, Any]:
     """`gradients` has the position of each parameter's among the outputs."""
     reshards, dtype = given.reshard_after_forward, reduce_dtype(given)
-    units = [
+    units: list[dict[str, Any]] = [
         unit | {"reshards": bool(unit["module"]) if reshards is None else reshards}
         for unit in spans.units()
     ]

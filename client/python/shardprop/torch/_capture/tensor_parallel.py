@@ -60,7 +60,7 @@ class Move(torch.autograd.Function):
 
 
 def moved(tracer: Tracer, tensor: Any, to: list[str] | None, back: list[str] | None = None) -> Any:
-    return Move.apply(tensor, tracer, to, back)  # type: ignore[no-untyped-call]
+    return Move.apply(tensor, tracer, to, back)
 
 
 class TensorParallel:
@@ -159,9 +159,9 @@ class TensorParallel:
             raise ValueError(f"{type(style).__name__} takes only nn.Linear and nn.Embedding")
         by_rows = type(style) is RowwiseParallel
         wanted = Shard(-1) if by_rows and not is_table else R
-        hooks.enter_context(before(partial(self._before_layer, *style.input_layouts, wanted)))
+        hooks.enter_context(before(partial(self._before_layer, style.input_layouts[0], wanted)))
         hooks.enter_context(
-            after(partial(self._after_layer, *style.output_layouts, style.use_local_output))
+            after(partial(self._after_layer, style.output_layouts[0], style.use_local_output))
         )
         return {n: R if by_rows and n == "bias" else Shard(int(by_rows != is_table)) for n in names}
 
@@ -172,7 +172,7 @@ class TensorParallel:
         parameters = [name for name, _ in modules[""].named_parameters()]
         if plan and not any(matching(pattern, modules) for pattern in plan):
             raise no_match(next(iter(plan)), modules)
-        placed = {}
+        placed: dict[str, list[str]] = {}
         for pattern, style in plan.items():
             paths = matching(pattern, modules)
             if matching(pattern, parameters):
