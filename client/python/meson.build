@@ -58,6 +58,7 @@ python_sources = [
   'shardprop/torch/_capture/loss.py',
   'shardprop/torch/_capture/patterns.py',
   'shardprop/torch/_capture/placing.py',
+  'shardprop/torch/_capture/precision.py',
   'shardprop/torch/_capture/recording.py',
   'shardprop/torch/_capture/spans.py',
   'shardprop/torch/_capture/step.py',

@@ -7,6 +7,7 @@ import transformers
 from llama import Config, Llama
 from shardprop.torch import capture
 from torch import nn
+from torch.distributed.algorithms._checkpoint.checkpoint_wrapper import checkpoint_wrapper
 from torch.distributed.tensor.parallel import ColwiseParallel
 from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 from torch.utils.checkpoint import checkpoint
@@ -114,6 +115,13 @@ def test_a_model_that_checkpoints_itself(reentrant, options):
     graph = capture(model, meta(2, 8, requires_grad=True), mesh=[2], **options)
     assert "relu" in ops(graph, module="inner.1", phase="backward")
     assert len(plan(graph)["outputs"]) == 5
+
+
+def test_a_model_with_checkpoint_wrappers():
+    model = nn.Sequential(checkpoint_wrapper(layers()))
+    graph = capture(model, meta(2, 8), mesh=[2], fully_shard=["*"], optimizer="adamw")
+    assert "relu" in ops(graph, phase="backward")
+    assert plan(graph)["totals"]["collectives"] == {"all_gather": 2, "reduce_scatter": 1}
 
 
 @pytest.mark.parametrize("inside", [False, True])

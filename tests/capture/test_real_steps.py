@@ -38,6 +38,12 @@ def causal_lm():
     return transformers.LlamaForCausalLM(config)
 
 
+def checkpointing_causal_lm():
+    model = causal_lm()
+    model.gradient_checkpointing_enable()
+    return model
+
+
 def perceptron():
     """Its sizes do not divide among the ranks, and its first layer is frozen."""
     layers = [nn.Sequential(nn.Linear(101, 203), nn.GELU(), nn.Linear(203, 101)) for _ in range(3)]
@@ -105,6 +111,22 @@ STEPS = {
         tokens("input_ids", 128),
         {"dp": 4, "tp": 2},
         USUAL | {"fully_shard": LAYERS, "checkpoint": LAYERS, "tp_plan": CAUSAL_PLAN},
+    ),
+    "checkpointed by the model": (
+        checkpointing_causal_lm,
+        tokens("input_ids", 128),
+        {"dp": 4},
+        USUAL | {"fully_shard": LAYERS, "mp_policy": BF16},
+    ),
+    "casts between units": (
+        perceptron,
+        rows,
+        {"dp": 4},
+        {
+            "fully_shard": ["*"],
+            "optimizer": "adam",
+            "mp_policy": MixedPrecisionPolicy(torch.bfloat16, output_dtype=torch.float32),
+        },
     ),
     "uneven and frozen": (perceptron, rows, {"dp": 4}, {"fully_shard": ["*"], "optimizer": "sgd"}),
 }

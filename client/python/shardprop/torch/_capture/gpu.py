@@ -9,8 +9,8 @@ import torch
 import torch.nn.functional as F
 from torch.nn.attention import flex_attention
 from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_map_only
 
+from shardprop.torch._capture.precision import cast
 from shardprop.torch._capture.tracer import Tracer
 
 aten = torch.ops.aten
@@ -89,14 +89,6 @@ class _FusedRmsNorm(torch.autograd.Function):
         return None, of_input, None, of_weight, None
 
 
-def _cast(values: Any, dtype: torch.dtype) -> Any:
-    def cast(tensor: torch.Tensor) -> torch.Tensor:
-        is_eligible = tensor.is_floating_point() and tensor.dtype != torch.float64
-        return tensor.to(dtype) if is_eligible else tensor
-
-    return tree_map_only(torch.Tensor, cast, values)
-
-
 class GpuKernels(TorchFunctionMode):
     def __init__(self, tracer: Tracer) -> None:
         super().__init__()
@@ -117,9 +109,9 @@ class GpuKernels(TorchFunctionMode):
                 return redispatch(function, types, args, kwargs)
         if torch.is_autocast_enabled("cpu"):
             if function is F.scaled_dot_product_attention:
-                args, kwargs = _cast((args, kwargs), torch.get_autocast_dtype("cpu"))
+                args, kwargs = cast((args, kwargs), torch.get_autocast_dtype("cpu"))
             elif getattr(function, "__name__", "").replace("__", "") in _AUTOCAST_TO_FLOAT32:
-                args, kwargs = _cast((args, kwargs), torch.float32)
+                args, kwargs = cast((args, kwargs), torch.float32)
         if function is F.scaled_dot_product_attention:
             query = args[0] if args else kwargs["query"]
             if query.ndim == 4 and query.dtype != torch.float64:

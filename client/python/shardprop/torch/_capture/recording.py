@@ -20,6 +20,7 @@ from shardprop.torch._capture.inputs import bind_inputs, find_batch_dims
 from shardprop.torch._capture.lifetimes import Lifetimes
 from shardprop.torch._capture.loss import LossParallel, next_token_loss
 from shardprop.torch._capture.placing import texts_by_name
+from shardprop.torch._capture.precision import cast_around
 from shardprop.torch._capture.spans import Spans
 from shardprop.torch._capture.step import WIDENS_GRADIENTS, describe_step, reduce_dtype
 from shardprop.torch._capture.tensor_parallel import TensorParallel, missing_prefix, moved
@@ -88,8 +89,7 @@ class Recording:
         dtype = given.param_dtype
         fakes = {name: tracer.input(name, t, dtype) for name, t in parameters.items()}
         fakes |= {name: tracer.input(name, t) for name, t in buffers.items()}
-        casts = dtype if dtype and given.mp_policy.cast_forward_inputs else None
-        passed = {n: tracer.input(n, t, casts, batch_dims.get(n)) for n, t in tensors.items()}
+        passed = {n: tracer.input(n, t, batch_dim=batch_dims.get(n)) for n, t in tensors.items()}
         bound.arguments.update(tree_unflatten((leaves | passed).values(), structure))
         self._batch_dims = {tracer.refs[passed[n]]["ref"]: dim for n, dim in batch_dims.items()}
         self._leaves = {
@@ -148,6 +148,8 @@ class Recording:
             for path, texts in outputs.items():
                 hook = partial(_place_output, tracer, texts)
                 stack.enter_context(given.modules[path].register_forward_hook(hook))
+            for path in given.units if given.mp_policy else ():
+                cast_around(given.modules[path], given.mp_policy, stack)
             self._spans.follow(given.modules, stack)
             tracer.follow_modules(given.model, stack)
             stack.enter_context(_reparametrize_module(given.model, fakes))
