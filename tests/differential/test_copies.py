@@ -36,7 +36,7 @@ def tensor_options(draw):
     return options
 
 
-@differential(cpu=270, cuda=90, sharded=60)
+@differential(cpu=270, cuda=90, sharded=60, declining={"cuda:dtype_layout": 0.2})
 def test_conversions(draw):
     x = any_tensor(draw)
     dtype = draw.mostly(x.dtype, 0.4)

@@ -7,7 +7,7 @@ from tests.differential.harness import COMPLEXES, call, differential
 REALS = (torch.float32, torch.float64)
 
 
-@differential(cpu=600, cuda=200, sharded=100, declining={"cuda:c2[cr].default": 0.2})
+@differential(cpu=600, cuda=200, sharded=100, declining={"cuda:default": 0.2})
 def test_transforms(draw):
     size = draw.size((1, 5), least=1)
     dims = draw.sample(range(len(size)), draw.randint(1, len(size)))

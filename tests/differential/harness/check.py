@@ -34,6 +34,7 @@ ODD_OUTS = 0.65  # the share of out= arguments whose size, dtype or strides are 
 ALWAYS = 12  # an op that declines this many valid calls, and answers none, has no working rule
 NEEDS_CUDA = re.compile(
     "not linked with support for cuda|not compiled with CUDA|ATen_cuda|no NVIDIA driver"
+    "|re-initialize CUDA"
 )
 
 BAD_INDEX = re.compile(r"index [1-9]\d* is out of bounds for dimension \d+ with size [1-9]")
