@@ -8,12 +8,12 @@ from statistics import median
 from typing import Any
 
 import torch
-from llama import Llama, parallelize
+from llama import Llama
 from plan import LLAMA_70B, llama_graph
 from shardprop import Client
 from torch._subclasses.fake_tensor import FakeTensorMode
-from torch.distributed._tools.mem_tracker import MemTracker
 from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.fsdp import fully_shard
 from torch.testing._internal.distributed.fake_pg import FakeStore
 
 from . import programs
@@ -49,24 +49,23 @@ def graph(_: Trials) -> Iterator[Figure]:
     yield Figure(f"a 70B model's graph of {len(large['nodes']):,} ops on 1,024 ranks", ours, stock)
 
 
-def _tracked_step_seconds() -> float:
-    torch.distributed.init_process_group("fake", rank=0, world_size=1024, store=FakeStore())
-    mesh = init_device_mesh("cpu", (128, 8), mesh_dim_names=("dp", "tp"))
-    data_mesh, tensor_mesh, start = mesh["dp"], mesh["tp"], time.perf_counter()
+def _fake_step_seconds() -> float:
+    torch.distributed.init_process_group("fake", rank=0, world_size=8, store=FakeStore())
+    mesh, start = init_device_mesh("cpu", (8,)), time.perf_counter()
     with FakeTensorMode(allow_non_fake_inputs=True):
         model = Llama(LLAMA_70B)
-        parallelize(model, data_mesh, tensor_mesh)
+        for module in (*model.blocks, model):
+            fully_shard(module, mesh=mesh)
         optimizer = torch.optim.AdamW(model.parameters())
-        with MemTracker():
-            model(torch.zeros(2, 2048, dtype=torch.int64)).sum().backward()
-            optimizer.step()
+        model(torch.zeros(2, 2048, dtype=torch.int64)).sum().backward()
+        optimizer.step()
     return time.perf_counter() - start
 
 
 def search(_: Trials) -> Iterator[Figure]:
     step = json.dumps(llama_graph())
     with new_process() as process:
-        stock = process.submit(_tracked_step_seconds).result()
+        stock = process.submit(_fake_step_seconds).result()
     command = [f"{programs.BUILD}/shardprop", "plan", "-", "--json", "--gpus=1024", "--batch=4096"]
     start = time.perf_counter()
     found = subprocess.run(command, input=step, capture_output=True, text=True, check=True).stdout

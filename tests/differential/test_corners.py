@@ -87,6 +87,7 @@ ANSWERED = {
     ],
     replicated: [
         call("floor_divide_.Scalar", ones(3), 2),
+        call("floor_divide", ones(2, 3, 6, 6, 2, stride=[108, 36, 1, 6, 216]), ones()),
         call("any.out", ones(3), 0, out=ones(dtype=torch.bool)),
         call("upsample_nearest1d", ones(0, 4, 8), [1]),
         call("upsample_nearest2d", ones(8, 8, 8, 8, stride=[8, 1, 8, 8]), [1, 1]),
@@ -173,6 +174,7 @@ DECLINED = {
         call("ldexp.out", ones(), ones(2), out=ones(2)),
     ],
     replicated: [
+        call("ldexp.Tensor", indices(3), ones(dtype=torch.float16)),
         call(
             "_native_batch_norm_legit_no_training.out",
             *(ones(8, 3), ones(3), ones(3), ones(3), ones(3), 0.1, 1e-5),

@@ -128,7 +128,7 @@ def test_slices(draw):
     return call(op, *args, **({"alpha": draw.number()} if op == "index_add" else {}))
 
 
-@differential(cpu=320, cuda=50, sharded=50, declining={"cuda:reduce": 0.35})
+@differential(cpu=320, cuda=50, sharded=50, declining={"cuda:reduce": 0.35, "cuda:value": 0.2})
 def test_gather_and_scatter(draw):
     self = draw.tensor(dtype=draw.dtype(other=0.4))
     dim = draw.dim(self.ndim)

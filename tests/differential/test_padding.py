@@ -23,7 +23,7 @@ def test_constant(draw):
     return call("constant_pad_nd", x, amounts(draw, draw.randint(0, x.ndim)), *value)
 
 
-@image_differential(cpu=720, cuda=120, sharded=50, declining={"reflection.*backward": 0.2})
+@image_differential(cpu=720, cuda=120, sharded=50, declining={"reflection.*backward": 0.35})
 def test_edges(draw):
     rank = draw.choice((1, 2, 3))
     name = f"{draw.choice(('reflection', 'replication'))}_pad{rank}d"

@@ -80,6 +80,8 @@ static void floor_divide(struct rule *r)
     if (target_of(r, 0))
         decline_two_devices(r);
     modulo(r);
+    for (int i = 0; i < r->call->positional_tensor_count; i++)
+        fake_may_differ_if(r, !has_plain_strides(r->call->tensors[i]));
     r->sharding.is_approximate = schema_has(r, SCHEMA_INPLACE);
 }
 
@@ -190,6 +192,11 @@ static void ldexp_rule(struct rule *r)
         output_pointwise(r, scratch_like(r, self, self->dtype));
         return;
     }
+    decline_if(r,
+               !other->ndim &&
+                   (is_inexact(self->dtype) ? is_complex(other->dtype)
+                                            : fake_checks(r) && is_inexact(other->dtype)),
+               "the dtype of the power of a 0-d exponent is not certain");
     /* The op multiplies by a power of two, whose base is a number or a 0-d tensor. */
     enum dtype base = is_inexact(self->dtype) ? self->dtype : DTYPE_FLOAT32;
     const struct tensor *scale = base == DTYPE_FLOAT32
