@@ -89,6 +89,7 @@ ANSWERED = {
         call("floor_divide_.Scalar", ones(3), 2),
         call("floor_divide", ones(2, 3, 6, 6, 2, stride=[108, 36, 1, 6, 216]), ones()),
         call("any.out", ones(3), 0, out=ones(dtype=torch.bool)),
+        call("amax.out", ones(), [], out=ones()),
         call("upsample_nearest1d", ones(0, 4, 8), [1]),
         call("upsample_nearest2d", ones(8, 8, 8, 8, stride=[8, 1, 8, 8]), [1, 1]),
         call("index.Tensor", ones(2, 2), [indices(5), indices()]),

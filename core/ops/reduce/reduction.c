@@ -72,15 +72,8 @@ enum dtype widened_dtype(enum dtype dtype)
     return is_inexact(dtype) ? dtype : DTYPE_INT64;
 }
 
-void offer_reduction(struct rule *r, struct reduction reduction, struct placement pending)
+static void offer_dims(struct rule *r, struct reduction reduction, struct placement pending)
 {
-    if (!is_sharded(r))
-        return;
-
-    bool has_candidates =
-        pending.kind != PLACE_REPLICATE || reduction.dims != all_dims(reduction.input->ndim);
-    if (target_of(r, 0) && (r->flags & OUT_NOT_SHARDED) && has_candidates)
-        depart(r, DTENSOR_REFUSES, "DTensor's strategy fails for this form");
     if (reduction.listed_none && up_to(r, TORCH_2_15) && sharded_dims(r, reduction.input))
         depart(r, DTENSOR_ERRS, LISTS_NO_DIMS);
 
@@ -97,10 +90,28 @@ void offer_reduction(struct rule *r, struct reduction reduction, struct placemen
     }
 }
 
+/* DTensor's candidates lack a placement for out, so it fails where it has any. */
+static void note_unsharded_out(struct rule *r)
+{
+    if (target_of(r, 0) && (r->flags & OUT_NOT_SHARDED) && r->sharding.candidate_count)
+        depart(r, DTENSOR_REFUSES, "DTensor's strategy fails for this form");
+}
+
+void offer_reduction(struct rule *r, struct reduction reduction, struct placement pending)
+{
+    if (!is_sharded(r))
+        return;
+    offer_dims(r, reduction, pending);
+    note_unsharded_out(r);
+}
+
 void offer_linear_reduction(struct rule *r, struct reduction reduction, enum reduce reduce)
 {
-    offer_reduction(r, reduction, partial(reduce));
+    if (!is_sharded(r))
+        return;
+    offer_dims(r, reduction, partial(reduce));
     bool picks = reduce == REDUCE_MAX || reduce == REDUCE_MIN;
     if (!picks || up_to(r, TORCH_2_15))
         untrue_if(r, offer_for_all(r, partial(reduce)), picks, LOSES_NAN);
+    note_unsharded_out(r);
 }
