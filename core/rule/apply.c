@@ -126,7 +126,9 @@ static void note_uncertain_marks(struct rule *r, const struct tensor *out)
     if ((out->ndim != 4 && out->ndim != 5) || out->storage != NEW_STORAGE || out->is_input ||
         schema_has(r, SCHEMA_VIEW) || !dims_of_size(sizes_of(out), 1))
         return;
-    bool may_be_marked = out->stride[1] == 1, unusual = false, is_iterated = r->flags & MAY_ALIAS;
+    /* Contiguous strides have that 1 too where nothing but the batch is longer. */
+    bool may_be_marked = out->stride[1] == 1 || numel(out) == out->size[0];
+    bool unusual = false, is_iterated = r->flags & MAY_ALIAS;
     for (int i = 0; i < r->call->tensor_count; i++) {
         const struct tensor *input = r->call->tensors[i];
         int channels = input->ndim - out->ndim + 1;

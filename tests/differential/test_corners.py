@@ -57,7 +57,6 @@ ONE_OF_THREE = torch.tensor([False, True, False])
 ANSWERED = {
     ask_kernel: [call("round.decimals", indices(2), decimals=0)],
     ask_fake_cuda: [
-        call("sort.stable", ones(1, 1, 1, 1, stride=[8, 8, 2, 1]), stable=True),
         call("pow.Tensor_Scalar", ones(1, 3, 5, 1, stride=[12, 2, 12, 2], dtype=torch.bfloat16), 1),
     ],
     last_sharded: [
@@ -81,6 +80,7 @@ ANSWERED = {
     placed(Partial()): [
         call("true_divide.Tensor", ones(8), ones(8)),
         call("mish_backward", ones(), ones()),
+        call("mish_backward", ones(1), ones(1)),
     ],
     placed(Partial("avg"), ranks=1): [
         call("binary_cross_entropy_backward", ones(), ones(8), ones(8), None, 2)
@@ -90,6 +90,9 @@ ANSWERED = {
         call("floor_divide", ones(2, 3, 6, 6, 2, stride=[108, 36, 1, 6, 216]), ones()),
         call("any.out", ones(3), 0, out=ones(dtype=torch.bool)),
         call("amax.out", ones(), [], out=ones()),
+        call("add.Scalar", ones(4, 1, 1, 1, 1, stride=[1, 4, 4, 4, 4], dtype=torch.float16), 1),
+        call("flip", ones(1, 1, 1, 1, stride=[4, 4, 2, 2]), [0, 2]),
+        call("sort.stable", ones(1, 1, 1, 1, stride=[2, 2, 2, 2]), stable=True),
         call("upsample_nearest1d", ones(0, 4, 8), [1]),
         call("upsample_nearest2d", ones(8, 8, 8, 8, stride=[8, 1, 8, 8]), [1, 1]),
         call("index.Tensor", ones(2, 2), [indices(5), indices()]),
@@ -159,6 +162,12 @@ DECLINED = {
         ),
         call("_weight_norm_interface", ones(3, 1, 1, 1, stride=[1, 1, 3, 1]), ones(3, 1, 1, 1), 0),
         call("linalg_vector_norm", ones(2, 1, 5, 1, stride=[5, 1, 1, 1]), -1, [3], True),
+        call(
+            "native_group_norm_backward",
+            *(ones(1, 5), ones(1, 5), ones(1, 1), ones(1, 1), ones(5, dtype=torch.float64)),
+            *(1, 5, 1, 1, [True] * 3),
+        ),
+        call("sort.stable", ones(1, 1, 1, 1, stride=[8, 8, 2, 1]), stable=True),
         call("col2im", ones(1, 4, 2), [1, 1], [2, 2], [1, 1], [2, 1], [2, 2]),
         call("sort.stable", ones(2, 1, 1, 1, 4, stride=[4, 1, 4, 4, 1]), stable=True),
         call(
@@ -166,6 +175,7 @@ DECLINED = {
             *(*ODD_IMAGE, ones(4, 1), ones(4, 1), ones(1), 4, 1, 8, 1, [True] * 3),
         ),
     ],
+    placed(Shard(1), ranks=1): [call("channel_shuffle", ones(1, 2, 1, 1), 2)],
     first_on_cpu: [
         call("nextafter", ones(), ones()),
         call("native_dropout_backward", ones(), ones(dtype=torch.bool), 0.1),
@@ -176,6 +186,7 @@ DECLINED = {
     ],
     replicated: [
         call("ldexp.Tensor", indices(3), ones(dtype=torch.float16)),
+        call("rrelu_with_noise_backward", ones(8), ones(9), ones(8), 0, 1, True, True),
         call(
             "_native_batch_norm_legit_no_training.out",
             *(ones(8, 3), ones(3), ones(3), ones(3), ones(3), 0.1, 1e-5),

@@ -128,6 +128,9 @@ static void channel_shuffle(struct rule *r)
                numel(input) == 0 || (off_cpu(r) && !is_sharded(r) &&
                                      (groups == 1 || per_group == 1 || overlaps_itself(input))),
                "the result may be a view of self");
+    decline_if(
+        r, groups > 1 && has_dim(sharded_dims(r, input), 1) && !is_sharded_along(r, input, DIM(1)),
+        "the channels are sharded over a single rank");
     output_in(r, sizes_of(input), input->dtype,
               off_cpu(r) ? FORMAT_CONTIGUOUS : suggested_format(input));
     offer_shuffled(r, all_dims(input->ndim) & ~(groups == 1 ? 0 : DIM(1)), 0);

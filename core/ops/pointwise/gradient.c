@@ -46,7 +46,7 @@ static void unmixed_gradient(struct rule *r)
     decline_if(r, tensor_arg(r, 0)->dtype != second_tensor(r)->dtype,
                "no rule covers a gradient of another dtype than self");
     gradient(r);
-    r->sharding.is_approximate = !tensor_arg(r, 0)->ndim;
+    r->sharding.is_approximate = numel(tensor_arg(r, 0)) == 1;
 }
 
 static void gelu_backward(struct rule *r)
@@ -81,8 +81,8 @@ static void rrelu_backward(struct rule *r)
 {
     decline_two_devices(r);
     const struct tensor *grad = tensor_arg(r, 0), *noise = tensor_arg(r, 2);
-    decline_if(r, is_sharded(r) && !same_size(grad, noise),
-               "noise does not have the gradient's size");
+    decline_if(r, is_sharded(r) && !(same_size(grad, noise) && same_size(grad, tensor_arg(r, 1))),
+               "noise or self does not have the gradient's size");
     decline_if(r,
                grad->dtype != noise->dtype || grad->dtype != tensor_arg(r, 1)->dtype ||
                    !is_floating(grad->dtype),

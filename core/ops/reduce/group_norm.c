@@ -104,6 +104,8 @@ static void group_norm_backward(struct rule *r)
     enum dtype parameters = parameter_dtype(r, input, OPERANDS(mean, rstd, weight));
     decline_if(r, !off_cpu(r) && !weight && parameters != input->dtype,
                "the precision is mixed, but there is no weight");
+    decline_if(r, weight && weight->dtype != parameters && weight->dtype != input->dtype,
+               "the weight's dtype is neither the input's nor the statistics'");
     note_mixed_dtypes(r);
     fake_may_differ_if(r,
                        !ints_equal(strides_of(grad), strides_of(input)) || !is_contiguous(input));
