@@ -53,16 +53,16 @@ static void write_some(struct shardprop *handle)
     forget_used(outbox, &handle->written);
 }
 
-/* As poll(). */
-static int await_events(struct spin *spin, struct pollfd *wanted, int64_t deadline)
+static enum shardprop_status await_socket(struct shardprop *handle, int64_t deadline)
 {
-    bool spinning = milliseconds_until(deadline) && spin_begin(spin, SPIN_NANOSECONDS);
-    for (; spinning; spinning = spin_again(spin)) {
-        int ready = poll(wanted, 1, 0);
-        if (ready)
-            return ready;
-    }
-    return poll(wanted, 1, milliseconds_until(deadline));
+    struct pollfd wanted = {handle->fd, POLLIN | (handle->outbox.length ? POLLOUT : 0), 0};
+    int ready = poll(&wanted, 1, milliseconds_until(deadline));
+    if (ready < 0 && errno != EINTR)
+        return HANDLE_BREAK(handle, "cannot wait for the daemon: %m");
+    if (ready)
+        return SHARDPROP_OK;
+    handle_fail(handle, "the daemon did not answer in time");
+    return SHARDPROP_TIMEOUT;
 }
 
 enum shardprop_status exchange_bytes(struct shardprop *handle, int64_t deadline)
@@ -71,28 +71,24 @@ enum shardprop_status exchange_bytes(struct shardprop *handle, int64_t deadline)
     inbox_compact(&handle->from_daemon);
     if (!buffer_reserve(inbox, READ_BYTES))
         return HANDLE_BREAK(handle, "out of memory");
+    bool spinning = milliseconds_until(deadline) && spin_begin(&handle->spin, SPIN_NANOSECONDS);
     for (;;) {
         if (handle->outbox.length)
             write_some(handle);
-        struct pollfd wanted = {handle->fd, POLLIN | (handle->outbox.length ? POLLOUT : 0), 0};
-        int ready = await_events(&handle->spin, &wanted, deadline);
-        if (ready < 0 && errno != EINTR)
-            return HANDLE_BREAK(handle, "cannot wait for the daemon: %m");
-        if (!ready) {
-            handle_fail(handle, "the daemon did not answer in time");
-            return SHARDPROP_TIMEOUT;
-        }
-        if (!(wanted.revents & ~POLLOUT))
-            continue;
-        ssize_t count =
-            recv(handle->fd, inbox->data + inbox->length, inbox->capacity - inbox->length, 0);
+        /* Polling by reading has the kernel's code in the caches when the answer comes. */
+        ssize_t count = recv(handle->fd, inbox->data + inbox->length,
+                             inbox->capacity - inbox->length, MSG_DONTWAIT);
         if (count > 0) {
             inbox->length += count;
             return SHARDPROP_OK;
         }
         if (!count || errno == ECONNRESET)
             return HANDLE_BREAK(handle, "the daemon closed the connection");
-        if (errno != EINTR)
+        if (errno != EAGAIN && errno != EINTR)
             return HANDLE_BREAK(handle, "cannot read from the daemon: %m");
+        spinning = spinning && spin_again(&handle->spin);
+        enum shardprop_status status = spinning ? SHARDPROP_OK : await_socket(handle, deadline);
+        if (status != SHARDPROP_OK)
+            return status;
     }
 }

@@ -1,6 +1,7 @@
 /* What the server and its connections know of each other. */
 #pragma once
 
+#include "daemon/rpc/linger.h"
 #include "daemon/rpc/server.h"
 #include "proto/polling/spin.h"
 
@@ -44,7 +45,7 @@ struct rpc_server {
     uv_idle_t turns;     /* active while any connection waits */
     uv_idle_t lingering; /* keeps the loop polling for a moment after an answer */
     struct spin spin;
-    uint64_t last_answer, usual_pause; /* from an answer to the next call, in nanoseconds */
+    struct linger_policy linger;
     uv_timer_t grace;
     bool stopping;
     bool accept_owed; /* libuv holds a client for whom there was no memory */

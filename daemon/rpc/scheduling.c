@@ -1,14 +1,6 @@
 /* Which connection is served next, which is dropped first, and how long the loop polls. */
 #include "daemon/rpc/internal.h"
 
-#include <sys/param.h>
-
-enum {
-    LINGER_NANOSECONDS = 600 * 1000,
-    LONGEST_COUNTED_PAUSE = 2000 * 1000, /* so that one pause does not end a burst */
-    PAUSES_AVERAGED = 8,
-};
-
 /* Each waiting connection gets one turn, and then the loop polls the others. */
 static void give_turns(uv_idle_t *turns)
 {
@@ -45,10 +37,8 @@ static void keep_lingering(uv_idle_t *lingering)
 
 void server_linger(struct rpc_server *server, uint64_t turn_began)
 {
-    uint64_t pause = MIN(turn_began - server->last_answer, LONGEST_COUNTED_PAUSE);
-    server->usual_pause = (server->usual_pause * (PAUSES_AVERAGED - 1) + pause) / PAUSES_AVERAGED;
-    server->last_answer = uv_hrtime();
-    if (server->usual_pause < LINGER_NANOSECONDS && spin_begin(&server->spin, LINGER_NANOSECONDS))
+    int64_t nanoseconds = linger_after(&server->linger, (int64_t)turn_began, (int64_t)uv_hrtime());
+    if (nanoseconds && spin_begin(&server->spin, nanoseconds))
         uv_idle_start(&server->lingering, keep_lingering);
 }
 

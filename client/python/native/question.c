@@ -122,9 +122,12 @@ static bool pack_spec(struct packing *packing, PyObject *spec)
 
 static bool pack_mesh(struct question *question, PyObject *known)
 {
-    /* Not remembered, because LocalTensorMode changes it. */
-    OWNED *coordinate = PyObject_CallMethodObjArgs(PyTuple_GetItem(known, MESH_REAL),
-                                                   attributes[GET_COORDINATE], NULL);
+    /* LocalTensorMode replaces the method, to give other coordinates. */
+    PyObject *mesh = PyTuple_GetItem(known, MESH_REAL);
+    OWNED *method = PyObject_GetAttr((PyObject *)Py_TYPE(mesh), attributes[GET_COORDINATE]);
+    if (method == PyTuple_GetItem(known, MESH_GET_COORDINATE))
+        return pack_object(&question->packing, PyTuple_GetItem(known, MESH_PACKED));
+    OWNED *coordinate = method ? PyObject_CallFunctionObjArgs(method, mesh, NULL) : NULL;
     if (coordinate == Py_None)
         return decline(question->words, "this rank is outside the mesh");
     pack_map(&question->packing.out, 4);
@@ -162,10 +165,11 @@ PyObject *pack_question(PyObject *Py_UNUSED(module), PyObject *args)
         return NULL;
 
     struct buffer *out = &question.packing.out;
-    pack_map(out, 6 + PyDict_Size(more_keys));
+    bool has_kwargs = PyDict_Size(op_kwargs);
+    pack_map(out, 5 + has_kwargs + PyDict_Size(more_keys));
     bool packed = pack_member(&question, "op", op) && pack_member(&question, "args", op_args) &&
-                  pack_member(&question, "kwargs", op_kwargs) && pack_meshes(&question) &&
-                  pack_member(&question, "torch", release) &&
+                  (!has_kwargs || pack_member(&question, "kwargs", op_kwargs)) &&
+                  pack_meshes(&question) && pack_member(&question, "torch", release) &&
                   pack_dtype(&question, "default_dtype", default_dtype);
     /* These come last, since packing the arguments may add to their values. */
     Py_ssize_t position = 0;

@@ -3,8 +3,10 @@
 from typing import Any, NamedTuple
 
 from torch._library.fake_class_registry import FakeScriptObject
+from torch.distributed import device_mesh
 from torch.distributed.device_mesh import DeviceMesh, _mesh_resources
 
+from shardprop._native import pack
 from shardprop.torch._values import Declined
 
 REMEMBERED = 4096
@@ -19,6 +21,8 @@ class KnownMesh(NamedTuple):
     shape: tuple[int, ...]
     device: str
     devices_per_host: int
+    get_coordinate: object = None  # while the class has this method, requests take `packed`
+    packed: bytes = b""
 
 
 # FSDP makes a mesh object for each parameter, and comparing two is slow, so each is compared once.
@@ -46,5 +50,11 @@ def learn_mesh(address: int, mesh: object) -> KnownMesh:
         known_meshes.clear()  # Not the groups: a request in the making relies on them.
     group = _groups.setdefault(real, object())
     known = KnownMesh(mesh, real, group, real.shape, real.device_type, devices_per_host)
+    method = DeviceMesh.get_coordinate
+    is_stock = getattr(method, "__globals__", None) is vars(device_mesh)
+    if is_stock and (coordinate := method(real)) is not None:
+        described = {key: getattr(known, key) for key in ("shape", "device", "devices_per_host")}
+        packed = pack(described | {"coordinate": coordinate})
+        known = known._replace(get_coordinate=method, packed=packed)
     known_meshes[address] = known
     return known

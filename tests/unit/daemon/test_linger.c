@@ -1,0 +1,73 @@
+/* The polling policy, on a clock of the test's own. */
+#include "daemon/rpc/linger.h"
+#include "tests/unit/suite.h"
+
+#include <sys/param.h>
+
+enum { MICROSECOND = 1000, MILLISECOND = 1000 * 1000 };
+
+struct history {
+    struct linger_policy linger;
+    int64_t now, granted, polled;
+    int wake_ups;
+};
+
+static void call_after(struct history *history, int64_t pause)
+{
+    history->polled += MIN(pause, history->granted);
+    history->wake_ups += pause > history->granted;
+    history->now += pause;
+    history->granted = linger_after(&history->linger, history->now, history->now);
+}
+
+static struct history steady(int64_t pause, int calls)
+{
+    struct history history = {0};
+    while (calls--)
+        call_after(&history, pause);
+    return history;
+}
+
+START_TEST(a_thousand_calls_a_second_take_little_polling)
+{
+    struct history history = steady(MILLISECOND, 2000);
+    ck_assert_int_lt(history.polled, history.now / 14);
+}
+END_TEST
+
+START_TEST(calls_too_far_apart_end_the_polling)
+{
+    int64_t pause = INT64_C(10) * MILLISECOND;
+    ck_assert_int_eq(steady(pause, 1000).polled, steady(pause, 10).polled);
+}
+END_TEST
+
+START_TEST(a_fast_client_wakes_it_once)
+{
+    ck_assert_int_eq(steady(INT64_C(100) * MICROSECOND, 100000).wake_ups, 1);
+}
+END_TEST
+
+START_TEST(each_burst_of_a_trainer_wakes_it_once)
+{
+    struct history history = {0};
+    for (int step = 0; step < 50; step++) {
+        call_after(&history, INT64_C(500) * MILLISECOND);
+        for (int miss = 0; miss < 60; miss++)
+            call_after(&history, miss % 6 ? 150 * MICROSECOND : 1500 * MICROSECOND);
+    }
+    ck_assert_int_eq(history.wake_ups, 50);
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+    TCase *tests = tcase_create("policy");
+    tcase_add_test(tests, a_thousand_calls_a_second_take_little_polling);
+    tcase_add_test(tests, calls_too_far_apart_end_the_polling);
+    tcase_add_test(tests, a_fast_client_wakes_it_once);
+    tcase_add_test(tests, each_burst_of_a_trainer_wakes_it_once);
+    Suite *suite = suite_create("linger");
+    suite_add_tcase(suite, tests);
+    return suite;
+}
