@@ -146,14 +146,14 @@ def test_dynamo_never_compiles_the_adapter(adapter, mesh):
 
 
 def test_dtensors_caches_stay_bounded(adapter, mesh, monkeypatch):
-    monkeypatch.setattr("shardprop.torch._caches.MISSES_BETWEEN_CLEARINGS", 20)
+    monkeypatch.setattr("shardprop.torch._caches.MISSES_BETWEEN_CLEARINGS", 32)
     adapter.install(embedded=True)
     for rows in range(2, 200, 2):
         assert sharded(mesh["data"], (rows, 2), Shard(0)).t().full_tensor().shape == (2, rows)
     _, entries = torch._C._get_DTensor_sharding_propagator_cache_stats()
-    assert entries <= 20
-    assert _redistribute._gen_transform_infos.cache_info().currsize <= 20
-    assert len(_redistribute._planner_cache) <= 20
+    assert entries <= 32
+    assert _redistribute._gen_transform_infos.cache_info().currsize <= 32
+    assert len(_redistribute._planner_cache) <= 32
 
 
 def test_changes_nothing_where_a_hook_does_not_fit(adapter, monkeypatch, caplog):

@@ -13,17 +13,21 @@ enum part {
     SINGLE_DIM_STRATEGIES,
     MESH_STRATEGIES,
     PLANNER_GLOBALS,
-    STOCK_STATE,
     GET_DEFAULT_DTYPE,
     MORE_KEYS,
     IDLE_CONNECTIONS,
     TIMEOUT,
     SHARDING_CLASS,
     SHARDING_OF,
-    COUNTS,
+    COUNTS_ADDRESS,
     IS_EMBEDDED,
-    CACHE_BOUND,
+    COUNT_MISSES,
     GENERAL,
+};
+
+/* _report.Counts */
+struct counts {
+    int64_t served, embedded, calls_in_stock;
 };
 
 /* _strategies.UsualOp */
@@ -31,9 +35,14 @@ enum { OP_STRATEGY, OP_NAME, OP_RELEASE, OP_RETURNS_TENSOR };
 
 #define PART(part) PyTuple_GetItem(parts, part)
 
-static bool is_true(PyObject *owner, enum attribute attribute)
+static struct counts *counts_in(PyObject *parts)
 {
-    OWNED *value = PyObject_GetAttr(owner, attributes[attribute]);
+    return PyLong_AsVoidPtr(PART(COUNTS_ADDRESS));
+}
+
+static bool forces_planner(PyObject *parts)
+{
+    OWNED *value = PyObject_GetAttr(PART(PLANNER_GLOBALS), attributes[FORCES_PLANNER]);
     return !value || PyObject_IsTrue(value);
 }
 
@@ -43,8 +52,7 @@ static PyObject *usual_op(PyObject *parts, PyObject *schema)
     OWNED *op = PyObject_GetAttr(schema, attributes[SCHEMA_OP]);
     OWNED *address = op ? PyLong_FromVoidPtr(op) : NULL;
     PyObject *usual = address ? PyDict_GetItemWithError(PART(USUAL_OPS), address) : NULL;
-    if (!usual || is_true(PART(PLANNER_GLOBALS), FORCES_PLANNER) ||
-        is_true(PART(STOCK_STATE), STOCK_DEPTH))
+    if (!usual || forces_planner(parts) || counts_in(parts)->calls_in_stock)
         return NULL;
     PyObject *strategy = PyDict_GetItemWithError(PART(SINGLE_DIM_STRATEGIES), op);
     if (!strategy && !PyErr_Occurred())
@@ -117,23 +125,17 @@ static PyObject *sharding_of(PyObject *parts, PyObject *usual, PyObject *schema,
     return sharding;
 }
 
-/* Gives the new count, or -1 after a failure. */
-static long add_to(PyObject *owner, enum attribute attribute, long change)
-{
-    OWNED *before = PyObject_GetAttr(owner, attributes[attribute]);
-    long count = before ? PyLong_AsLong(before) + change : -1;
-    OWNED *after = before ? PyLong_FromLong(count) : NULL;
-    return after && PyObject_SetAttr(owner, attributes[attribute], after) == 0 ? count : -1;
-}
-
 static bool count_served(PyObject *parts)
 {
-    if (add_to(PART(COUNTS), SERVED_COUNT, 1) < 0 ||
-        (PART(IS_EMBEDDED) == Py_True && add_to(PART(COUNTS), EMBEDDED_COUNT, 1) < 0))
-        return false;
-    long left = add_to(PART(CACHE_BOUND), MISSES_LEFT, -1);
-    OWNED *cleared = left ? NULL : PyObject_CallMethod(PART(CACHE_BOUND), "clear", NULL);
-    return left > 0 || cleared;
+    enum { BATCH = 16 };
+    static _Thread_local unsigned misses;
+    struct counts *counts = counts_in(parts);
+    counts->served++;
+    counts->embedded += PART(IS_EMBEDDED) == Py_True;
+    if (++misses % BATCH)
+        return true;
+    OWNED *counted = PyObject_CallFunction(PART(COUNT_MISSES), "i", BATCH);
+    return counted;
 }
 
 static PyObject *go_the_general_way(PyObject *parts, PyObject *schema, PyObject *outcome)

@@ -16,11 +16,7 @@ bool intern_attributes(void)
         [SCHEMA_ARGS] = "args_schema",
         [SCHEMA_KWARGS] = "kwargs_schema",
         [FORCES_PLANNER] = "_FORCE_MIN_COST_REDISTRIBUTION_PLAN",
-        [STOCK_DEPTH] = "depth",
         [OUTPUT_SPEC] = "output_spec",
-        [SERVED_COUNT] = "served",
-        [EMBEDDED_COUNT] = "embedded",
-        [MISSES_LEFT] = "misses_left",
     };
     for (int i = 0; i < ATTRIBUTE_COUNT; i++) {
         attributes[i] = PyUnicode_InternFromString(names[i]);

@@ -33,8 +33,8 @@ class CacheBound(threading.local):
         self._propagator = propagator
         self.misses_left = MISSES_BETWEEN_CLEARINGS
 
-    def count_miss(self) -> None:
-        self.misses_left -= 1
+    def count_misses(self, count: int = 1) -> None:
+        self.misses_left -= count
         if self.misses_left <= 0:
             self.clear()
 

@@ -99,7 +99,7 @@ def _hook_rules(
     server.serve_symbolic = functools.partial(_serve_symbolic, server, ask)
     _hook_direct_metadata(changes, propagator, server, coverage.release)
     bound = _bound_caches(changes, propagator)
-    server.after_served = bound.count_miss
+    server.after_served = bound.count_misses
     if coverage.planner_agrees and not server.verify and not server.recorder:
         shortcut = with_shortcut(general, server, strategies, bound)
         _replace(changes, propagator, "propagate_op_sharding_non_cached", shortcut)

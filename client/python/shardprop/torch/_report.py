@@ -1,6 +1,7 @@
 """What the adapter tells its user: warnings, counts, and recorded requests."""
 
 import contextlib
+import ctypes
 import fcntl
 import json
 import logging
@@ -25,8 +26,10 @@ class _Stock(threading.local):
     depth = 0  # above 0, a call is one that DTensor makes as it traces a decomposition
 
 
-class Counts:
-    """Of the script's own misses."""
+class Counts(ctypes.Structure):
+    """Of the script's own misses. native/shortcut.c has the same fields, and writes to them."""
+
+    _fields_ = tuple((name, ctypes.c_int64) for name in ("served", "embedded", "calls_in_stock"))
 
     def __init__(self) -> None:
         self.stock = _Stock()

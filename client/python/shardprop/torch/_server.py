@@ -109,10 +109,12 @@ class Server:
 
     def run_stock(self, stock: Stock, schema: OpSchema) -> Any:
         self.counts.stock.depth += 1
+        self.counts.calls_in_stock += 1
         try:
             return stock(schema)
         finally:
             self.counts.stock.depth -= 1
+            self.counts.calls_in_stock -= 1
 
 
 @dataclass

@@ -1,5 +1,6 @@
 """Sets up native/shortcut.c, which answers the usual miss without running Python."""
 
+import ctypes
 import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -11,7 +12,6 @@ from torch.distributed.tensor._op_schema import OpSchema, OutputSharding
 from shardprop import _native
 from shardprop._connections import Outcome
 from shardprop.torch._caches import CacheBound
-from shardprop.torch._report import Counts
 from shardprop.torch._server import Server
 from shardprop.torch._sharding import VOCABULARY, sharding_of
 from shardprop.torch._strategies import Strategies
@@ -26,16 +26,15 @@ class Parts(NamedTuple):
     single_dim_strategies: dict[Any, Any]
     mesh_strategies: dict[Any, Any]
     planner_globals: object
-    stock_state: object
     get_default_dtype: Callable[[], object]
     more_keys: dict[str, Any]
     idle_connections: list[Any]
     timeout: float
     sharding_class: type
     sharding_of: Callable[..., OutputSharding]
-    counts: Counts
+    counts_address: int  # `general` keeps them alive
     is_embedded: bool
-    cache_bound: CacheBound
+    count_misses: Callable[[int], None]
     general: Callable[[OpSchema, Outcome | None], Any]
 
 
@@ -45,7 +44,7 @@ def with_shortcut(
     strategies: Strategies,
     bound: CacheBound,
 ) -> Callable[[OpSchema], Any]:
-    counts, link = server.counts, server.link
+    link = server.link
 
     def go_on(schema: OpSchema, outcome: Outcome | None) -> Any:
         send = None if outcome is None else functools.partial(link.propagate, outcome=outcome)
@@ -57,16 +56,15 @@ def with_shortcut(
         strategies.propagator.op_single_dim_strategy_funcs,
         strategies.propagator.op_strategy_funcs,
         _redistribute,
-        counts.stock,
         torch.get_default_dtype,
         strategies.request_keys,
         link.usual.idle,
         link.usual.seconds,
         OutputSharding,
         sharding_of,
-        counts,
+        ctypes.addressof(server.counts),
         not link.uses_daemon,
-        bound,
+        bound.count_misses,
         go_on,
     )
     return _native.shortcut(parts)
