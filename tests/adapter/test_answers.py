@@ -208,6 +208,7 @@ def test_simulated_ranks_each_keep_their_local_size(adapter, mesh):
     from torch.distributed._local_tensor import LocalTensorMode
 
     adapter.install(embedded=True)
+    sharded(mesh, (4, 6), S0, S1).t()  # so that the mesh is remembered with its real coordinate
     with LocalTensorMode(4):
         tensor = distribute_tensor(torch.arange(30.0).view(5, 6), mesh, (R, S0), src_data_rank=None)
         whole = tensor.view(5, 2, 3).full_tensor().reconcile()

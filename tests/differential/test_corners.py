@@ -53,6 +53,7 @@ def replicated(drawn):
 EMPTY_IMAGES = ones(0, 1, 3, 0), indices(0, 3, 0), None, 2, -100
 ODD_IMAGE = ones(4, 1, 4, 2, stride=[8, 1, 2, 1]), ones(4, 1, 4, 2, stride=[2, 2, 0, 1])
 MARKED = ones(2, 1, 2, 5, 2, stride=[20, 1, 10, 2, 1])
+HALVES = ones(8, 8, dtype=torch.bfloat16)
 ONE_OF_THREE = torch.tensor([False, True, False])
 ANSWERED = {
     ask_kernel: [call("round.decimals", indices(2), decimals=0)],
@@ -176,6 +177,15 @@ DECLINED = {
         ),
     ],
     placed(Shard(1), ranks=1): [call("channel_shuffle", ones(1, 2, 1, 1), 2)],
+    placed(Replicate(), "cuda"): [
+        call(
+            "native_group_norm_backward.out",
+            *(HALVES, HALVES, ones(8, 4), ones(8, 4), ones(8), 8, 8, 1, 4, [True] * 3),
+            out0=HALVES.clone(),
+            out1=ones(8),
+            out2=ones(8),
+        )
+    ],
     first_on_cpu: [
         call("nextafter", ones(), ones()),
         call("native_dropout_backward", ones(), ones(dtype=torch.bool), 0.1),

@@ -48,10 +48,10 @@ const int64_t *output_mask(struct rule *r, int count)
 
 void note_mixed_dtypes(struct rule *r)
 {
-    for (int i = 1; i < r->call->positional_tensor_count && !off_cpu(r); i++) {
+    for (int i = 1; i < r->call->positional_tensor_count; i++) {
         bool is_mixed = r->call->tensors[i]->dtype != r->call->tensors[0]->dtype;
         decline_if(r, is_mixed && is_sharded(r) && target_of(r, 0),
                    "FakeTensor may refuse the dtypes of out");
-        fake_may_differ_if(r, is_mixed);
+        fake_may_differ_if(r, is_mixed && !off_cpu(r));
     }
 }
