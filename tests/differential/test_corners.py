@@ -179,11 +179,11 @@ DECLINED = {
     placed(Shard(1), ranks=1): [call("channel_shuffle", ones(1, 2, 1, 1), 2)],
     placed(Replicate(), "cuda"): [
         call(
-            "native_group_norm_backward.out",
-            *(HALVES, HALVES, ones(8, 4), ones(8, 4), ones(8), 8, 8, 1, 4, [True] * 3),
+            "native_group_norm.out",
+            *(HALVES, ones(8), ones(8), 8, 8, 1, 4, 1e-5),
             out0=HALVES.clone(),
-            out1=ones(8),
-            out2=ones(8),
+            out1=ones(8, 4),
+            out2=ones(8, 4),
         )
     ],
     first_on_cpu: [
