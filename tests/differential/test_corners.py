@@ -103,6 +103,7 @@ ANSWERED = {
 }
 DECLINED = {
     ask_kernel: [
+        call("addbmm.out", ones(2, 2, dtype=torch.half), *[ones(3, 2, 2)] * 2, out=ones(2, 2)),
         call("arange.out", 6, out=ones(2, 3)),
         call("linspace.out", 0, 1, 6, out=ones(2, 3)),
         call("logspace.out", 0, 1, 1, out=ones()),

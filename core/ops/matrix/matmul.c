@@ -45,6 +45,8 @@ static void add_matmul(struct rule *r)
     holds_for_symbols(r);
     const struct tensor *addend = tensor_arg(r, 0), *a = tensor_arg(r, 1), *b = tensor_arg(r, 2);
     enum dtype dtype = operand_dtype(r, a, b);
+    decline_if(r, schema_has(r, SCHEMA_OUT) && addend->dtype != dtype,
+               "the kernel may convert self as it copies it to out");
     operand_dtype(r, addend, a);
     admit_coefficients(r, dtype);
     const struct tensor *out = product(r, a, b, addend, dtype), *target = target_of(r, 0);
