@@ -63,7 +63,8 @@ def result_size(forward):
         result = as_float.op(*as_float.args)
     except Exception:
         return None
-    return list((result[0] if isinstance(result, tuple) else result).shape)
+    size = list((result[0] if isinstance(result, tuple) else result).shape)
+    return size if all(n >= 0 for n in size) else None  # an empty result may have a negative one
 
 
 def gradient(draw, size, dtype):

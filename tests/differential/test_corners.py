@@ -81,7 +81,7 @@ ANSWERED = {
     placed(Partial()): [
         call("true_divide.Tensor", ones(8), ones(8)),
         call("mish_backward", ones(), ones()),
-        call("mish_backward", ones(1), ones(1)),
+        call("mish_backward", ones(4, 8), ones(4, 8)),
     ],
     placed(Partial("avg"), ranks=1): [
         call("binary_cross_entropy_backward", ones(), ones(8), ones(8), None, 2)
@@ -90,11 +90,13 @@ ANSWERED = {
         call("floor_divide_.Scalar", ones(3), 2),
         call("floor_divide", ones(2, 3, 6, 6, 2, stride=[108, 36, 1, 6, 216]), ones()),
         call("any.out", ones(3), 0, out=ones(dtype=torch.bool)),
+        call("copysign.Tensor", ones(3, 5, 2, 1, stride=[12, 96, 2, 2]), ones()),
         call("amax.out", ones(), [], out=ones()),
         call("add.Scalar", ones(4, 1, 1, 1, 1, stride=[1, 4, 4, 4, 4], dtype=torch.float16), 1),
         call("flip", ones(1, 1, 1, 1, stride=[4, 4, 2, 2]), [0, 2]),
         call("sort.stable", ones(1, 1, 1, 1, stride=[2, 2, 2, 2]), stable=True),
         call("upsample_nearest1d", ones(0, 4, 8), [1]),
+        call("upsample_nearest1d.out", ones(0, 4, 8), [1], out=ones(0, 4, 1)),
         call("upsample_nearest2d", ones(8, 8, 8, 8, stride=[8, 1, 8, 8]), [1, 1]),
         call("index.Tensor", ones(2, 2), [indices(5), indices()]),
         call("index.Tensor", ones(1, 12, 5, stride=[1, 5, 1]), [None, indices(12)]),
@@ -170,6 +172,8 @@ DECLINED = {
             *(1, 5, 1, 1, [True] * 3),
         ),
         call("sort.stable", ones(1, 1, 1, 1, stride=[8, 8, 2, 1]), stable=True),
+        call("_prelu_kernel_backward", ones(4, 1), ones(4, 1), ones(4, 2)),
+        call("_log_softmax_backward_data", HALVES.t(), HALVES.t(), 1, torch.float16),
         call("col2im", ones(1, 4, 2), [1, 1], [2, 2], [1, 1], [2, 1], [2, 2]),
         call("sort.stable", ones(2, 1, 1, 1, 4, stride=[4, 1, 4, 4, 1]), stable=True),
         call(

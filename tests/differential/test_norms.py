@@ -77,7 +77,7 @@ def draw_batch(draw):
     cuda=30,
     sharded=40,
     max_declined=0.3,
-    declining={"cuda:out$": 1, "cuda:functional": 0.9, "cuda:": 0.5, "functional": 0.55},
+    declining={"cuda:out$": 1, "cuda:_functional": 0.9, "cuda:": 0.5, "functional": 0.55},
 )
 def test_batch_norm(draw):
     x, vector = draw_batch(draw)

@@ -61,7 +61,7 @@ static void output_upsampled(struct rule *r)
 static void upsample(struct rule *r)
 {
     output_upsampled(r);
-    if (is_sharded(r) && ROW(image_row, r)->copies && !numel(tensor_arg(r, 0)))
+    if (is_sharded(r) && ROW(image_row, r)->copies && !numel(tensor_arg(r, 0)) && !target_of(r, 0))
         depart(r, DTENSOR_REFUSES, "its meta kernel fails on an empty batch");
     offer_linear_per_image(r);
 }

@@ -156,7 +156,7 @@ void note_operand_orders(struct rule *r, const struct tensor *out)
         expanded |= overlaps_itself(operand);
         full |= same_size(operand, out);
         /* A step on such an operand alone may invent an order for the dimensions that it lacks. */
-        broadcast |= numel(operand) > 1 && !same_size(operand, out);
+        broadcast |= !same_size(operand, out);
     }
     bool one_order = agree && (is_contiguous(out) || (full && !expanded && !broadcast));
     fake_may_differ_if(r, !one_order && (expanded || !(r->flags & ONE_STEP)));

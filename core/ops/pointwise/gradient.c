@@ -46,7 +46,6 @@ static void unmixed_gradient(struct rule *r)
     decline_if(r, tensor_arg(r, 0)->dtype != second_tensor(r)->dtype,
                "no rule covers a gradient of another dtype than self");
     gradient(r);
-    r->sharding.is_approximate = numel(tensor_arg(r, 0)) == 1;
 }
 
 static void gelu_backward(struct rule *r)
@@ -127,6 +126,7 @@ static void prelu_backward(struct rule *r)
                "grad_output has another size than self");
     output_scratch(r, elementwise(r, operands, DTYPE_NONE, self->dtype));
     output_pointwise(r, elementwise(r, operands, DTYPE_NONE, self->dtype));
+    decline_if(r, fake_checks(r) && !same_size(r->outputs[0], self), "weight is larger than self");
 }
 
 static void glu_backward(struct rule *r)
@@ -159,7 +159,8 @@ static const struct pointwise_row rows[] = {
     {.op = {"tanh_backward", gradient, CASTING, INEXACT}},
     {.op = {"sigmoid_backward", gradient, CASTING, INEXACT}},
     {.op = {"gelu_backward", gelu_backward, CASTING, FLOATS}},
-    {.op = {"mish_backward", unmixed_gradient, CASTING | DECOMPOSED, FLOATS}},
+    {{"mish_backward", unmixed_gradient, CASTING | DECOMPOSED, FLOATS},
+     .partials = LINEAR_IN_FIRST},
     {.op = {"silu_backward", gradient, CASTING, INEXACT}},
     {.op = {"elu_backward", elu_backward, CASTING | DECOMPOSED, FLOATS}},
     {.op = {"softplus_backward", gradient, CASTING | DECOMPOSED, FLOATS}},

@@ -118,8 +118,8 @@ static void group_norm_backward(struct rule *r)
     const struct tensor *grad_weight = output_if(r, mask[1], INTS(input->size[1]), parameters);
     const struct tensor *grad_bias = output_if(r, mask[2], INTS(input->size[1]), parameters);
     decline_if(r, is_sharded(r) && !out && !grad_weight && !grad_bias, "no gradient is wanted");
-    if (!out && !grad_weight && is_sharded(r) && up_to(r, TORCH_2_15))
-        decline(r, "DTensor's decomposition may answer for the bias alone");
+    if (!out && !(grad_weight && weight) && is_sharded(r) && up_to(r, TORCH_2_15))
+        decline(r, "DTensor's decomposition may answer for the parameters alone");
     struct placement batch = split(0), sum = partial(REDUCE_SUM);
     OFFER(r, {out, batch}, {grad_weight, sum}, {grad_bias, sum}, {grad, batch}, {input, batch},
           {mean, batch}, {rstd, batch});

@@ -50,8 +50,10 @@ static void softmax_backward(struct rule *r)
     decline_if(r, !fake_checks(r) && dtype != grad->dtype, "input_dtype is not grad_output's");
     require_kernel_for(r, grad, grad->dtype);
     softmax_result(r, grad, int_arg(r, 2), dtype);
-    fake_may_differ_if(r, ROW(softmax_row, r)->logarithm &&
-                              !(is_contiguous(grad) && is_contiguous(result)));
+    bool fake_keeps_order =
+        ROW(softmax_row, r)->logarithm && !(is_contiguous(grad) && is_contiguous(result));
+    fake_may_differ_if(r, fake_keeps_order);
+    layout_varies_if(r, fake_keeps_order && dtype != grad->dtype);
 }
 
 static const struct softmax_row rows[] = {

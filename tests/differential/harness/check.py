@@ -8,6 +8,7 @@ import math
 import multiprocessing
 import os
 import re
+import signal
 import subprocess
 import warnings
 from collections import Counter
@@ -97,7 +98,9 @@ def listed_in_child(make_case, count):
     def send_cases(writer, first):
         torch.set_num_threads(1)  # OpenMP forgets it on a fork
         faulthandler.disable()
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
         for number in range(first, count):
+            signal.alarm(120)  # a corrupt heap can also make free() wait for ever
             writer.send(make_case(number))
 
     cases, crashes = [], 0
