@@ -106,6 +106,7 @@ ANSWERED = {
 DECLINED = {
     ask_kernel: [
         call("addbmm.out", ones(2, 2, dtype=torch.half), *[ones(3, 2, 2)] * 2, out=ones(2, 2)),
+        call("native_dropout_backward", HALVES, ones(dtype=torch.complex128), 1.0),
         call("arange.out", 6, out=ones(2, 3)),
         call("linspace.out", 0, 1, 6, out=ones(2, 3)),
         call("logspace.out", 0, 1, 1, out=ones()),
@@ -191,6 +192,7 @@ DECLINED = {
             out2=ones(8, 4),
         )
     ],
+    placed(Shard(1), "cuda", ranks=4): [call("log_sigmoid_forward", ones(3, 3))],
     first_on_cpu: [
         call("nextafter", ones(), ones()),
         call("native_dropout_backward", ones(), ones(dtype=torch.bool), 0.1),

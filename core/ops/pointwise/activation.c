@@ -70,6 +70,20 @@ static void hardtanh(struct rule *r)
     }
 }
 
+/* DTensor drops the candidates that would leave a rank no element. */
+static bool has_too_few_to_shard(const struct rule *r, const struct tensor *input)
+{
+    for (int d = 0; d < input->ndim; d++) {
+        int64_t ranks = 1;
+        for (int m = 0; m < mesh_of(r, input)->ndim; m++)
+            if (is_shard(input->spec.placements[m]) && input->spec.placements[m].dim == d)
+                ranks *= mesh_of(r, input)->shape[m];
+        if (ranks > 1 && input->size[d] < ranks)
+            return true;
+    }
+    return false;
+}
+
 static void log_sigmoid(struct rule *r)
 {
     const struct tensor *self = tensor_arg(r, 0);
@@ -79,9 +93,11 @@ static void log_sigmoid(struct rule *r)
     const struct tensor *out =
         off_cpu(r) ? output_like(r, self, self->dtype) : output(r, sizes_of(self), self->dtype);
     const struct tensor *buffer = output(r, off_cpu(r) ? INTS(0) : sizes_of(self), self->dtype);
-    if (is_sharded(r) && off_cpu(r) && is_sharded_along(r, self, ~DIM(0)))
+    if (is_sharded(r) && off_cpu(r) && is_sharded_along(r, self, ~DIM(0))) {
+        decline_if(r, has_too_few_to_shard(r, self), "DTensor may gather a tensor this small");
         depart(r, DTENSOR_REFUSES,
                "DTensor shards the empty buffer along a dimension that it lacks");
+    }
     for (int d = 0; d < self->ndim; d++)
         OFFER(r, {out, split(d)}, {off_cpu(r) && d ? NULL : buffer, split(d)}, {self, split(d)});
 }

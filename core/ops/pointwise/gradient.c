@@ -148,6 +148,7 @@ static void native_dropout_backward(struct rule *r)
 {
     decline_two_devices(r);
     const struct tensor *grad = tensor_arg(r, 0), *mask = tensor_arg(r, 1);
+    decline_if(r, is_complex(mask->dtype), "the mask is complex");
     fake_may_differ_if(r, !is_contiguous(grad) &&
                               (suggested_format(grad) == FORMAT_CONTIGUOUS || !is_dense(grad)));
     layout_varies_if(r, !is_inexact(grad->dtype) || mask->dtype != DTYPE_BOOL);

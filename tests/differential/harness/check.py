@@ -23,7 +23,7 @@ from tests.conftest import BUILD
 from . import sharded
 from .calls import call
 from .compare import DEFAULTS, difference
-from .draw import Draw
+from .draw import EDGES, Draw
 from .metadata import ask_fake_cuda, ask_kernel
 from .variants import as_variant, variants_by_base
 
@@ -184,6 +184,8 @@ def judge(cases, max_declined, flags=("--embedded",), declining=None):
         kinds = sorted(wrong.values(), key=len, reverse=True)[: 2 * SHOWN]
         shown = "\n".join(f"{len(found)}x {min(found, key=len)}" for found in kinds)
         pytest.fail(f"wrong of {len(cases)}: {dict(ops)}\n{shown}", pytrace=False)
+    if EDGES:
+        return  # the bounds are for the usual draws
     if over := list(declining_too_many(valid, declined, max_declined, declining or {})):
         pytest.fail(f"too many are declined: {', '.join(over)}", pytrace=False)
     if answered.total() <= len(cases) / 5:

@@ -1,6 +1,7 @@
 """Random sizes, dtypes and tensors."""
 
 import math
+import os
 import random
 
 import torch
@@ -11,6 +12,8 @@ COMPLEXES = (torch.complex64, torch.complex128)
 DTYPES = (*FLOATS, *INTEGERS, *COMPLEXES, torch.bool)
 RARE = (torch.complex32, torch.uint16, torch.uint64, torch.float8_e4m3fn, torch.float8_e5m2)
 
+EDGES = bool(os.environ.get("DIFFERENTIAL_EDGES"))
+
 ORDERS = {"contiguous": 8, "permuted": 4, "channels_last": 3, "sliced": 3, "expanded": 1}
 
 
@@ -20,6 +23,12 @@ class Draw(random.Random):
     def __init__(self, seed, mode):
         super().__init__(seed)
         self.mode = mode
+        # Rare faults need several edges at once, so a call leans to a few of them.
+        kinds = ("size 1", "fewest dimensions", "any dtype", "odd order")
+        self.edges = {kind for kind in kinds if EDGES and self.chance(0.4)}
+
+    def at_edge(self, kind):
+        return kind in self.edges and self.chance(0.6)
 
     def chance(self, probability=0.5):
         return self.random() < probability
@@ -27,13 +36,15 @@ class Draw(random.Random):
     def length(self, least=0, most=16):
         """One dimension's size: now and then 0 or 1, and larger where it is to be sharded."""
         usual = (2, 3, 4, 5, 6, 8, 8, 12, 16) if self.mode == "sharded" else (2, 3, 4, 5)
-        roll = self.random()
+        roll = 0.1 if self.at_edge("size 1") else self.random()
         length = 0 if roll < 0.03 else 1 if roll < 0.17 else self.choice(usual)
         return min(max(length, least), most)
 
     def size(self, ndim=None, least=0, most=16):
         """`ndim` is a number, a (fewest, most) pair, or None for 0 to 5."""
-        if ndim is None:
+        if not isinstance(ndim, int) and self.at_edge("fewest dimensions"):
+            ndim = ndim[0] if ndim else 0
+        elif ndim is None:
             ndim = self.choice((0, 1, 1, 2, 2, 2, 3, 3, 4, 4, 5))
         elif isinstance(ndim, tuple):
             ndim = self.randint(*ndim)
@@ -60,7 +71,8 @@ class Draw(random.Random):
 
     def dtype(self, usual=FLOATS, other=0.2):
         """One of the usual dtypes, or with probability `other` any ordinary one."""
-        return self.choice(DTYPES if self.chance(other) else usual)
+        is_other = self.chance(other) or (other and self.at_edge("any dtype"))
+        return self.choice(DTYPES if is_other else usual)
 
     def mostly(self, value, probability=0.95):
         """The dtype, size or integer itself, or now and then a wrong one."""
@@ -83,6 +95,8 @@ class Draw(random.Random):
         """A tensor with values from `low` to below `high`, in a random one of ORDERS."""
         size = self.size() if size is None else list(size)
         dtype = dtype or self.dtype()
+        if not order and self.at_edge("odd order"):
+            order = self.choice(list(ORDERS)[1:])
         order = order or self.choices(list(ORDERS), list(ORDERS.values()))[0]
         stride, offset = self.strides(size, order), self.randint(0, 3) * (order == "sliced")
         reach = offset + 1 + sum(max(n - 1, 0) * s for n, s in zip(size, stride, strict=True))
