@@ -193,6 +193,7 @@ DECLINED = {
         )
     ],
     placed(Shard(1), "cuda", ranks=4): [call("log_sigmoid_forward", ones(3, 3))],
+    placed(Shard(1)): [call("channel_shuffle", ones(3, 4, 3, 4), 2)],
     first_on_cpu: [
         call("nextafter", ones(), ones()),
         call("native_dropout_backward", ones(), ones(dtype=torch.bool), 0.1),

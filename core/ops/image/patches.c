@@ -120,6 +120,18 @@ static void pixel_unshuffle(struct rule *r)
     offer_shuffled(r, all_dims(input->ndim), ~all_dims(channels));
 }
 
+/* Whether one mesh dimension, and no other, gives each of its ranks one group of channels. */
+static bool has_group_per_rank(const struct rule *r, const struct tensor *input, int64_t groups)
+{
+    int cuts = 0, fitting = 0;
+    for (int m = 0; is_sharded(r) && m < mesh_of(r, input)->ndim; m++) {
+        struct placement placement = input->spec.placements[m];
+        cuts += is_shard(placement) && placement.dim == 1;
+        fitting += same_placement(placement, split(1)) && mesh_of(r, input)->shape[m] == groups;
+    }
+    return cuts == 1 && fitting == 1;
+}
+
 static void channel_shuffle(struct rule *r)
 {
     const struct tensor *input = tensor_arg(r, 0);
@@ -131,6 +143,9 @@ static void channel_shuffle(struct rule *r)
     decline_if(
         r, groups > 1 && has_dim(sharded_dims(r, input), 1) && !is_sharded_along(r, input, DIM(1)),
         "the channels are sharded over a single rank");
+    /* A rank's own shuffle then moves nothing, so DTensor's strided shard is true. */
+    decline_if(r, groups > 1 && per_group == groups && has_group_per_rank(r, input, groups),
+               "DTensor keeps the channels sharded");
     output_in(r, sizes_of(input), input->dtype,
               off_cpu(r) ? FORMAT_CONTIGUOUS : suggested_format(input));
     offer_shuffled(r, all_dims(input->ndim) & ~(groups == 1 ? 0 : DIM(1)), 0);
