@@ -127,7 +127,8 @@ static bool has_group_per_rank(const struct rule *r, const struct tensor *input,
     for (int m = 0; is_sharded(r) && m < mesh_of(r, input)->ndim; m++) {
         struct placement placement = input->spec.placements[m];
         cuts += is_shard(placement) && placement.dim == 1;
-        fitting += same_placement(placement, split(1)) && mesh_of(r, input)->shape[m] == groups;
+        fitting += placement.kind == PLACE_SHARD && placement.dim == 1 &&
+                   mesh_of(r, input)->shape[m] == groups;
     }
     return cuts == 1 && fitting == 1;
 }
