@@ -8,7 +8,7 @@
 struct linger_policy {
     int64_t last_answer, granted;
     int64_t debt;    /* polling in long pauses, which the passing of time pays off */
-    int long_pauses; /* in a row, that no polling would have bridged */
+    int long_pauses; /* in a row */
 };
 
 /* For a call that came and was answered at these times. 0 means to sleep at once. */

@@ -21,7 +21,9 @@ INTERPOLATIONS = (
 )
 
 
-@image_differential(cpu=960, cuda=100, sharded=100, max_declined=0.2, declining={"cuda:lanczos": 0.5})
+@image_differential(
+    cpu=960, cuda=100, sharded=100, max_declined=0.2, declining={"cuda:lanczos": 0.5}
+)
 def test_upsampling(draw):
     name = draw.choice(INTERPOLATIONS)
     rank = int(name.removesuffix("_aa")[-2])

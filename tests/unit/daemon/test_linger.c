@@ -28,17 +28,18 @@ static struct history steady(int64_t pause, int calls)
     return history;
 }
 
-START_TEST(a_thousand_calls_a_second_take_little_polling)
+START_TEST(long_pauses_between_pairs_of_calls_take_little_polling)
 {
-    struct history history = steady(MILLISECOND, 2000);
+    struct history history = {0};
+    for (int call = 0; call < 2000; call++)
+        call_after(&history, call % 2 ? 10 * MICROSECOND : 1990 * MICROSECOND);
     ck_assert_int_lt(history.polled, history.now / 14);
 }
 END_TEST
 
-START_TEST(calls_too_far_apart_end_the_polling)
+START_TEST(a_slow_steady_stream_ends_the_polling)
 {
-    int64_t pause = INT64_C(10) * MILLISECOND;
-    ck_assert_int_eq(steady(pause, 1000).polled, steady(pause, 10).polled);
+    ck_assert_int_eq(steady(MILLISECOND, 2000).polled, steady(MILLISECOND, 20).polled);
 }
 END_TEST
 
@@ -63,8 +64,8 @@ END_TEST
 Suite *test_suite(void)
 {
     TCase *tests = tcase_create("policy");
-    tcase_add_test(tests, a_thousand_calls_a_second_take_little_polling);
-    tcase_add_test(tests, calls_too_far_apart_end_the_polling);
+    tcase_add_test(tests, long_pauses_between_pairs_of_calls_take_little_polling);
+    tcase_add_test(tests, a_slow_steady_stream_ends_the_polling);
     tcase_add_test(tests, a_fast_client_wakes_it_once);
     tcase_add_test(tests, each_burst_of_a_trainer_wakes_it_once);
     Suite *suite = suite_create("linger");
