@@ -65,8 +65,9 @@ def test_a_miss_keeps_no_objects_and_no_references(mesh, name):
         gc.collect()
         return [sys.getallocatedblocks(), *map(sys.getrefcount, shared)]
 
-    before = counts_after(10)
-    assert counts_after(500) == pytest.approx(before, abs=200)
+    (blocks_before, *references_before), (blocks, *references) = map(counts_after, (10, 500))
+    assert blocks < blocks_before + 200  # what earlier tests left may still be freed meanwhile
+    assert references == pytest.approx(references_before, abs=200)
 
 
 def test_declines_a_spec_without_sizes(mesh):

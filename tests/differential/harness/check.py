@@ -188,7 +188,7 @@ def judge(cases, max_declined, flags=("--embedded",), declining=None):
         return  # the bounds are for the usual draws
     if over := list(declining_too_many(valid, declined, max_declined, declining or {})):
         pytest.fail(f"too many are declined: {', '.join(over)}", pytrace=False)
-    if answered.total() <= len(cases) / 5:
+    if answered.total() <= len(cases) / 5 * min(SCALE, 1):  # a small sample varies more
         pytest.fail(f"only {answered.total()} of {len(cases)} calls are valid", pytrace=False)
 
 
