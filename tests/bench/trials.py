@@ -13,7 +13,7 @@ from .trainer import Adapter, Miss, Trainer, trainers
 
 LAYERS = 8
 FIRST_LENGTH = 16
-NEW_LENGTHS = range(24, 104, 8)
+NEW_LENGTHS = range(24, 264, 8)  # many, since a step varies by more than its served misses take
 WARM_REPEATS = 2
 SERVED = ("socket", "embedded")
 
