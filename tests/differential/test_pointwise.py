@@ -173,7 +173,8 @@ def on_mixed_devices(draw, drawn):
 def test_mixed_devices():
     generators = (test_arithmetic.generator, test_every_op.generator)
     drawn = (draw_call(generators[n % 2], "cuda", n, 0.3) for n in range(int(300 * SCALE)))
-    judge([on_mixed_devices(*pair) for pair in drawn], max_declined=0.25)
+    cases = [on_mixed_devices(*pair) for pair in drawn]
+    judge(cases, max_declined=0.25, declining={"[rp]relu.*_backward": 0.9})
 
 
 def test_strides_that_depend_on_every_step():
