@@ -7,7 +7,8 @@
 #include <sys/socket.h>
 
 enum { READ_BYTES = 64 * 1024, KEPT_BYTES = 1 << 20 };
-enum { NS_PER_MS = 1000000, SPIN_NANOSECONDS = 200 * 1000 };
+enum { NS_PER_MS = 1000000 };
+enum { SPIN_NANOSECONDS = NS_PER_MS }; /* outlasts the daemon's waking, or both ends must wake */
 
 int64_t deadline_after(int timeout_ms)
 {

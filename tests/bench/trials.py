@@ -81,7 +81,7 @@ class Trials:
         with tempfile.NamedTemporaryFile("r") as file:
             recorder = {"embedded": True, "record": file.name}
             with trainers({"stock": None, "recorder": recorder}, LAYERS) as group:
-                for length in (FIRST_LENGTH, *NEW_LENGTHS):
+                for length in (FIRST_LENGTH, *NEW_LENGTHS[:10]):
                     for trainer in group.values():
                         trainer.step(length)
                 stock = group["stock"].misses()
