@@ -196,6 +196,7 @@ DECLINED = {
     placed(Shard(1)): [call("channel_shuffle", ones(3, 4, 3, 4), 2)],
     first_on_cpu: [
         call("nextafter", ones(), ones()),
+        call("gelu_backward", ones(), ones(1, 5, 3, 4, stride=[5, 1, 20, 5]), approximate="tanh"),
         call("native_dropout_backward", ones(), ones(dtype=torch.bool), 0.1),
         call("rrelu_with_noise_backward", ones(), ones(), ones(3), 0, 1, False, False),
         call("_prelu_kernel_backward", ones(), ones(), ones(3)),
@@ -204,6 +205,11 @@ DECLINED = {
     ],
     replicated: [
         call("ldexp.Tensor", indices(3), ones(dtype=torch.float16)),
+        call(
+            "_upsample_bicubic2d_aa_backward.grad_input",
+            *(ones(1, 3, 8, 1, dtype=torch.bfloat16), [8, 1], [1, 3, 8, 5], True),
+            grad_input=ones(1, 3, 8, 5, dtype=torch.bfloat16),
+        ),
         call("rrelu_with_noise_backward", ones(8), ones(9), ones(8), 0, 1, True, True),
         call(
             "_native_batch_norm_legit_no_training.out",

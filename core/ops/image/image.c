@@ -29,7 +29,9 @@ static void decline_if_any_is_empty(struct rule *r, const struct tensor *odd)
 
 void require_image_dtype(struct rule *r, const struct tensor *input)
 {
-    if (dtype_in(input->dtype, r->row->dtypes | (fake_checks(r) ? FLOATS : 0)))
+    /* Beside out= we correct DTensor's answer, which would not help a call that no kernel runs. */
+    bool takes_any_float = fake_checks(r) && (off_cpu(r) || !target_of(r, 0));
+    if (dtype_in(input->dtype, r->row->dtypes | (takes_any_float ? FLOATS : 0)))
         return;
     decline_if_any_is_empty(r, input);
     require_kernel(r, input->dtype);

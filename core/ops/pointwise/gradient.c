@@ -56,6 +56,8 @@ static void gelu_backward(struct rule *r)
     decline_if(r, target_of(r, 0) && target_of(r, 0)->dtype != tensor_arg(r, 0)->dtype,
                "no rule covers a grad_input of another dtype");
     unmixed_gradient(r);
+    if (!is_sharded(r) && !same_size(tensor_arg(r, 0), tensor_arg(r, 1)))
+        layout_varies_unless_plain(r); /* the CPU's kernel cannot vouch for a broadcast */
 }
 
 /* From the result of a falling function, the kernel cannot tell the sign of the input. */
