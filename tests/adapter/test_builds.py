@@ -190,13 +190,14 @@ def test_one_graph_for_all_ranks_gets_no_ranks_sizes(adapter, mesh):
 
     adapter.install(embedded=True)
     uneven = spec(mesh, (5, 6), R, S0)
+    propagate(aten.view.default, uneven, [5, 6, 1])  # an op's later misses take the shortcut
     with (
         torch.compiler.config.patch(compile_on_one_rank=True),
         FakeTensorMode(shape_env=ShapeEnv()),
     ):
         local = propagate(aten.view.default, uneven, [5, 2, 3]).redistribute_schema.args_schema[1]
         propagate(aten.neg.default, uneven)
-    assert isinstance(local[0], torch.SymInt) and adapter.stats()["served"] == {"native": 1}
+    assert isinstance(local[0], torch.SymInt) and adapter.stats()["served"] == {"native": 2}
 
 
 def run_script(build, script):

@@ -18,7 +18,11 @@ PROPAGATOR = DTensor._op_dispatcher.sharding_propagator
 
 def hooked_state():
     fallback = torch._subclasses.fake_tensor.run_fallback_kernel
-    return dict(vars(PROPAGATOR)), id(_redistribute._planner_cache), fallback
+    return (
+        vars(PROPAGATOR) | vars(DTensor._op_dispatcher),
+        id(_redistribute._planner_cache),
+        fallback,
+    )
 
 
 def test_uninstall_restores_pytorch(adapter, mesh):

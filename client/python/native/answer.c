@@ -125,11 +125,7 @@ static PyObject *read_spec(const struct answer *answer, const msgpack_object *te
         [SPEC_STRIDED_AS_ORDER] = as_order ? Py_True : Py_False,
         [SPEC_HASH] = Py_None,
     };
-    PyObject *spec = new_bare(&PyBaseObject_Type, answer->words[SPEC_CLASS], NULL);
-    for (int i = 0; spec && i < SPEC_ATTRIBUTE_COUNT; i++)
-        if (PyObject_GenericSetAttr(spec, attributes[i], fields[i]) < 0)
-            Py_CLEAR(spec);
-    return spec;
+    return new_with_fields(answer->words[SPEC_CLASS], SPEC_MESH, SPEC_ATTRIBUTE_COUNT, fields);
 }
 
 static PyObject *read_output(const struct answer *answer, const msgpack_object *output)

@@ -2,6 +2,7 @@
 #include "client/python/native/specs.h"
 
 #include "client/python/native/connection.h"
+#include "client/python/native/op_info.h"
 #include "client/python/native/shortcut.h"
 #include "client/shardprop.h"
 
@@ -37,6 +38,7 @@ static PyMethodDef functions[] = {
     {"pack_question", pack_question, METH_VARARGS, NULL},
     {"unpack_answer", unpack_answer, METH_VARARGS, NULL},
     {"shortcut", make_shortcut, METH_O, NULL},
+    {"unwrapper", make_unwrapper, METH_O, NULL},
     {0},
 };
 

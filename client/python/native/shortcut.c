@@ -4,6 +4,7 @@
 #include "client/python/native/shortcut.h"
 
 #include "client/python/native/connection.h"
+#include "client/python/native/op_info.h"
 #include "client/python/native/specs.h"
 
 /* _shortcut.Parts */
@@ -19,6 +20,8 @@ enum part {
     TIMEOUT,
     SHARDING_CLASS,
     SHARDING_OF,
+    SCHEMA_MAKER,
+    COMPILES_ON_ONE_RANK,
     COUNTS_ADDRESS,
     IS_EMBEDDED,
     COUNT_MISSES,
@@ -96,6 +99,34 @@ static PyObject *outcome_of(PyObject *parts, PyObject *request)
     return error;
 }
 
+/* Whether it keeps the op, and holds for a rank that knows its coordinate. */
+static bool is_usual_local_call(PyObject *parts, PyObject *usual, PyObject *local_call)
+{
+    PyObject *name = PyDict_GetItem(local_call, attributes[SCHEMA_OP]);
+    if (!name || PyUnicode_Compare(name, PyTuple_GetItem(usual, OP_NAME)))
+        return false;
+    OWNED *on_one_rank = PyObject_CallNoArgs(PART(COMPILES_ON_ONE_RANK));
+    return on_one_rank == Py_False;
+}
+
+/* As _suggestion.with_local_call() for such a call. */
+static PyObject *with_local_call(PyObject *parts, PyObject *schema, PyObject *local_call)
+{
+    PyObject *rewritten = PyDict_GetItem(local_call, attributes[CALL_ARGS]);
+    OWNED *op = rewritten ? PyObject_GetAttr(schema, attributes[SCHEMA_OP]) : NULL;
+    OWNED *given = op ? PyObject_GetAttr(schema, attributes[SCHEMA_ARGS]) : NULL;
+    OWNED *kwargs = given ? PyObject_GetAttr(schema, attributes[SCHEMA_KWARGS]) : NULL;
+    OWNED *args = kwargs ? PyTuple_New(PyTuple_Size(rewritten)) : NULL;
+    for (Py_ssize_t i = 0; args && i < PyTuple_Size(args); i++) {
+        PyObject *arg = PyTuple_GetItem(rewritten, i);
+        if (!PyLong_CheckExact(arg) && !PyTuple_CheckExact(arg))
+            arg = PyTuple_GetItem(given, i);
+        if (!arg || PyTuple_SetItem(args, i, Py_NewRef(arg)) < 0)
+            return NULL;
+    }
+    return args ? new_op_schema(PART(SCHEMA_MAKER), op, args, kwargs, Py_None) : NULL;
+}
+
 /* NULL, with or without an exception, if it is not DTensor's own answer. */
 static PyObject *sharding_of(PyObject *parts, PyObject *usual, PyObject *schema, PyObject *question,
                              PyObject *reply)
@@ -113,16 +144,16 @@ static PyObject *sharding_of(PyObject *parts, PyObject *usual, PyObject *schema,
     PyObject *outputs = PyTuple_GetItem(answer, ANSWER_OUTPUTS);
     PyObject *inputs = PyTuple_GetItem(answer, ANSWER_INPUTS);
     PyObject *local_call = PyTuple_GetItem(answer, ANSWER_LOCAL_CALL);
-    if (inputs != Py_None || local_call != Py_None ||
-        PyTuple_GetItem(usual, OP_RETURNS_TENSOR) != Py_True)
-        return PyObject_CallFunctionObjArgs(PART(SHARDING_OF), schema, specs, outputs, inputs,
-                                            local_call, NULL);
-    /* The class has the defaults of its other fields. */
-    PyObject *sharding = new_bare(&PyBaseObject_Type, PART(SHARDING_CLASS), NULL);
-    if (sharding &&
-        PyObject_SetAttr(sharding, attributes[OUTPUT_SPEC], PyTuple_GetItem(outputs, 0)) < 0)
-        Py_CLEAR(sharding);
-    return sharding;
+    bool rewrites = local_call != Py_None;
+    if (inputs != Py_None || PyTuple_GetItem(usual, OP_RETURNS_TENSOR) != Py_True ||
+        (rewrites && !is_usual_local_call(parts, usual, local_call)))
+        return PyErr_Occurred() ? NULL
+                                : PyObject_CallFunctionObjArgs(PART(SHARDING_OF), schema, specs,
+                                                               outputs, inputs, local_call, NULL);
+    OWNED *suggestion = rewrites ? with_local_call(parts, schema, local_call) : Py_NewRef(Py_None);
+    PyObject *flag = rewrites ? Py_True : Py_False;
+    PyObject *fields[] = {PyTuple_GetItem(outputs, 0), suggestion, flag, flag};
+    return suggestion ? new_with_fields(PART(SHARDING_CLASS), SHARDING_OUTPUT, 4, fields) : NULL;
 }
 
 static bool count_served(PyObject *parts)

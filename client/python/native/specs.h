@@ -42,7 +42,8 @@ enum {
 /* DTensor's TensorMeta */
 enum { META_SHAPE, META_STRIDE, META_DTYPE };
 
-/* A DTensorSpec's attributes in the order of its constructor, and then other objects'. */
+/* The fields of DTensorSpec, OpSchema, OpInfo and OutputSharding, each in the order of its
+ * constructor, and then other attributes. */
 enum attribute {
     SPEC_MESH,
     SPEC_PLACEMENTS,
@@ -51,12 +52,31 @@ enum attribute {
     SPEC_STRIDED_AS_ORDER,
     SPEC_HASH,
     SPEC_ATTRIBUTE_COUNT,
-    GET_COORDINATE = SPEC_ATTRIBUTE_COUNT,
-    SCHEMA_OP,
+
+    SCHEMA_OP = SPEC_ATTRIBUTE_COUNT,
     SCHEMA_ARGS,
     SCHEMA_KWARGS,
+    SCHEMA_INFO,
+
+    INFO_MESH,
+    INFO_SCHEMA,
+    INFO_FLAT_ARGS,
+    INFO_LOCAL_ARGS,
+    INFO_LOCAL_KWARGS,
+    INFO_TREE_SPEC,
+    INFO_SHARDING,
+
+    SHARDING_OUTPUT,
+    SHARDING_SUGGESTION,
+    SHARDING_FOLLOWS_SUGGESTION,
+    SHARDING_REWRITES_VALUES,
+
+    GET_COORDINATE,
     FORCES_PLANNER,
-    OUTPUT_SPEC,
+    NEEDS_PYTREE,
+    LOCAL_TENSOR,
+    TENSOR_SPEC,
+    CALL_ARGS,
     ATTRIBUTE_COUNT,
 };
 
@@ -69,6 +89,11 @@ bool read_vocabulary(PyObject *tuple, PyObject *words[WORD_COUNT]);
 
 /* base.__new__(class, argument), where `argument` may be NULL. It runs no constructor. */
 PyObject *new_bare(PyTypeObject *base, PyObject *class, PyObject *argument);
+
+/* An instance whose `count` attributes from `first` on have these values. It runs neither the
+ * class's constructor nor its __setattr__. */
+PyObject *new_with_fields(PyObject *class, enum attribute first, int count,
+                          PyObject *const values[]);
 
 /* Leaves the call to DTensor. Returns false. */
 bool decline(PyObject *const words[WORD_COUNT], const char *reason);

@@ -52,3 +52,6 @@ def unpack_answer(
 
 # Takes _shortcut.Parts. Gives what answers a miss, as the general function among them would.
 def shortcut(parts: tuple[Any, ...], /) -> Callable[[Any], Any]: ...
+
+# Takes _op_info.Parts. Gives what stands for DTensor's unwrap_to_op_info.
+def unwrapper(parts: tuple[Any, ...], /) -> Callable[..., Any]: ...

@@ -14,13 +14,11 @@ _UNKEYED = ("number", "float", "Generator")
 class CacheKeys:
     def __init__(self, propagator: Any, changes: ExitStack) -> None:
         self._propagator = propagator
-        self.complete: dict[int, OpOverload] = {}  # by id, because hashing an op runs Python code
         self._replaced: dict[OpOverload, RuntimeSchemaInfo | None] = {}
         changes.callback(self._restore)
 
     def widen(self, op: OpOverload) -> bool:
         """Returns whether the op's key has changed."""
-        self.complete[id(op)] = op
         if op.namespace != "aten":
             return False
         infos, decompositions = self._propagator.op_to_schema_info, self._propagator.decomp_strategy

@@ -64,6 +64,8 @@ class Dispatch:
     ) -> None:
         self._stock, self._strategies, self._keys = stock, strategies, keys
         self._replicator, self._counts = replicator, counts
+        # By the op's id, because hashing an op runs Python code. Each entry keeps its op alive.
+        self._seen: dict[int, tuple[OpOverload, bool]] = {}
         # These cost each view or move some time, so they wait until a tensor may need them.
         self._guard_views, self._guards_views = guard_views, False
         self._resolve_conjugates = functools.cache(resolve_conjugates)
@@ -71,21 +73,25 @@ class Dispatch:
     def on_miss(
         self, op: OpOverload, args: Args, kwargs: Kwargs, op_info: OpInfo, try_cache: bool
     ) -> Any:
-        if id(op) not in self._keys.complete and self._keys.widen(op) and not try_cache:
-            return op(*args, **kwargs)
+        if id(op) not in self._seen:
+            self._seen[id(op)] = op, _is_special(op)
+            if self._keys.widen(op) and not try_cache:
+                return op(*args, **kwargs)
+        _, is_special = self._seen[id(op)]
         if _gathered_views.alive and _gathered_views.views_in(args, kwargs):
             return _gathered_views.run_on_views(op, args, kwargs)
-        if id(op) in _LOSS_GRADIENTS and self._is_sharded_mean(op, args, kwargs):
-            return self._mean_gradient(op, _local.by_name(op, args, kwargs))
-        if op is _CONJ:
-            self._resolve_conjugates()
-        if id(op) in _IN_PLACE_VIEWS and not self._strategies.is_custom(op):
-            return self._view_in_place(op, args, kwargs)
+        if is_special:
+            if id(op) in _LOSS_GRADIENTS and self._is_sharded_mean(op, args, kwargs):
+                return self._mean_gradient(op, _local.by_name(op, args, kwargs))
+            if op is _CONJ:
+                self._resolve_conjugates()
+            if id(op) in _IN_PLACE_VIEWS and not self._strategies.is_custom(op):
+                return self._view_in_place(op, args, kwargs)
         try:
             sharding = self._stock(op, args, kwargs, op_info, try_cache)
         except RuntimeError as refusal:
             return self._after_refusal(op, args, kwargs, refusal)
-        if "linalg" in op.__name__ and _is_complex_function(op, args, sharding):
+        if is_special and _is_complex_linalg(op, args, sharding):
             if op.overloadpacket is aten.linalg_pinv:
                 self._counts.note_correction(op, "fault", "the kernel's own conjugates are ignored")
             with _local.seeing_conjugates():
@@ -164,9 +170,21 @@ class Dispatch:
         return self._replicator.run(op, args, kwargs, refusal)
 
 
-def _is_complex_function(op: OpOverload, args: Args, sharding: Any) -> bool:
+def _is_special(op: OpOverload) -> bool:
+    """The others' misses are spared the tests for these."""
+    return id(op) in _LOSS_GRADIENTS or id(op) in _IN_PLACE_VIEWS or op is _CONJ or _is_linalg(op)
+
+
+def _is_linalg(op: OpOverload) -> bool:
+    return "linalg" in op.__name__
+
+
+def _is_complex_linalg(op: OpOverload, args: Args, sharding: Any) -> bool:
     return (
-        isinstance(sharding, OutputSharding) and args[0].is_complex() and not op._schema.is_mutable
+        _is_linalg(op)
+        and isinstance(sharding, OutputSharding)
+        and args[0].is_complex()
+        and not op._schema.is_mutable
     )
 
 

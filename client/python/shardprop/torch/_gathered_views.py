@@ -54,7 +54,8 @@ class _GatheredSpec(DTensorSpec):
         return object.__new__, (DTensorSpec,), self.plain.__reduce_ex__(2)[2]
 
 
-alive: weakref.WeakSet[Gathering] = weakref.WeakSet()
+# Not a WeakSet, which runs Python code to tell each miss that it is empty.
+alive: set[weakref.ref[Gathering]] = set()
 
 
 def _mark(results: Any, gatherings: tuple[Gathering, ...]) -> None:
@@ -70,7 +71,7 @@ def follow(results: Any, base: DTensor, copy: DTensor) -> None:
     if _are_we_tracing():
         return  # A traced graph has no aliases left.
     gathering = Gathering(_local.with_spec(base._local_tensor, base._spec), copy, _version(base))
-    alive.add(gathering)
+    alive.add(weakref.ref(gathering, alive.discard))
     _mark(results, (gathering,))
 
 

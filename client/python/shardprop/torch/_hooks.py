@@ -6,12 +6,12 @@ from contextlib import ExitStack
 from typing import Any
 
 import torch
-from torch._C._dynamo import eval_frame
 from torch._subclasses import fake_impls, fake_tensor
 from torch.distributed.tensor import DTensor, _redistribute
 from torch.distributed.tensor._op_schema import OpSchema
 
 from shardprop.torch._coverage import Coverage, find_coverage
+from shardprop.torch._dynamo import hide_from_dynamo
 from shardprop.torch._fallback import Fallback
 from shardprop.torch._link import Link
 from shardprop.torch._report import Counts, Recorder
@@ -57,20 +57,13 @@ def _replace(changes: ExitStack, owner: object, name: str, value: object) -> Non
     setattr(owner, name, value)
 
 
-def _hide_from_dynamo(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Between the graphs of a compiled function, Dynamo tries to compile each frame that runs."""
-    skip = eval_frame._FrameAction.SKIP
-    eval_frame.set_code_exec_strategy(function.__code__, eval_frame._FrameExecStrategy(skip, skip))
-    return function
-
-
 def _hook_fallback(changes: ExitStack, propagator: Any, fallback: Fallback) -> None:
     for module in (fake_tensor, fake_impls):
         name = "run_fallback_kernel"
         _replace(changes, module, name, fallback.in_place_of(getattr(module, name)))
     name = "_propagate_tensor_meta_non_cached"
     _replace(
-        changes, propagator, name, _hide_from_dynamo(fallback.guarded(getattr(propagator, name)))
+        changes, propagator, name, hide_from_dynamo(fallback.guarded(getattr(propagator, name)))
     )
 
 
@@ -129,6 +122,7 @@ def _hook_dispatch(changes: ExitStack, strategies: Any, counts: Counts) -> None:
     from shardprop.torch._corrections import USUAL_GATHER_LIMIT
     from shardprop.torch._dispatch import Dispatch
     from shardprop.torch._handlers import Handlers, in_index_order
+    from shardprop.torch._op_info import unwrapper
     from shardprop.torch._replicated import Replicator
 
     dispatcher, limit = DTensor._op_dispatcher, strategies.gather_limit
@@ -163,7 +157,8 @@ def _hook_dispatch(changes: ExitStack, strategies: Any, counts: Counts) -> None:
         lambda: add_handler(*handlers.view_handler()),
         resolve_conjugates,
     )
-    _replace(changes, dispatcher, name, _hide_from_dynamo(dispatch.on_miss))
+    _replace(changes, dispatcher, name, hide_from_dynamo(dispatch.on_miss))
+    _replace(changes, dispatcher, "unwrap_to_op_info", unwrapper(dispatcher))
     name = "_gather_tensors"
     _replace(changes, _nonlinear_redux, name, in_index_order(getattr(_nonlinear_redux, name)))
 
@@ -180,7 +175,7 @@ def _hook_sharding(
 ) -> Callable[..., Any]:
     stock = fallback.guarded(propagator.propagate_op_sharding_non_cached)
 
-    @_hide_from_dynamo
+    @hide_from_dynamo
     def propagate_sharding(op_schema: OpSchema, send: Send | None = None) -> Any:
         op = op_schema.op
         return stock(op_schema) if op is _ITEM or op is _ASSERT else serve(stock, op_schema, send)
@@ -201,7 +196,7 @@ def _hook_direct_metadata(
     ask = functools.partial(ask_metadata, release)
     stock = propagator._propagate_tensor_meta_non_cached
 
-    @_hide_from_dynamo
+    @hide_from_dynamo
     def propagate_metadata(op_schema: OpSchema) -> Any:
         return server.serve(ask, stock, op_schema)
 

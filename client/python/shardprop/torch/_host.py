@@ -1,8 +1,8 @@
 """What the rules assume of the process, which no request states."""
 
+import functools
 import platform
 from collections.abc import Callable
-from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -12,15 +12,15 @@ from shardprop.torch._values import Declined
 
 Requirement = Callable[[], None] | None
 
-_ONE_RANK_CONFIG: Any = next(
-    config
-    for config in (
-        torch.compiler.config,
-        getattr(torch.distributed, "config", None),
-        SimpleNamespace(compile_on_one_rank=False),
-    )
-    if hasattr(config, "compile_on_one_rank")
-)
+
+def _reader_of(setting: str) -> Callable[[], bool]:
+    configs: list[Any] = [torch.compiler.config, getattr(torch.distributed, "config", None)]
+    # Reading the attribute would first make and discard an AttributeError.
+    readers = (functools.partial(c.__getattr__, setting) for c in configs if hasattr(c, setting))
+    return next(readers, lambda: False)
+
+
+compiles_on_one_rank = _reader_of("compile_on_one_rank")
 
 
 def _require_onednn() -> None:
@@ -49,5 +49,5 @@ def chooses_by_coordinate(op: str) -> bool:
 
 def require_known_coordinate() -> None:
     """With compile_on_one_rank, one graph serves all ranks, and each finds its place as it runs."""
-    if _ONE_RANK_CONFIG.compile_on_one_rank and (mode := detect_fake_mode()) and mode.shape_env:
+    if compiles_on_one_rank() and (mode := detect_fake_mode()) and mode.shape_env:
         raise Declined("the rank's coordinate is symbolic")

@@ -12,6 +12,8 @@ from torch.distributed.tensor._op_schema import OpSchema, OutputSharding
 from shardprop import _native
 from shardprop._connections import Outcome
 from shardprop.torch._caches import CacheBound
+from shardprop.torch._host import compiles_on_one_rank
+from shardprop.torch._op_info import SCHEMA_MAKER
 from shardprop.torch._server import Server
 from shardprop.torch._sharding import VOCABULARY, sharding_of
 from shardprop.torch._strategies import Strategies
@@ -32,6 +34,8 @@ class Parts(NamedTuple):
     timeout: float
     sharding_class: type
     sharding_of: Callable[..., OutputSharding]
+    schema_maker: tuple[Any, ...]
+    compiles_on_one_rank: Callable[[], bool]
     counts_address: int  # `general` keeps them alive
     is_embedded: bool
     count_misses: Callable[[int], None]
@@ -62,6 +66,8 @@ def with_shortcut(
         link.usual.seconds,
         OutputSharding,
         sharding_of,
+        SCHEMA_MAKER,
+        compiles_on_one_rank,
         ctypes.addressof(server.counts),
         not link.uses_daemon,
         bound.count_misses,
