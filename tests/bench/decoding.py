@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from llama import Config
+from torch.distributed.tensor.debug import _clear_sharding_prop_cache
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel
 
 from .sharded_heads import CachedAttention, sharded_llama, start_rank
@@ -13,7 +14,7 @@ from .trainer import Adapter
 LAYERS, TOKENS = 8, 200
 
 
-def decode(adapter: Adapter) -> list[tuple[float, float]]:
+def decode(adapter: Adapter, sequences: int) -> list[tuple[float, float]]:
     """For each token, its seconds, and those of the same token again, when nothing misses."""
     plan: dict[str, Any] = {
         "blocks.*.attention.wo": RowwiseParallel(),
@@ -33,7 +34,10 @@ def decode(adapter: Adapter) -> list[tuple[float, float]]:
 
     times = []
     with torch.no_grad():
-        for _ in range(TOKENS):
-            caches = [block.attention.cache for block in model.blocks]
-            times.append((timed(caches), timed(caches)))
+        for _ in range(sequences):
+            _clear_sharding_prop_cache()  # or only the first sequence would miss
+            caches: list[Any] = [[] for _ in model.blocks]
+            for _ in range(TOKENS):
+                times.append((timed(caches), timed(caches)))
+                caches = [block.attention.cache for block in model.blocks]
     return times

@@ -12,7 +12,7 @@ from .figures import Figure, median_pair
 from .graphs import graph, search
 from .programs import CLIENT_CORE, SERVER_CORE
 from .trainer import new_process, trainers
-from .trials import FIRST_LENGTH, SERVED, Trials, adapters, check_served
+from .trials import FIRST_LENGTH, LAYERS, NEW_LENGTHS, SERVED, Trials, adapters, check_served
 
 Figures = Iterator[Figure]
 
@@ -23,11 +23,16 @@ UNSUPPORTED = 6  # as timer.c prints it
 
 
 def core(trials: Trials) -> Figures:
-    recording = trials.recording
-    times, codes = programs.timer("core", recording.file, PASSES)
-    answered = [time / 1e9 for time, code in zip(times, codes, strict=True) if not code]
-    what = "core, bytes in to bytes out, median"
-    yield Figure(what, median(answered), median(m.seconds for m in recording.stock))
+    file, turns = trials.recording.file, []
+    with trainers({"stock": None}, LAYERS) as group:
+        for length in (FIRST_LENGTH, *NEW_LENGTHS):
+            earlier = len(group["stock"].misses())
+            group["stock"].steps(length)
+            times, codes = programs.timer("core", file, PASSES)
+            answered = (time / 1e9 for time, code in zip(times, codes, strict=True) if not code)
+            stock = (miss.seconds for miss in group["stock"].misses()[earlier:])
+            turns.append((median(answered), median(stock)))
+    yield Figure("core, bytes in to bytes out, median", *median_pair(turns))
 
 
 def slowest(trials: Trials) -> Figures:
@@ -99,7 +104,7 @@ def foreach(_: Trials) -> Figures:
         trainers(adapters(daemon), LAYERS_FOR_300_PARAMETERS) as group,
     ):
         for name, trainer in group.items():
-            trainer.step(FIRST_LENGTH)
+            trainer.steps(FIRST_LENGTH)
             misses = [m for m in trainer.misses() if m.in_optimizer and "_foreach_" in m.op]
             times[name] = median(m.seconds for m in misses)
         check_served(group)
@@ -109,7 +114,7 @@ def foreach(_: Trials) -> Figures:
 
 
 def first_step(trials: Trials) -> Figures:
-    times = {name: median(steps.first) for name, steps in trials.steps.items()}
+    times = {name: median(seconds) for name, seconds in trials.first_steps().items()}
     for name in SERVED:
         yield Figure(f"first step above a warm step, {name}", times[name], times["stock"])
 
@@ -148,11 +153,12 @@ def compiles(trials: Trials) -> Figures:
             yield Figure(f"its propagation: {what}", *part)
 
 
-def decode(_: Trials) -> Figures:
+def decode(trials: Trials) -> Figures:
     with programs.daemon(core=None) as daemon:
         for name, adapter in adapters(daemon).items():
             with new_process() as process:
-                new, again = median_pair(process.submit(decoding.decode, adapter).result())
+                tokens = process.submit(decoding.decode, adapter, trials.rounds**2).result()
+            new, again = median_pair(tokens)
             yield Figure(f"a decoded token, {name}", new, again, "no misses", is_overhead=True)
 
 

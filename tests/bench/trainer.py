@@ -94,6 +94,10 @@ def _step(length: int) -> float:
     return time.perf_counter() - start
 
 
+def _steps(*lengths: int) -> list[float]:
+    return [_step(length) for length in lengths]
+
+
 def _misses() -> list[Miss]:
     first: dict[OpSchema, Miss] = {}
     for schema, seconds, in_optimizer in _rank.calls:
@@ -110,8 +114,9 @@ def new_process() -> ProcessPoolExecutor:
 class Trainer:
     process: ProcessPoolExecutor
 
-    def step(self, length: int) -> float:
-        return self.process.submit(_step, length).result()
+    def steps(self, *lengths: int) -> list[float]:
+        """With no pause between them, in which the host's speed would drift."""
+        return self.process.submit(_steps, *lengths).result()
 
     def misses(self) -> list[Miss]:
         """Each distinct call's first time."""

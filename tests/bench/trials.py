@@ -4,6 +4,7 @@ import json
 import tempfile
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -20,9 +21,8 @@ SERVED = ("socket", "embedded")
 
 @dataclass
 class Steps:
-    """Seconds. The first two are what a step takes above the warm steps of its length."""
+    """Seconds. `new` is what a step takes above the warm steps of its length."""
 
-    first: list[float] = field(default_factory=list)
     new: list[float] = field(default_factory=list)
     warm: list[float] = field(default_factory=list)
     misses: list[Miss] = field(default_factory=list)
@@ -41,30 +41,43 @@ def adapters(daemon: programs.Server) -> dict[str, Adapter]:
 
 def check_served(group: dict[str, Trainer]) -> None:
     """The adapter goes on without a daemon, or without itself, and that must not pass for one."""
-    stats = {name: group[name].adapter_stats() for name in SERVED}
-    if stats["socket"]["embedded"] or not all(counts["served"] for counts in stats.values()):
-        raise RuntimeError(f"the misses were not served as intended: {stats}")
+    for name in group.keys() & SERVED:
+        stats = group[name].adapter_stats()
+        if not stats["served"] or (name == "socket" and stats["embedded"]):
+            raise RuntimeError(f"the misses were not served as intended: {name}: {stats}")
 
 
 def _train(group: dict[str, Trainer], steps: dict[str, Steps]) -> None:
-    for length in (FIRST_LENGTH, *NEW_LENGTHS):
-        turns = [
-            {name: trainer.step(length) for name, trainer in group.items()}
-            for _ in range(1 + WARM_REPEATS)
-        ]
-        for name in group:
-            cold, *warm = (turn[name] for turn in turns)
-            above = steps[name].first if length == FIRST_LENGTH else steps[name].new
-            above.append(cold - median(warm))
+    for trainer in group.values():
+        trainer.steps(FIRST_LENGTH)
+    for last, length in pairwise((FIRST_LENGTH, *NEW_LENGTHS)):
+        for name, trainer in group.items():
+            # The step after a wait is slower by as much as its served misses take.
+            _, cold, *warm = trainer.steps(last, *[length] * (1 + WARM_REPEATS))
+            steps[name].new.append(cold - median(warm))
             steps[name].warm += warm
     for name, trainer in group.items():
         steps[name].misses += trainer.misses()
+
+
+def _first_step(name: str, adapter: Adapter) -> float:
+    with trainers({name: adapter}, LAYERS) as group:
+        cold, *warm = group[name].steps(*[FIRST_LENGTH] * (1 + WARM_REPEATS))
+        check_served(group)
+    return cold - median(warm)
 
 
 @dataclass
 class Trials:
     rounds: int
     stock_limit: float  # seconds for one call
+
+    def first_steps(self) -> dict[str, list[float]]:
+        """Seconds above a warm step. A process gives only one, so there are more rounds."""
+        with programs.daemon(core=None) as daemon:
+            modes = adapters(daemon)
+            turns = [{n: _first_step(n, modes[n]) for n in modes} for _ in range(self.rounds**2)]
+        return {name: [turn[name] for turn in turns] for name in modes}
 
     @cached_property
     def steps(self) -> dict[str, Steps]:
@@ -83,7 +96,7 @@ class Trials:
             with trainers({"stock": None, "recorder": recorder}, LAYERS) as group:
                 for length in (FIRST_LENGTH, *NEW_LENGTHS[:10]):
                     for trainer in group.values():
-                        trainer.step(length)
+                        trainer.steps(length)
                 stock = group["stock"].misses()
             recorded = [json.loads(line) for line in dict.fromkeys(file)]
         # Loss parallel's questions about sizes alone are not among stock's timed misses.

@@ -7,6 +7,8 @@ from typing import Any
 from torch._ops import OpOverload
 from torch.distributed.tensor._op_schema import RuntimeSchemaInfo
 
+from shardprop.torch._values import parameters_of
+
 # Numbers such as a learning rate stay out, or every step would miss.
 _UNKEYED = ("number", "float", "Generator")
 
@@ -32,18 +34,18 @@ class CacheKeys:
             decompositions.ensure_schema_info(op)
         info = infos.get(op) or old or RuntimeSchemaInfo()
 
-        arguments = op._schema.arguments
-        keyed = [a.name for a in arguments if not any(name in str(a.type) for name in _UNKEYED)]
+        arguments = parameters_of(op)
+        keyed = [a.name for a in arguments if not any(name in a.type for name in _UNKEYED)]
         positions = [
             i
             for i, a in enumerate(arguments)
-            if a.name in keyed and not a.kwarg_only and "Tensor" not in str(a.type)
+            if a.name in keyed and not a.kwarg_only and "Tensor" not in a.type
         ]
         keywords = list(info.static_kwargkey or ())
         keywords += [
             a.name for a in arguments if a.kwarg_only and a.name in keyed and a.name not in keywords
         ]
-        takes_list = any(str(a.type) == "List[Tensor]" and not a.kwarg_only for a in arguments)
+        takes_list = any(a.type == "List[Tensor]" and not a.kwarg_only for a in arguments)
         new = RuntimeSchemaInfo(
             min([info.static_argnum, *positions]), keywords or None, info.needs_pytree or takes_list
         )

@@ -37,6 +37,18 @@ class OpFacts(NamedTuple):
     norm_order_at: int | None  # the position of the argument that a _NormPartial is made of
 
 
+class Parameter(NamedTuple):
+    name: str
+    type: str
+    kwarg_only: bool
+
+
+@functools.cache
+def parameters_of(op: OpOverload) -> list[Parameter]:
+    """Each read of the schema's own goes through pybind11, and the first step meets many ops."""
+    return [Parameter(p.name, str(p.type), p.kwarg_only) for p in op._schema.arguments]
+
+
 def _return_kind(op: OpOverload) -> str:
     types = [returned.type for returned in op._schema.returns]
     if any(isinstance(kind, torch.ListType) for kind in types):
@@ -50,10 +62,10 @@ def _return_kind(op: OpOverload) -> str:
 
 @functools.cache
 def op_facts(op: OpOverload) -> OpFacts:
-    name = str(op)
-    takes_list = any(str(argument.type) == "List[Tensor]" for argument in op._schema.arguments)
+    name, parameters = str(op), parameters_of(op)
+    takes_list = any(p.type == "List[Tensor]" for p in parameters)
     list_op = name.startswith(("aten._foreach_", "aten._amp_foreach_", "aten._fused_"))
-    orders = (i for i, argument in enumerate(op._schema.arguments) if argument.name in ("ord", "p"))
+    orders = (i for i, p in enumerate(parameters) if p.name in ("ord", "p"))
     norm_order_at = next(orders, None) if "norm" in name or "aten.dist." in name else None
     return OpFacts(name, _return_kind(op), list_op and takes_list, norm_order_at)
 
