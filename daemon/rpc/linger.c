@@ -4,9 +4,10 @@
 #include <sys/param.h>
 
 enum {
-    LINGER = 2000 * 1000,
-    FREE_PAUSE = 300 * 1000, /* polling through a shorter one is always worth it */
-    MOST_DEBT = 30 * 1000 * 1000,
+    MOST_LINGER = 5000 * 1000,
+    FREE_PAUSE = 300 * 1000,  /* polling through a shorter one is always worth it */
+    ANSWERS_REMEMBERED = 256, /* more than a step has misses */
+    MOST_DEBT = 50 * 1000 * 1000,
     TIME_PER_POLLING = 20, /* so the longer ones take a twentieth of a core at most */
     PAUSES_THAT_END_A_BURST = 16,
 };
@@ -21,7 +22,11 @@ int64_t linger_after(struct linger_policy *linger, int64_t came, int64_t answere
     linger->long_pauses = is_long ? MIN(linger->long_pauses + 1, PAUSES_THAT_END_A_BURST) : 0;
     linger->last_answer = answered;
 
-    linger->granted =
-        linger->debt < MOST_DEBT && linger->long_pauses < PAUSES_THAT_END_A_BURST ? LINGER : 0;
+    /* Polling slows the cores beside it, so it lasts little longer than it has lately had to. */
+    linger->longest_pause -= linger->longest_pause / ANSWERS_REMEMBERED;
+    if (pause < MOST_LINGER)
+        linger->longest_pause = MAX(linger->longest_pause, pause);
+    bool polls = linger->debt < MOST_DEBT && linger->long_pauses < PAUSES_THAT_END_A_BURST;
+    linger->granted = polls ? MIN(FREE_PAUSE + linger->longest_pause * 3 / 2, MOST_LINGER) : 0;
     return linger->granted;
 }

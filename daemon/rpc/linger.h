@@ -7,8 +7,9 @@
 /* Start from {0}. Times are nanoseconds. */
 struct linger_policy {
     int64_t last_answer, granted;
-    int64_t debt;    /* polling in long pauses, which the passing of time pays off */
-    int long_pauses; /* in a row */
+    int64_t debt;          /* polling in long pauses, which the passing of time pays off */
+    int64_t longest_pause; /* within a burst; it fades */
+    int long_pauses;       /* in a row */
 };
 
 /* For a call that came and was answered at these times. 0 means to sleep at once. */

@@ -8,6 +8,7 @@
 /* Start from {0}. Times are the monotonic clock's. */
 struct spin {
     int64_t until, rests_until;
+    long preemptions; /* of this thread, when the polling began */
 };
 
 int64_t monotonic_nanoseconds(void);

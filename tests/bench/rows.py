@@ -91,8 +91,13 @@ def throughput(trials: Trials) -> Figures:
             yield Figure(what, ours, stock, unit="per second")
 
 
-def miss(trials: Trials) -> Figures:
-    times = {name: median(m.seconds for m in steps.misses) for name, steps in trials.steps.items()}
+def miss(_: Trials) -> Figures:
+    with programs.daemon(core=None) as daemon, trainers(adapters(daemon), LAYERS) as group:
+        for length in (FIRST_LENGTH, *NEW_LENGTHS):
+            for trainer in group.values():
+                trainer.steps(length)
+        check_served(group)
+        times = {name: median(m.seconds for m in group[name].misses()) for name in group}
     for name in SERVED:
         yield Figure(f"a miss seen from Python, {name}", times[name], times["stock"])
 

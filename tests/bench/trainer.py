@@ -34,7 +34,7 @@ class Miss:
 class _Rank:
     """Collectives move no data, so a step's time is that of its own rank's work."""
 
-    def __init__(self, adapter: Adapter, layers: int) -> None:
+    def __init__(self, adapter: Adapter, layers: int, times_misses: bool) -> None:
         torch.set_num_threads(1)
         torch.manual_seed(0)
         logging.getLogger("torch.distributed.tensor").setLevel(logging.ERROR)  # advice on meshes
@@ -51,7 +51,8 @@ class _Rank:
         self.in_optimizer = self.in_call = False
         propagator = DTensor._op_dispatcher.sharding_propagator
         for name in ("propagate_op_sharding", "propagate_op_sharding_non_cached"):
-            setattr(propagator, name, _Timed(self, getattr(propagator, name)))
+            if times_misses:
+                setattr(propagator, name, _Timed(self, getattr(propagator, name)))
         gc.collect()
 
 
@@ -81,9 +82,9 @@ class _Timed:
 _rank: _Rank
 
 
-def _start(adapter: Adapter, layers: int) -> None:
+def _start(adapter: Adapter, layers: int, times_misses: bool) -> None:
     global _rank
-    _rank = _Rank(adapter, layers)
+    _rank = _Rank(adapter, layers, times_misses)
 
 
 def _step(length: int) -> float:
@@ -127,12 +128,15 @@ class Trainer:
 
 
 @contextlib.contextmanager
-def trainers(adapters: dict[str, Adapter], layers: int) -> Iterator[dict[str, Trainer]]:
+def trainers(
+    adapters: dict[str, Adapter], layers: int, times_misses: bool = True
+) -> Iterator[dict[str, Trainer]]:
     """They live side by side and take turns, so that a drift in the host's speed meets them all."""
     with contextlib.ExitStack() as stack:
         processes = {name: stack.enter_context(new_process()) for name in adapters}
         for started in [
-            processes[name].submit(_start, adapters[name], layers) for name in adapters
+            processes[name].submit(_start, adapters[name], layers, times_misses)
+            for name in adapters
         ]:
             started.result()
         yield {name: Trainer(process) for name, process in processes.items()}

@@ -25,7 +25,6 @@ class Steps:
 
     new: list[float] = field(default_factory=list)
     warm: list[float] = field(default_factory=list)
-    misses: list[Miss] = field(default_factory=list)
 
 
 @dataclass
@@ -56,12 +55,10 @@ def _train(group: dict[str, Trainer], steps: dict[str, Steps]) -> None:
             _, cold, *warm = trainer.steps(last, *[length] * (1 + WARM_REPEATS))
             steps[name].new.append(cold - median(warm))
             steps[name].warm += warm
-    for name, trainer in group.items():
-        steps[name].misses += trainer.misses()
 
 
 def _first_step(name: str, adapter: Adapter) -> float:
-    with trainers({name: adapter}, LAYERS) as group:
+    with trainers({name: adapter}, LAYERS, times_misses=False) as group:
         cold, *warm = group[name].steps(*[FIRST_LENGTH] * (1 + WARM_REPEATS))
         check_served(group)
     return cold - median(warm)
@@ -84,7 +81,7 @@ class Trials:
         steps = {name: Steps() for name in ("stock", *SERVED)}
         with programs.daemon(core=None) as daemon:
             for _ in range(self.rounds):
-                with trainers(adapters(daemon), LAYERS) as group:
+                with trainers(adapters(daemon), LAYERS, times_misses=False) as group:
                     _train(group, steps)
                     check_served(group)
         return steps
