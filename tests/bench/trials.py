@@ -80,7 +80,7 @@ class Trials:
     def steps(self) -> dict[str, Steps]:
         steps = {name: Steps() for name in ("stock", *SERVED)}
         with programs.daemon(core=None) as daemon:
-            for _ in range(self.rounds):
+            for _ in range(2 * self.rounds):
                 with trainers(adapters(daemon), LAYERS, times_misses=False) as group:
                     _train(group, steps)
                     check_served(group)
