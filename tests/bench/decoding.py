@@ -35,7 +35,8 @@ def decode(adapter: Adapter, sequences: int) -> list[tuple[float, float]]:
     times = []
     with torch.no_grad():
         for _ in range(sequences):
-            _clear_sharding_prop_cache()  # or only the first sequence would miss
+            # Or only the first sequence would miss.
+            _clear_sharding_prop_cache()  # type: ignore[no-untyped-call]
             caches: list[Any] = [[] for _ in model.blocks]
             for _ in range(TOKENS):
                 times.append((timed(caches), timed(caches)))

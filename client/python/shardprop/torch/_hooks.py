@@ -78,7 +78,6 @@ def _hook_rules(
     # These name internals that only a recognised or checked build is known to have.
     from shardprop.torch._meshes import forget_meshes
     from shardprop.torch._sharding import ask_sharding
-    from shardprop.torch._shortcut import with_shortcut
     from shardprop.torch._strategies import Strategies
 
     changes.callback(forget_meshes)
@@ -94,6 +93,8 @@ def _hook_rules(
     bound = _bound_caches(changes, propagator)
     server.after_served = bound.count_misses
     if coverage.planner_agrees and not server.verify and not server.recorder:
+        from shardprop.torch._shortcut import with_shortcut  # names more than a check can see
+
         shortcut = with_shortcut(general, server, strategies, bound)
         _replace(changes, propagator, "propagate_op_sharding_non_cached", shortcut)
 
